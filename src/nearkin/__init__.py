@@ -1,0 +1,63 @@
+"""Fast, exact k-nearest neighbours.
+
+Names load on first use, so that ``nearkin --help`` imports neither Numba nor scikit-learn.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from nearkin._estimators import (
+        KNeighborsClassifier,
+        KNeighborsRegressor,
+        KNeighborsTransformer,
+        KNNImputer,
+        LocalOutlierFactor,
+        NearestNeighbors,
+        RadiusNeighborsClassifier,
+        RadiusNeighborsRegressor,
+        RadiusNeighborsTransformer,
+        kneighbors_graph,
+        radius_neighbors_graph,
+    )
+    from nearkin._io.model_file import load, save
+    from nearkin._tuning import KNeighborsClassifierCV, KNeighborsRegressorCV
+
+__version__ = "0.1.0"
+__all__ = [
+    "KNNImputer",
+    "KNeighborsClassifier",
+    "KNeighborsClassifierCV",
+    "KNeighborsRegressor",
+    "KNeighborsRegressorCV",
+    "KNeighborsTransformer",
+    "LocalOutlierFactor",
+    "NearestNeighbors",
+    "RadiusNeighborsClassifier",
+    "RadiusNeighborsRegressor",
+    "RadiusNeighborsTransformer",
+    "kneighbors_graph",
+    "load",
+    "radius_neighbors_graph",
+    "save",
+]
+
+_HOMES = dict.fromkeys(__all__, "_estimators") | {
+    "KNeighborsClassifierCV": "_tuning",
+    "KNeighborsRegressorCV": "_tuning",
+    "load": "_io.model_file",
+    "save": "_io.model_file",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name in ("plot", "dask"):
+        return import_module(f"nearkin.{name}")
+    if name not in _HOMES:
+        raise AttributeError(f"module 'nearkin' has no attribute {name!r}")
+    value = globals()[name] = getattr(import_module(f"nearkin.{_HOMES[name]}"), name)
+    return value
+
+
+def __dir__() -> list[str]:
+    return [*__all__, "plot"]
