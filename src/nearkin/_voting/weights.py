@@ -156,8 +156,8 @@ def _countable(ballots: Ballots) -> Ballots:
     totals = total_weights(ballots)
     if ((totals == 0) & (ballots.counts > 0)).any():
         raise ValueError(
-            "All neighbors of some sample is getting zero weights. Give at least one neighbour "
-            "of every query a weight above zero."
+            "All neighbors of some sample is getting zero weights. Please modify 'weights' to "
+            "avoid this case if you are using a user-defined function."
         )
     if not np.isfinite(totals).all():
         raise ValueError("The vote weights overflow when added: scale them down.")
