@@ -228,9 +228,10 @@ class RadiusNeighborsClassifier(Classifier, RadiusPoll, neighbors.RadiusNeighbor
     def _labels_for(self, lonely: IntArray) -> list[Any]:
         """Return the outlier label of each output, refusing the queries if there is none."""
         if self.outlier_label_ is None:
+            note = "" if self._sample_weight is None else " Rows of sample_weight 0 do not count."
             raise ValueError(
                 f"No neighbors found for test samples {lonely[:10].tolist()} ({len(lonely)} in "
-                "all): use a larger radius, or set outlier_label."
+                f"all): use a larger radius, or set outlier_label.{note}"
             )
         for (classes, _), label in zip(self._labels.outputs(), self.outlier_label_, strict=True):
             if label not in classes:

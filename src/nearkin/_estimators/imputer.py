@@ -54,7 +54,7 @@ class KNNImputer(impute.KNNImputer):
         )
         gaps = self._gaps(X)
         donors = self._with_nan(self._fit_X)
-        empty = np.isnan(donors).all(axis=0)
+        empty = np.asarray(np.isnan(donors).all(axis=0))
         k = min(self.n_neighbors, len(donors))
         for batch in _batches(gaps, empty, len(donors) if callable(self.metric) else k):
             at, columns = np.nonzero(gaps[batch])
@@ -96,11 +96,11 @@ class KNNImputer(impute.KNNImputer):
             values[~served & (columns == column)] = np.divide(known, len(known), dtype=float).sum()
         if served.any():
             distances, rows = found.distances[served], found.rows[served]
-            present = (rows >= 0).ravel()
+            present = (rows >= 0).ravel().astype(np.float64)
             offers = np.where(present, donors[rows, columns[served, None]].ravel(), 0)
             places = Neighbours(distances, np.arange(rows.size).reshape(rows.shape))
             weights = self._weights_around_gaps if callable(self.weights) else self.weights
-            ballots = nearest_ballots(places, rows.shape[1], weights, row_weights=present * 1.0)
+            ballots = nearest_ballots(places, rows.shape[1], weights, row_weights=present)
             values[served] = mean_targets(ballots, offers.astype(np.float64))
         return values
 

@@ -96,7 +96,8 @@ def sample_weights(sample_weight: Any, n_rows: int) -> FloatArray | None:
 
 
 def _is_plain(X: Any) -> bool:
-    return type(X) is np.ndarray and X.ndim == 2 and X.size > 0 and X.dtype.kind in NUMERIC_KINDS
+    is_array = type(X) in (np.ndarray, np.memmap)
+    return is_array and X.ndim == 2 and X.size > 0 and X.dtype.kind in NUMERIC_KINDS
 
 
 def _numeric(rows: Matrix) -> Matrix:

@@ -3,6 +3,7 @@
 import math
 import warnings
 from collections.abc import Callable
+from copy import deepcopy
 from numbers import Integral, Real
 from typing import Any, NamedTuple
 
@@ -88,6 +89,8 @@ def effective_metric(
 ) -> tuple[Any, dict[str, Any]]:
     """Return the metric and its keywords, with Minkowski's special cases under their own names."""
     params = dict(metric_params or {})
+    if params and isinstance(metric, str):
+        params = deepcopy(params)  # Editing w or VI afterwards must not change the model.
     if "p" in params and p is not None:
         message = "Parameter p is found in metric_params, so the estimator's own p is ignored."
         warnings.warn(message, SyntaxWarning, stacklevel=4)

@@ -11,8 +11,8 @@ from nearkin._types import Array, IntArray, Matrix, Neighbourhoods, Neighbours
 from nearkin._voting import Ballots, nearest_ballots, neighbours_needed, radius_ballots
 from nearkin._voting.weights import split_by_query
 
-# Ballots counted at a time, at about 50 bytes each: memory against the cost of starting a search.
-BATCH_BALLOTS = 1 << 20
+# Ballots counted at a time, at about 80 bytes each: memory against the cost of starting a search.
+BATCH_BALLOTS = 1 << 19
 # Queries searched to estimate how many rows a radius holds: wasted work against a poor estimate.
 PROBE_QUERIES = 16
 

@@ -23,6 +23,10 @@ class Supervised(Searching, ABC):
 
     temperature: float
     weights: Weights
+    _y: Array
+    _sample_weight: FloatArray | None
+    #: In proportion to sample weight times class weight.
+    _row_weights: FloatArray | None
 
     # scikit-learn takes a `sample_weight` in the signature of `fit` as a promise that a weight of 2
     # equals two copies of a row, and bagging then passes weights instead of resampling. Two copies
@@ -142,11 +146,6 @@ class Supervised(Searching, ABC):
         """Return `predictions`, corrected for the `lonely` queries."""
         return predictions
 
-    _y: Array
-    _sample_weight: FloatArray | None
-    #: Sample weight times class weight.
-    _row_weights: FloatArray | None
-
     @abstractmethod
     def _learn(self, y: Array, given: FloatArray | None, *, extend: bool) -> dict[str, Any]:
         """Return the fitted attributes for targets `y`, after the earlier ones if `extend`."""
@@ -174,6 +173,9 @@ class Supervised(Searching, ABC):
 
 def weight_attributes(given: FloatArray | None, combined: FloatArray | None) -> dict[str, Any]:
     """Return the fitted attributes for the sample weights, and for those times class weights."""
-    if combined is not None and not combined.any():
-        raise ValueError("Every row's weight is zero: at least one must be above zero.")
+    if combined is not None:
+        if not combined.any():
+            raise ValueError("Every row's weight is zero: at least one must be above zero.")
+        # Only ratios matter. An exact rescaling keeps sums from overflowing or underflowing.
+        combined = np.ldexp(combined, -np.frexp(combined.max())[1])
     return {"_sample_weight": given, "_row_weights": combined}

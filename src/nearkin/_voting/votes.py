@@ -11,9 +11,10 @@ import scipy.sparse as sp
 
 from nearkin._types import Array, FloatArray, IntArray
 
-# A queries x classes table is the quickest tally, but only up to this many cells per ballot is it
-# worth its memory. With more classes than that, the ballots are sorted instead.
-MAX_CELLS_PER_BALLOT = 16
+# A queries x classes table is the quickest tally, but it is worth its memory only up to this many
+# cells per ballot, or when it is small anyway. Beyond that, the ballots are sorted instead.
+MAX_CELLS_PER_BALLOT = 4
+SMALL_TABLE = 1 << 16
 
 
 class Ballots(NamedTuple):
@@ -68,7 +69,7 @@ def winners(
     ballot comes first.
     """
     n_ballots = len(ballots.rows)
-    table_fits = ballots.n_queries * n_classes <= MAX_CELLS_PER_BALLOT * n_ballots
+    table_fits = ballots.n_queries * n_classes <= max(SMALL_TABLE, MAX_CELLS_PER_BALLOT * n_ballots)
     if table_fits and tie_break == "smallest":
         return _tally(ballots, labels, n_classes).argmax(axis=1)
 
