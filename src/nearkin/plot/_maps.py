@@ -1,0 +1,227 @@
+"""Maps of the training rows: decision regions, Voronoi cells and a query's neighbours."""
+
+from typing import Any
+
+import numpy as np
+from matplotlib import colormaps, colors
+from matplotlib.axes import Axes
+from matplotlib.cm import ScalarMappable
+from matplotlib.collections import LineCollection
+from sklearn.base import is_regressor
+
+from nearkin._estimators import KNeighborsClassifier, KNeighborsRegressor
+from nearkin._search import Searcher
+from nearkin._types import Array, FloatArray, IntArray
+from nearkin.plot import _style as style
+from nearkin.plot._fitted import Fitted, one_output, sample_rows, view
+from nearkin.plot._plane import Plane, lay_flat, pixel_centres
+
+# More rows give a fuller picture, but hide each other and swell a vector file.
+REGION_ROWS = 600
+CELL_ROWS = 150
+NEARBY_ROWS = 150
+# Pixels down and across. Each is one query; a cell's border needs finer ones than a region's.
+REGION_PIXELS = (180, 240)
+CELL_PIXELS = (480, 640)
+#: Bounds the neighbours held at once for a background, whatever k is.
+NEIGHBOURS_AT_ONCE = 2_000_000
+#: Past the palette, classes are named on the map itself, and only the largest of them.
+NAMED_CLASSES = 30
+
+
+def decision_regions(model: Any, *, output: int = 0, ax: Axes | None = None) -> Axes:
+    """Colour the plane by what the model predicts there, under the training rows.
+
+    Past two columns the rows are projected, and the colours are those of a model with the same k
+    fitted to the projected rows: a sketch of the real one.
+
+    Parameters
+    ----------
+    model : fitted classifier or regressor
+    output : int, default=0
+        Which target to show, if there are several.
+    ax : matplotlib axes, optional
+
+    Returns
+    -------
+    matplotlib axes
+    """
+    fitted = view(model)
+    targets = fitted.targets(output)
+    if targets is None:
+        raise ValueError("Decision regions need a classifier or a regressor; try voronoi.")
+    rows = sample_rows(fitted.n_rows, REGION_ROWS)
+    plane, paint = lay_flat(fitted, fitted.rows(rows)), Paint(fitted, output, rows)
+    ax = style.prepare(ax)
+    pixels = pixel_centres(plane.frame(ax), REGION_PIXELS)
+    blocks = np.array_split(pixels, 1 + len(pixels) * fitted.k // NEIGHBOURS_AT_ONCE)
+    if plane.columns:
+        queries = (fitted.queries(block[:, : len(plane.columns)]) for block in blocks)
+        predicted = [one_output(model.predict(block), output) for block in queries]
+    else:
+        kind = KNeighborsRegressor if paint.classes is None else KNeighborsClassifier
+        sketch = kind(min(fitted.k, len(rows))).fit(plane.points, targets[rows])
+        predicted = [sketch.predict(block) for block in blocks]
+    _wash(ax, _pale(paint.colours(np.concatenate(predicted))).reshape(*REGION_PIXELS, 3))
+    paint.scatter(ax, plane.points)
+    style.note(ax, plane.caveat, style.sampled(len(rows), fitted.n_rows))
+    return ax
+
+
+def voronoi(model: Any, *, output: int = 0, ax: Axes | None = None) -> Axes:
+    """Draw the cell of each training row: the part of the plane that is nearest to it.
+
+    With one or two columns the cells follow the model's own metric and scaling. Past that the rows
+    are projected, and the cells are Euclidean.
+
+    Parameters
+    ----------
+    model : fitted estimator
+    output : int, default=0
+        Which target colours the cells, if there are several.
+    ax : matplotlib axes, optional
+
+    Returns
+    -------
+    matplotlib axes
+    """
+    fitted = view(model)
+    rows = sample_rows(fitted.n_rows, CELL_ROWS)
+    plane, paint = lay_flat(fitted, fitted.rows(rows)), Paint(fitted, output, rows)
+    ax = style.prepare(ax)
+    pixels = pixel_centres(plane.frame(ax), CELL_PIXELS)
+    owners = _owners(fitted, rows, plane, pixels).reshape(CELL_PIXELS)
+    borders = np.zeros(CELL_PIXELS, bool)
+    borders[1:] = owners[1:] != owners[:-1]
+    borders[:, 1:] |= owners[:, 1:] != owners[:, :-1]
+    _wash(ax, np.where(borders[..., None], 0.4, _pale(paint.row_colours)[owners]))
+    paint.scatter(ax, plane.points)
+    style.note(ax, plane.caveat, style.sampled(len(rows), fitted.n_rows))
+    return ax
+
+
+def neighbours(model: Any, query: Any, *, output: int = 0, ax: Axes | None = None) -> Axes:
+    """Star a query among the training rows around it, and ring its k nearest.
+
+    The rings always mark the model's real neighbours, even where a projection or unequal axes
+    make other rows look closer.
+
+    Parameters
+    ----------
+    model : fitted estimator
+    query : one row
+        A sequence of numbers, or an array or data frame with one row.
+    output : int, default=0
+        Which target colours the rows, if there are several.
+    ax : matplotlib axes, optional
+
+    Returns
+    -------
+    matplotlib axes
+    """
+    fitted = view(model)
+    query = fitted.queries(query)
+    found = model.kneighbors(query, min(max(NEARBY_ROWS, 2 * fitted.k), fitted.n_distinct))[1]
+    if len(found) != 1:
+        raise ValueError(f"query must be one row, not {len(found)}.")
+    rows = found[0]
+    plane, paint = lay_flat(fitted, query, fitted.rows(rows)), Paint(fitted, output, rows)
+    if len(plane.columns) == 1 and is_regressor(model):
+        heights = np.append(one_output(model.predict(query), output), paint.values)
+        plane = Plane(np.column_stack([plane.points[:, 0], heights]), [*plane.columns, "target"])
+    centre, points = plane.points[0], plane.points[1:]
+    nearest = points[: fitted.k]
+    ax = style.prepare(ax)
+    plane.frame(ax)
+    spokes = [(centre, point) for point in nearest]
+    ax.add_collection(LineCollection(spokes, colors=style.RULE, linewidths=0.7, zorder=1))
+    size = _dot_size(len(rows))
+    rings = ax.scatter(*nearest.T, s=4 * size, facecolors="none", edgecolors=style.INK, lw=0.8)
+    star = ax.scatter(*centre, s=230, marker="*", c=style.INK, edgecolors="white", zorder=5)
+    marks = {"query": star, f"{len(nearest)} nearest": rings}
+    paint.scatter(ax, points, marks)
+    nearby = f"The nearest {len(rows):,} of {fitted.n_rows:,} rows"
+    style.note(ax, plane.caveat, nearby if len(rows) < fitted.n_rows else "")
+    return ax
+
+
+class Paint:
+    """The colours of the rows on a map, and the key to them."""
+
+    def __init__(self, fitted: Fitted, output: int, rows: IntArray) -> None:
+        targets = fitted.targets(output)
+        self.values = None if targets is None else targets[rows]
+        self.classes = fitted.classes(output)
+        if self.values is None:
+            self.row_colours = np.tile(colors.to_rgb(style.TEAL), (len(rows), 1))
+            return
+        if self.classes is None:
+            limits = colors.Normalize(self.values.min(), self.values.max())
+            self.scale = ScalarMappable(limits, colormaps["viridis"])
+        self.row_colours = self.colours(self.values)
+
+    def colours(self, targets: Array) -> FloatArray:
+        """Return one RGB row per target."""
+        if self.classes is None:
+            return self.scale.to_rgba(targets)[:, :3]
+        return style.class_colours(len(self.classes))[np.searchsorted(self.classes, targets)]
+
+    def scatter(self, ax: Axes, points: FloatArray, marks: dict[str, Any] | None = None) -> None:
+        """Draw the rows, and a key that also lists `marks`."""
+        size = _dot_size(len(points))
+        ax.scatter(*points.T, s=size, c=self.row_colours, edgecolors="white", lw=0.4, zorder=3)
+        key = list((marks or {}).items())
+        if self.values is not None and self.classes is None:
+            bar = ax.figure.colorbar(self.scale, ax=ax, format=style.short_numbers(), aspect=30)
+            bar.ax.tick_params(length=0, labelcolor=style.MUTED, labelsize="small")
+            bar.ax.spines[:].set_visible(False)
+        elif self.values is not None:
+            labels = np.unique(self.values)
+            if len(labels) <= len(style.PALETTE):
+                dots = map(style.dot, self.colours(labels))
+                key = [*zip(map(style.literal, labels), dots, strict=True), *key]
+            else:
+                _name_classes(ax, points, self.values)
+        if key:
+            style.legend(ax, [mark for _, mark in key], [name for name, _ in key])
+
+
+def _name_classes(ax: Axes, points: FloatArray, values: Array) -> None:
+    """Write the largest classes' names at their middles, leaving out any that would collide."""
+    placed = np.isfinite(points).all(axis=1)
+    points, values = points[placed], values[placed]
+    labels, counts = np.unique(values, return_counts=True)
+    tag = {"boxstyle": "round,pad=0.15", "facecolor": "white", "linewidth": 0, "alpha": 0.85}
+    span = np.abs([np.ptp(ax.get_xlim()), np.ptp(ax.get_ylim())])
+    taken: list[tuple[FloatArray, FloatArray]] = []
+    for label in labels[np.argsort(-counts, kind="stable")[:NAMED_CLASSES]]:
+        text, middle = style.literal(label, 12), np.median(points[values == label], axis=0)
+        reach = span * [0.01 + 0.01 * len(text), 0.025]
+        if not any((abs(middle - other) < reach + room).all() for other, room in taken):
+            taken.append((middle, reach))
+            x, y = middle
+            ax.text(x, y, text, ha="center", va="center", zorder=4, size="small", bbox=tag)
+
+
+def _owners(fitted: Fitted, rows: IntArray, plane: Plane, pixels: FloatArray) -> IntArray:
+    """Return which of `rows` is nearest to each pixel."""
+    if plane.columns:
+        searcher = Searcher(fitted.embed(fitted.rows(rows)), *fitted.metric)
+        pixels = fitted.embed(fitted.queries(pixels[:, : len(plane.columns)]))
+    else:
+        searcher = Searcher(plane.points)
+    return searcher.nearest(pixels, 1).rows
+
+
+def _pale(rgb: FloatArray) -> FloatArray:
+    return 0.72 + 0.28 * rgb
+
+
+def _wash(ax: Axes, image: FloatArray) -> None:
+    """Fill the axes with an RGB image."""
+    limits = (*ax.get_xlim(), *ax.get_ylim())
+    ax.imshow(image, extent=limits, origin="lower", aspect="auto", interpolation="bilinear")
+
+
+def _dot_size(n_points: int) -> float:
+    return float(np.clip(2500 / n_points, 12, 55))

@@ -1,0 +1,128 @@
+"""Predictions against the truth."""
+
+from typing import Any
+
+import numpy as np
+from matplotlib import colors
+from matplotlib.axes import Axes
+
+from nearkin._types import Array, FloatArray, IntArray
+from nearkin.plot import _style as style
+from nearkin.plot._fitted import one_output, sample_rows
+
+#: With more classes than this the counts are too small to read.
+MAX_CLASSES = 30
+#: More points show rarer errors, but swell a vector file.
+MAX_POINTS = 1500
+
+
+def confusion_matrix(actual: Any, predicted: Any, *, ax: Axes | None = None) -> Axes:
+    """Count how often each class is taken for each other.
+
+    Right answers and mistakes are shaded on separate scales, so rare mistakes still stand out.
+    Past 30 classes, those in the most mistakes are shown, and the rest share one row and column.
+
+    Parameters
+    ----------
+    actual, predicted : array-like of shape (n_rows,)
+    ax : matplotlib axes, optional
+
+    Returns
+    -------
+    matplotlib axes
+    """
+    actual, predicted = _paired(actual, predicted)
+    if actual.size != len(actual):
+        raise ValueError("A confusion matrix shows one target: pass one column of each.")
+    labels, codes = np.unique(np.concatenate([actual, predicted], axis=None), return_inverse=True)
+    counts, shown = _count(codes.reshape(2, -1), len(labels))
+    names = [style.literal(label, 16) for label in labels[shown]]
+    ax = style.prepare(ax)
+    if len(shown) < len(labels):
+        names.append("(others)")
+        style.note(ax, f"The {len(shown)} most confused of {len(labels):,} classes")
+    _draw_counts(ax, counts)
+    size = min(9.0, 175 / len(names))
+    upright = max(map(len, names)) * len(names) <= 56
+    ax.set_xticks(range(len(names)), names, rotation=0 if upright else 90, fontsize=size)
+    ax.set_yticks(range(len(names)), names, fontsize=size)
+    ax.set(xlabel="predicted", ylabel="actual")
+    ax.tick_params(length=0)
+    ax.spines[:].set_visible(False)
+    return ax
+
+
+def predicted_vs_actual(
+    actual: Any, predicted: Any, *, output: int = 0, ax: Axes | None = None
+) -> Axes:
+    """Plot a regression's predictions against the truth; perfect ones lie on the diagonal.
+
+    Parameters
+    ----------
+    actual, predicted : array-like of shape (n_rows,) or (n_rows, n_outputs)
+    output : int, default=0
+        Which target to show, if there are several.
+    ax : matplotlib axes, optional
+
+    Returns
+    -------
+    matplotlib axes
+    """
+    x, y = (one_output(side, output).astype(np.float64) for side in _paired(actual, predicted))
+    rows = sample_rows(len(x), MAX_POINTS)
+    ends = [min(x[rows].min(), y[rows].min()), max(x[rows].max(), y[rows].max())]
+    ax = style.prepare(ax)
+    ax.plot(ends, ends, color=style.INK, lw=0.9, linestyle="--", zorder=3)
+    alpha = float(np.clip(300 / len(rows), 0.3, 0.8))
+    ax.plot(x[rows], y[rows], "o", color=style.TEAL, markersize=3.5, mew=0, alpha=alpha)
+    ax.set(xlabel="actual", ylabel="predicted")
+    ax.locator_params(nbins=5)
+    for axis in (ax.xaxis, ax.yaxis):
+        axis.set_major_formatter(style.short_numbers())
+    style.note(ax, style.sampled(len(rows), len(x)))
+    return ax
+
+
+def _paired(actual: Any, predicted: Any) -> tuple[Array, Array]:
+    actual, predicted = np.asarray(actual), np.asarray(predicted)
+    if actual.size != predicted.size or not actual.size:
+        raise ValueError(
+            "actual and predicted must hold the same rows, at least one: got shapes "
+            f"{actual.shape} and {predicted.shape}."
+        )
+    return actual, predicted
+
+
+def _count(codes: IntArray, n_classes: int) -> tuple[IntArray, IntArray]:
+    """Return the matrix to draw and the classes it names; any others come last, as one."""
+    wrong = codes[0] != codes[1]
+    mistakes = np.bincount(codes[:, wrong].ravel(), minlength=n_classes)
+    shown = np.sort(np.argsort(-mistakes, kind="stable")[:MAX_CLASSES])
+    place = np.full(n_classes, len(shown))
+    place[shown] = np.arange(len(shown))
+    size = place.max() + 1
+    counts = np.zeros((size, size), np.intp)
+    np.add.at(counts, tuple(place[codes]), 1)
+    if size > len(shown):
+        counts[-1, -1] = 0  # It would mix right answers with mistakes among the other classes.
+    return counts, shown
+
+
+def _draw_counts(ax: Axes, counts: IntArray) -> None:
+    size = len(counts)
+    right = np.eye(size, dtype=bool)
+    depth = np.where(right, _depth(counts * right), 0.6 * _depth(counts * ~right))
+    hues = np.where(right[..., None], colors.to_rgb(style.TEAL), colors.to_rgb(style.RUST))
+    cells = np.where(counts[..., None] > 0, 1 - depth[..., None] * (1 - hues), 0.97)
+    ax.imshow(cells, interpolation="none", aspect="auto")
+    for draw in (ax.hlines, ax.vlines):
+        draw(np.arange(size + 1) - 0.5, -0.5, size - 0.5, color="white", lw=min(3, 20 / size))
+    font = min(13.0, 400 / size / max(2.4, len(f"{counts.max():,}")))
+    for row, column in np.argwhere((counts > 0) | (size <= 5)):
+        ink = "white" if depth[row, column] > 0.7 else style.INK
+        text = f"{counts[row, column]:,}"
+        ax.text(column, row, text, ha="center", va="center", size=font, c=ink, in_layout=False)
+
+
+def _depth(counts: IntArray) -> FloatArray:
+    return 0.15 + 0.85 * counts / max(counts.max(), 1)

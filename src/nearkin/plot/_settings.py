@@ -1,0 +1,208 @@
+"""What k and the column weights do to a model."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from matplotlib import colors, ticker
+from matplotlib.axes import Axes
+from sklearn.base import is_classifier, is_regressor
+from sklearn.metrics import get_scorer
+
+from nearkin._estimators import KNeighborsRegressor
+from nearkin._types import FloatArray
+from nearkin.plot import _style as style
+from nearkin.plot._fitted import Fitted, Tuned, one_output, sample_rows, view
+from nearkin.plot._images import image_shape
+
+#: Each value of k costs a plain model one more search.
+K_LADDER = (1, 2, 3, 5, 7, 10, 15, 20, 30, 50)
+#: More bars than this are too thin to label.
+MAX_BARS = 15
+#: More rows hide the curves; more steps show finer wiggles.
+CURVE_ROWS = 600
+CURVE_STEPS = 400
+
+
+def score_by_k(
+    model: Any,
+    X: Any = None,
+    y: Any = None,
+    *,
+    n_neighbors: Sequence[int] | None = None,
+    scoring: str | None = None,
+    ax: Axes | None = None,
+) -> Axes:
+    """Plot the score for each number of neighbours, and mark the model's own.
+
+    Parameters
+    ----------
+    model : fitted classifier or regressor
+    X, y : array-like, optional
+        Rows to score on, which the model was not fitted to. Without them, a self-tuning model
+        shows the curve that its search measured.
+    n_neighbors : sequence of int, optional
+        The values to score on `X`; by default ten, from 1 to 50.
+    scoring : str, optional
+        The name of a scikit-learn scorer to use on `X`; by default accuracy or R². A "neg_"
+        score is drawn as the error that it is.
+    ax : matplotlib axes, optional
+
+    Returns
+    -------
+    matplotlib axes
+    """
+    fitted = view(model)
+    if X is not None and y is not None:
+        ladder = {k for k in (*K_LADDER, fitted.k) if k <= fitted.n_distinct}
+        ks = np.array(sorted(ladder if n_neighbors is None else n_neighbors))
+        name = scoring or ("accuracy" if is_classifier(model) else "r2")
+        scores = np.array([get_scorer(name)(fitted.with_k(int(k)), X, y) for k in ks])
+    elif isinstance(fitted, Tuned) and all(given is None for given in (X, y, n_neighbors, scoring)):
+        ks, scores, name = model.k_curve_.n_neighbors, model.k_curve_.score, str(model.scoring_)
+    else:
+        raise ValueError(
+            "Pass X and y, rows that the model was not fitted to. Only a self-tuning model has "
+            "a curve of its own, for the values of k and the score that it searched with."
+        )
+    ax = style.prepare(ax)
+    _draw_scores(ax, np.asarray(ks), np.asarray(scores), name, fitted.k)
+    return ax
+
+
+def _draw_scores(ax: Axes, ks: Any, scores: FloatArray, name: str, chosen: int) -> None:
+    if name.startswith("neg_"):
+        name, scores = name.removeprefix("neg_"), -scores
+    ax.plot(ks, scores, "o-", color=style.TEAL, markersize=3.5, lw=1.6)
+    if chosen in ks:
+        mark = ax.plot(chosen, scores[ks == chosen][0], "o", color=style.RUST, markersize=8)
+        ax.axvline(chosen, color=style.RUST, lw=0.8, linestyle=":")
+        ax.legend(mark, [f"k = {chosen}"], frameon=False, fontsize="small", handletextpad=0.1)
+    if ks.max() > 40 * ks.min():
+        ax.set_xscale("log")
+        ax.xaxis.set_major_locator(ticker.LogLocator(subs=(1, 2, 5)))
+        ax.xaxis.set_minor_locator(ticker.NullLocator())
+    else:
+        ax.xaxis.set_major_locator(ticker.MaxNLocator(integer=True, min_n_ticks=1))
+    ax.xaxis.set_major_formatter(style.short_numbers())
+    is_share = name.endswith("accuracy")
+    ax.yaxis.set_major_formatter(ticker.PercentFormatter(1) if is_share else style.short_numbers())
+    ax.set_xlabel("k, the number of neighbours")
+    ax.set_ylabel("R²" if name == "r2" else style.literal(name.replace("_", " "), 40))
+    ax.grid(axis="y", color=style.RULE, lw=0.5)
+
+
+def column_weights(
+    model: Any, *, shape: tuple[int, ...] | None = None, ax: Axes | None = None
+) -> Axes:
+    """Show each column's share of the weight in the distance, heaviest first.
+
+    Parameters
+    ----------
+    model : fitted estimator
+        A plain model weighs its columns alike unless `metric_params` holds `w`.
+    shape : tuple of int, optional
+        If the rows are images, their shape: the weights are then drawn as an image too.
+    ax : matplotlib axes, optional
+
+    Returns
+    -------
+    matplotlib axes
+    """
+    fitted = view(model)
+    weights = fitted.weights
+    ax = style.prepare(ax)
+    if shape is not None:
+        _draw_pixel_weights(ax, fitted, shape)
+        return ax
+    names = sorted(weights, key=lambda name: -weights[name])[:MAX_BARS]
+    shares = [weights[name] for name in names]
+    bars = ax.barh(range(len(names)), shares, height=0.62, color=style.TEAL)
+    ax.bar_label(bars, fmt="{:.1%}", padding=3, fontsize="small", color=style.MUTED)
+    ax.set_yticks(range(len(names)), map(style.literal, names), color=style.INK)
+    ax.set(xticks=[], xlim=(0, 1.18 * shares[0]), ylim=(max(len(names), 5) - 0.5, -0.5))
+    ax.tick_params(length=0)
+    ax.spines["bottom"].set_visible(False)
+    if len(names) < len(weights):
+        style.note(ax, f"The {len(names)} heaviest of {len(weights):,} columns")
+    return ax
+
+
+def _draw_pixel_weights(ax: Axes, fitted: Fitted, shape: tuple[int, ...]) -> None:
+    names = getattr(fitted.model, "feature_names_in_", fitted.names)
+    weights = fitted.weights
+    values = np.array([weights.get(name, 0.0) for name in names])
+    pixels = values.reshape(*image_shape(len(values), shape)[:2], -1).sum(axis=2)
+    shades = colors.LinearSegmentedColormap.from_list("weights", ["#f4f7f7", style.TEAL])
+    ax.imshow(pixels, cmap=shades, vmin=0, interpolation="nearest")
+    ax.set_axis_off()
+    style.note(ax, "Darker pixels weigh more")
+
+
+def regression_curve(
+    model: Any,
+    *,
+    n_neighbors: Sequence[int] | None = None,
+    column: str | None = None,
+    output: int = 0,
+    ax: Axes | None = None,
+) -> Axes:
+    """Draw the prediction along one column for several k: small k is jagged, large k is flat.
+
+    If the model has other columns, the curves are those of plain models fitted to this one alone.
+
+    Parameters
+    ----------
+    model : fitted regressor
+    n_neighbors : sequence of int, optional
+        By default 1, the model's own k, and a much larger one.
+    column : str, optional
+        By default the numeric column of most weight. An array's columns are "x0", "x1"...
+    output : int, default=0
+        Which target to show, if there are several.
+    ax : matplotlib axes, optional
+
+    Returns
+    -------
+    matplotlib axes
+    """
+    fitted = view(model)
+    targets = fitted.targets(output)
+    if targets is None or not is_regressor(model):
+        raise ValueError("A regression curve needs a regressor; try decision_regions.")
+    column = _curve_column(fitted, column)
+    rows = sample_rows(fitted.n_rows, CURVE_ROWS)
+    x = fitted.columns(fitted.rows(rows), [column])
+    known = np.isfinite(x[:, 0])
+    x, y = x[known], targets[rows][known]
+    alone = len(fitted.names) == 1
+    if n_neighbors is None:
+        available = fitted.n_distinct if alone else len(x)
+        n_neighbors = sorted({min(k, available) for k in (1, fitted.k, max(4 * fitted.k, 25))})
+    ax = style.prepare(ax)
+    ax.plot(x, y, "o", color=style.MUTED, markersize=3, mew=0, alpha=0.4)
+    lines = []
+    if len(x):
+        steps = np.linspace(x.min(), x.max(), CURVE_STEPS)[:, None]
+        for k, colour in zip(n_neighbors, style.class_colours(len(n_neighbors)), strict=True):
+            if alone:
+                curve = one_output(fitted.with_k(k).predict(fitted.queries(steps)), output)
+            else:
+                curve = KNeighborsRegressor(k).fit(x, y).predict(steps)
+            lines += ax.plot(steps, curve, color=colour, lw=0.6 if k == 1 else 1.8)
+        style.legend(ax, lines, [f"k = {k}" for k in n_neighbors])
+    ax.set(xlabel=style.literal(column, 40), ylabel="target")
+    ax.yaxis.set_major_formatter(style.short_numbers())
+    caveat = "" if alone else f"Fitted to this column alone, of {len(fitted.names):,}"
+    style.note(ax, caveat, style.sampled(len(x), fitted.n_rows))
+    return ax
+
+
+def _curve_column(fitted: Fitted, column: str | None) -> str:
+    numeric, weights = fitted.numeric_names, fitted.weights
+    if column is None and numeric:
+        return max(numeric, key=weights.__getitem__)
+    if column is None or column not in numeric:
+        choices = style.shorten(", ".join(numeric), 200) or "none"
+        raise ValueError(f"A regression curve needs a numeric column; the model has: {choices}.")
+    return column
