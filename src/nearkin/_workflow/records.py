@@ -34,6 +34,8 @@ class ColumnSummary:
     mean: float | None = None
     maximum: float | None = None
     histogram: Histogram | None = None
+    #: The first and last of a column of dates.
+    span: tuple[str, str] | None = None
     #: A value that looks as if it stands for "missing", and how many rows hold it.
     stand_in: float | None = None
     stand_in_rows: int = 0
@@ -155,3 +157,12 @@ class Training(Evaluation):
     #: The columns left out, each with its reason.
     set_aside: dict[str, str]
     leak: Leak | None
+
+
+@dataclass(frozen=True)
+class Predicted:
+    """What ``predict`` did. The predictions themselves were written as they came."""
+
+    rows: int
+    #: How many rows look unlike the training data.
+    unusual_rows: int

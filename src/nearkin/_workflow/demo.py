@@ -1,0 +1,19 @@
+"""``nearkin demo``: the whole job on the handwritten digits that come with scikit-learn."""
+
+from sklearn.datasets import load_digits
+
+from nearkin._io.records import Data, ReadOptions
+from nearkin._workflow.lesson import Roles
+from nearkin._workflow.paths import Source
+from nearkin._workflow.records import Training
+from nearkin._workflow.train import Plan, train_on
+from nearkin._workflow.watcher import Watcher
+
+
+def demo(model: Source | None = None, watcher: Watcher | None = None) -> Training:
+    """Train on the digits, and save to ``model`` if given."""
+    digits = load_digits()
+    labels = [str(digit) for digit in digits.target]
+    data = Data(digits.data, image_shape=digits.images.shape[1:], labels=labels)
+    watcher = watcher or Watcher()
+    return train_on("handwritten digits", data, Roles(), Plan(), ReadOptions(), model, watcher)

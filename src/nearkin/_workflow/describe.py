@@ -1,0 +1,59 @@
+"""``nearkin describe``: what a file holds, and how it was read."""
+
+import math
+
+import numpy as np
+import pyarrow as pa
+
+from nearkin._io.read import read
+from nearkin._io.records import Data, ReadOptions
+from nearkin._tables import duplicate_groups
+from nearkin._types import Array
+from nearkin._workflow.inputs import guess_sentences, rows_of
+from nearkin._workflow.paths import Source, source_name
+from nearkin._workflow.records import ColumnSummary, Description
+from nearkin._workflow.summaries import summarise
+from nearkin._workflow.watcher import Watcher
+
+#: An array's values are summarised from at most this many, since all of them must be sorted.
+ARRAY_SAMPLE = 500_000
+
+
+def describe(
+    source: Source, options: ReadOptions | None = None, watcher: Watcher | None = None
+) -> Description:
+    """Read a file and summarise it."""
+    watcher = watcher or Watcher()
+    watcher.progress("Reading")
+    data = read(source, options or ReadOptions())
+    watcher.tell([*guess_sentences(data), *data.notes])
+    watcher.progress("Summarising")
+    return describe_data(source_name(source), data)
+
+
+def describe_data(name: str, data: Data) -> Description:
+    """Summarise rows that have been read."""
+    rows = rows_of(data)
+    if isinstance(rows, pa.Table):
+        columns = [summarise(column, rows[column]) for column in rows.column_names]
+    else:
+        columns = [_summarise_array(rows)]
+    if data.labels is not None:
+        columns.append(summarise("label", pa.array(data.labels)))
+    distinct_rows = int(duplicate_groups(rows, all_columns=True).max()) + 1
+    return Description(
+        source=name,
+        rows=len(rows),
+        n_columns=rows.shape[1],
+        duplicate_rows=len(rows) - distinct_rows,
+        columns=columns,
+        image_shape=data.image_shape,
+        guesses=guess_sentences(data),
+    )
+
+
+def _summarise_array(rows: Array) -> ColumnSummary:
+    step = math.ceil(rows.size / ARRAY_SAMPLE)
+    values = np.asarray(rows[::step], np.float64).ravel()
+    name = "all values" if step == 1 else f"values of 1 row in {step}"
+    return summarise(name, pa.array(values, mask=np.isnan(values)))

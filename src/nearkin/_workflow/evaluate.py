@@ -1,0 +1,131 @@
+"""``nearkin evaluate``: score a model on rows whose answers are known."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+import pyarrow as pa
+
+from nearkin._io.names import find_columns
+from nearkin._io.records import Data, Kind, ReadOptions
+from nearkin._tables import duplicate_groups
+from nearkin._types import Array, IntArray
+from nearkin._workflow.baselines import baselines
+from nearkin._workflow.describe import describe_data
+from nearkin._workflow.inputs import count, read_answers, take
+from nearkin._workflow.paths import Source, source_name
+from nearkin._workflow.queries import joined
+from nearkin._workflow.records import Description, Evaluation, Examples
+from nearkin._workflow.saved import Saved
+from nearkin._workflow.scores import score
+from nearkin._workflow.targets import answered_rows, as_targets, in_model_spelling
+from nearkin._workflow.watcher import Watcher
+
+#: Test rows per search. Fewer move the progress bar more often; more search a little faster.
+SCORING_BLOCK = 8_192
+
+
+def evaluate(
+    model: Source,
+    source: Source,
+    *,
+    targets: Sequence[str] = (),
+    labels: Source | None = None,
+    options: ReadOptions | None = None,
+    watcher: Watcher | None = None,
+) -> Evaluation:
+    """Score a model file. ``targets`` names the answer columns if their names have changed."""
+    watcher = watcher or Watcher()
+    watcher.progress("Loading the model")
+    saved = Saved.load(model)
+    if targets:
+        saved = _with_targets_renamed(saved, targets)
+    data, test = read_test(saved, source, labels, options or ReadOptions(), watcher)
+    return assess(saved, describe_data(source_name(source), data), test, watcher)
+
+
+def _with_targets_renamed(saved: Saved, references: Sequence[str]) -> Saved:
+    """Take each reference for a column of the training file, or else for a new name."""
+    try:
+        names = find_columns(references, list(saved.origin.kinds))
+    except ValueError:
+        names = list(references)
+    return replace(saved, origin=replace(saved.origin, targets=names))
+
+
+def read_test(
+    saved: Saved, source: Source, labels: Source | None, options: ReadOptions, watcher: Watcher
+) -> tuple[Data, Examples]:
+    """Read a file of test rows with their answers."""
+    watcher.progress("Reading the test rows")
+    kinds = {name: _answer_kind(saved, name) for name in saved.targets if labels is None}
+    data = joined(saved.reader.batches(source, options, watcher, kinds))
+    answers = read_answers(data, labels)
+    if answers is None and isinstance(data.values, pa.Table):
+        answers = data.values.select(find_columns(saved.targets, data.values.column_names))
+    if answers is None:
+        raise ValueError(f"{source_name(source)} holds no answers; give a file of labels with it")
+    if answers.num_columns != saved.n_targets:
+        raise ValueError(
+            f"the model predicts {count(saved.n_targets, 'target')} but the "
+            f"test rows have {answers.num_columns}; give the same targets as in training"
+        )
+    kept = answered_rows(answers, watcher)
+    y = as_targets(answers.take(kept), saved.task, str(data.guesses.get("decimal", ".")))
+    if saved.task != "regression":
+        y = in_model_spelling(y, np.unique(saved.model.targets_), watcher)
+    return data, Examples(take(saved.reader.features(data), kept), y, kept)
+
+
+def _answer_kind(saved: Saved, name: str) -> Kind:
+    if saved.task == "regression":
+        return "number"
+    return "code" if saved.origin.kinds.get(name) == "code" else "text"
+
+
+def assess(
+    saved: Saved,
+    description: Description,
+    test: Examples,
+    watcher: Watcher,
+    groups: IntArray | None = None,
+) -> Evaluation:
+    """Predict the test rows and score the result. ``groups`` defaults to the identical rows."""
+    predictions, probabilities = _consult(saved, test, watcher)
+    classes = None if probabilities is None else saved.model.classes_
+    if test.y.dtype.kind == "U":
+        predictions = predictions.astype(str)
+    groups = duplicate_groups(test.X) if groups is None else groups
+    scores = score(saved.task, saved.targets, test.y, predictions, groups, classes, probabilities)
+    watcher.progress("Fitting the baselines")
+    return Evaluation(
+        task=saved.task,
+        targets=saved.targets,
+        data=description,
+        model=saved.model,
+        params=dict(saved.model.best_params_),
+        test=test,
+        predictions=predictions,
+        probabilities=probabilities,
+        scores=scores,
+        baselines=baselines(saved, test),
+        notes=[note for note in watcher.notes if note not in description.guesses],
+    )
+
+
+def _consult(saved: Saved, test: Examples, watcher: Watcher) -> tuple[Array, Array | None]:
+    """Return the predictions and, for a classification, the probabilities."""
+    n_rows, twins, predictions, probabilities = len(test.y), 0, [], []
+    for start in range(0, n_rows, SCORING_BLOCK):
+        watcher.progress("Testing", start, n_rows)
+        answer = saved.model.consult(test.X[start : start + SCORING_BLOCK])
+        twins += int(np.sum(answer.distances[:, 0] == 0))
+        predictions.append(answer.prediction)
+        probabilities.append(answer.proba)
+    if twins:
+        watcher.note(
+            f"To the model, {twins:,} of the {n_rows:,} test rows are the same as a training row. "
+            "Unless new rows will be too, the score is too good."
+        )
+    single = saved.task == "classification"
+    return np.concatenate(predictions), np.vstack(probabilities) if single else None

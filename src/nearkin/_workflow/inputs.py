@@ -1,0 +1,89 @@
+"""Small steps between the readers and the commands."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any, TypeAlias
+
+import numpy as np
+import pyarrow as pa
+
+from nearkin._io.names import distinct_names, numbered_names
+from nearkin._io.read import read_labels
+from nearkin._io.records import Data, ReadOptions
+from nearkin._types import Array, IntArray
+from nearkin._workflow.paths import Source
+from nearkin._workflow.records import Rows
+
+Columns: TypeAlias = list[tuple[str, Any]]
+
+
+def keeping_text(options: ReadOptions, *references: str) -> ReadOptions:
+    """Return options that also keep these columns spelled as given."""
+    return replace(options, text=(*options.text, *references))
+
+
+def guess_sentences(data: Data) -> list[str]:
+    """Return what the reader guessed, if anything."""
+    return [data.guessed()] if data.guesses else []
+
+
+def rows_of(data: Data) -> Rows:
+    """Return a table or a two-dimensional array."""
+    values = data.values
+    return values[:, None] if isinstance(values, np.ndarray) and values.ndim == 1 else values
+
+
+def take(rows: Rows, positions: IntArray) -> Rows:
+    """Return some rows of a table or an array."""
+    return rows.take(positions) if isinstance(rows, pa.Table) else rows[positions]
+
+
+def as_table(rows: Rows, names: Sequence[str] | None = None) -> pa.Table:
+    """Return an array as a table of numbers, and a table as it is."""
+    if isinstance(rows, pa.Table):
+        return rows
+    columns = np.asarray(rows, np.float64).T
+    return pa.table(
+        [pa.array(column, mask=np.isnan(column)) for column in columns],
+        names=list(names or numbered_names(len(columns))),
+    )
+
+
+def as_array(table: pa.Table) -> Array:
+    """Return a table of numbers as an array, with NaN for missing values."""
+    return np.column_stack([column.to_numpy() for column in table.columns])
+
+
+def table_of(columns: Columns) -> pa.Table:
+    """Return a table in which a name that repeats an earlier one gets a suffix."""
+    names, values = zip(*columns, strict=True)
+    return pa.table(list(values), names=distinct_names(names))
+
+
+def named_columns(table: pa.Table) -> Columns:
+    """Return a table's columns with their names."""
+    return list(zip(table.column_names, table.columns, strict=True))
+
+
+def read_answers(data: Data, labels: Source | None) -> pa.Table | None:
+    """Return the answers that are not among the columns: a labels file, or subfolder names."""
+    answers = data.labels if labels is None else read_labels(labels, len(data.values))
+    return None if answers is None else pa.table({"label": pa.array(answers, pa.string())})
+
+
+def sample(n_rows: int, size: int, seed: int = 0) -> IntArray:
+    """Return at most ``size`` row numbers, in order."""
+    if n_rows <= size:
+        return np.arange(n_rows)
+    return np.sort(np.random.default_rng(seed).choice(n_rows, size, replace=False))
+
+
+def listing(values: Sequence[object], limit: int = 4) -> str:
+    """Return the first few values in quotes, for a message."""
+    shown = ", ".join(f'"{value}"' for value in values[:limit])
+    return shown + (f" and {len(values) - limit:,} more" if len(values) > limit else "")
+
+
+def count(number: int, noun: str) -> str:
+    """Return "1 row" or "1,200 rows"."""
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"

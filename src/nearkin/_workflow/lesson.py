@@ -1,0 +1,148 @@
+"""Read a training file and tell its columns apart: inputs, answers, names and groups."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+import pyarrow as pa
+
+from nearkin._io.names import find_columns
+from nearkin._io.records import Data, ReadOptions
+from nearkin._tables import duplicate_groups
+from nearkin._types import Array, IntArray
+from nearkin._workflow.describe import describe_data
+from nearkin._workflow.inputs import as_table, listing, read_answers, rows_of, take
+from nearkin._workflow.paths import Source
+from nearkin._workflow.queries import Origin
+from nearkin._workflow.records import Description, Examples, Rows
+from nearkin._workflow.targets import answered_rows, as_targets, check_classes, infer_task
+from nearkin._workflow.watcher import Watcher
+
+
+@dataclass(frozen=True)
+class Roles:
+    """What the user said of a file's columns. Each reference is a name, a position or a range."""
+
+    targets: Sequence[str] = ()
+    labels: Source | None = None
+    ignore: Sequence[str] = ()
+    ids: Sequence[str] = ()
+    group: Sequence[str] = ()
+    #: "classification" or "regression", where it is not to be inferred.
+    task: str | None = None
+    image_shape: tuple[int, ...] | None = None
+
+    @property
+    def references(self) -> list[str]:
+        """Every column that is not an input to the model."""
+        return [*self.targets, *self.ignore, *self.ids, *self.group]
+
+
+@dataclass(frozen=True)
+class Lesson:
+    """All that there is to learn from."""
+
+    examples: Examples
+    regression: bool
+    groups: IntArray | None
+    #: The columns that the user kept from the model, each with the reason.
+    withheld: dict[str, str]
+    description: Description
+    origin: Origin
+
+
+def prepare(name: str, data: Data, roles: Roles, options: ReadOptions, watcher: Watcher) -> Lesson:
+    """Split the columns by role, and keep the rows that have an answer."""
+    rows = as_table(rows_of(data)) if roles.references else rows_of(data)
+    answers = _select(rows, roles.targets) or read_answers(data, roles.labels)
+    if answers is None:
+        hint = f"; the columns are {listing(rows.column_names, 12)}" if _is_table(rows) else ""
+        raise ValueError(f"say what to predict with --target COLUMN or --labels FILE{hint}")
+    kept = answered_rows(answers, watcher)
+    y, regression = _targets(answers.take(kept), roles, data, watcher)
+    X = _inputs(rows, roles)
+    ids = _select(rows, roles.ids) or (pa.table({"file": data.files}) if data.files else None)
+    groups = _select(rows, roles.group)
+    shown = replace(data, values=rows, image_shape=_image_shape(data, roles, X))
+    if _is_table(rows) and not data.kinds:
+        shown.kinds = dict.fromkeys(rows.column_names, "number")
+    if regression and roles.targets:
+        shown.values = _with_numbers(rows, answers.column_names, kept, y)
+    complete = len(kept) == len(rows)
+    return Lesson(
+        examples=Examples(X if complete else take(X, kept), y, kept),
+        regression=regression,
+        groups=groups and duplicate_groups(groups.take(kept), all_columns=True),
+        withheld=_withheld(rows, roles),
+        description=describe_data(name, shown),
+        origin=Origin.of(
+            shown,
+            options,
+            targets=answers.column_names,
+            positions=None if complete else kept,
+            ids=ids and ids.take(kept),
+        ),
+    )
+
+
+def _is_table(rows: Rows) -> bool:
+    return isinstance(rows, pa.Table)
+
+
+def _select(rows: Rows, references: Sequence[str]) -> pa.Table | None:
+    return rows.select(find_columns(references, rows.column_names)) if references else None
+
+
+def _inputs(rows: Rows, roles: Roles) -> Rows:
+    if not roles.references:
+        return rows
+    X = rows.drop_columns(find_columns(roles.references, rows.column_names))
+    if not X.num_columns:
+        raise ValueError("no column is left to learn from; if there should be, pass --separator")
+    return X
+
+
+def _withheld(rows: Rows, roles: Roles) -> dict[str, str]:
+    flags = {"--ignore": roles.ignore, "--id": roles.ids, "--group": roles.group}
+    return {
+        name: f"named by {flag}"
+        for flag, references in flags.items()
+        if references
+        for name in find_columns(references, rows.column_names)
+    }
+
+
+def _targets(answers: pa.Table, roles: Roles, data: Data, watcher: Watcher) -> tuple[Array, bool]:
+    """Return the targets, and whether they make a regression."""
+    decimal = str(data.guesses.get("decimal", "."))
+    from_folders = data.labels is not None and roles.labels is None
+    task = roles.task or ("classification" if from_folders else infer_task(answers, decimal))
+    y = as_targets(answers, task, decimal)
+    if task == "classification":
+        check_classes(y, answers.column_names, watcher)
+    in_doubt = roles.task is None and not from_folders and y.dtype.kind != "U"
+    if in_doubt and not (y % 1).any() and (distinct := len(np.unique(y))) > 2:
+        other = "regression" if task == "classification" else "classification"
+        watcher.note(
+            f"The target holds {distinct:,} different whole numbers, taken as a {task}; "
+            f"--task {other} overrides that."
+        )
+    return y, task == "regression"
+
+
+def _with_numbers(rows: pa.Table, names: list[str], kept: IntArray, y: Array) -> pa.Table:
+    """Put the targets, which were read as text, back in the table as numbers."""
+    numbers = np.full((len(rows), len(names)), np.nan)
+    numbers[kept] = y.reshape(len(kept), -1)
+    for name, column in zip(names, as_table(numbers).columns, strict=True):
+        rows = rows.set_column(rows.column_names.index(name), name, column)
+    return rows
+
+
+def _image_shape(data: Data, roles: Roles, X: Rows) -> tuple[int, ...] | None:
+    if roles.image_shape is None:
+        return data.image_shape
+    if (pixels := math.prod(roles.image_shape)) != X.shape[1]:
+        raise ValueError(f"--image-shape needs {pixels:,} columns but there are {X.shape[1]:,}")
+    return roles.image_shape

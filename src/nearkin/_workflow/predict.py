@@ -1,0 +1,132 @@
+"""``nearkin predict``: stream a file through a model.
+
+While one batch is searched, the next is read and the last is written, each on its own thread.
+At most three batches exist at a time.
+"""
+
+from collections.abc import Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from nearkin._io.names import find_columns
+from nearkin._io.records import Data, ReadOptions
+from nearkin._io.write import table_writer
+from nearkin._types import Array
+from nearkin._workflow.inputs import Columns, keeping_text, named_columns, table_of
+from nearkin._workflow.paths import Source
+from nearkin._workflow.records import Predicted
+from nearkin._workflow.saved import Saved
+from nearkin._workflow.watcher import Watcher
+
+#: How many unusual rows a note names.
+NAMED_ROWS = 5
+
+
+@dataclass(frozen=True)
+class Extras:
+    """What to write beside each prediction."""
+
+    ids: Sequence[str] = ()
+    probabilities: bool = False
+    #: The share of true values that an interval should hold, if one is wanted.
+    coverage: float | None = None
+    unusual: bool = False
+    #: How many of the nearest neighbours to name.
+    neighbours: int = 0
+
+
+def predict(
+    model: Source,
+    source: Source,
+    output: Source | None = None,
+    *,
+    extras: Extras | None = None,
+    options: ReadOptions | None = None,
+    watcher: Watcher | None = None,
+) -> Predicted:
+    """Write one row of output for each row of a file, in order. No ``output`` means stdout."""
+    extras, watcher = extras or Extras(), watcher or Watcher()
+    watcher.progress("Loading the model")
+    saved = Saved.load(model)
+    _check_extras(saved, extras)
+    reader = saved.reader
+    batches = reader.batches(source, keeping_text(options or ReadOptions(), *extras.ids), watcher)
+    coverage = {} if extras.coverage is None else {"coverage": extras.coverage}
+    n_rows, n_unusual, named = 0, 0, list[int]()
+    batch = next(batches, None)
+    with table_writer(output) as write, ThreadPoolExecutor(2) as threads:
+        written: Future[None] | None = None
+        while batch is not None:
+            following = threads.submit(next, batches, None)
+            answer = saved.model.consult(reader.features(batch), **coverage)
+            if written is not None:
+                written.result()
+            written = threads.submit(
+                lambda *result: write(_table(saved, extras, *result)), batch, answer
+            )
+            named += (n_rows + np.flatnonzero(answer.far)[: NAMED_ROWS - len(named)]).tolist()
+            n_rows, n_unusual = n_rows + len(answer.far), n_unusual + int(answer.far.sum())
+            watcher.progress("Predicting", n_rows)
+            batch = following.result()
+        if written is not None:
+            written.result()
+    if n_unusual:
+        rows = ", ".join(map(str, named)) + (", ..." if n_unusual > len(named) else "")
+        watcher.note(
+            f"Rows unlike the training data: {n_unusual:,} of {n_rows:,} ({rows}, counting from "
+            "0). Trust their predictions less; --unusual marks them."
+        )
+    return Predicted(n_rows, n_unusual)
+
+
+def _check_extras(saved: Saved, extras: Extras) -> None:
+    if extras.probabilities and saved.task == "regression":
+        raise ValueError("a regression has no probabilities; use --interval 0.9")
+    if extras.coverage is not None and saved.task != "regression":
+        raise ValueError("a classification has no intervals; use --probabilities")
+
+
+def _table(saved: Saved, extras: Extras, batch: Data, answer: Any) -> pa.Table:
+    results = _per_target("prediction", answer.prediction, saved)
+    if extras.probabilities:
+        results += _probabilities(saved, answer.proba)
+    if extras.coverage is not None:
+        results += _per_target("lower", answer.interval[..., 0], saved)
+        results += _per_target("upper", answer.interval[..., 1], saved)
+    if extras.unusual:
+        results.append(("unusual", answer.far))
+    for rank in range(min(extras.neighbours, answer.rows.shape[1])):
+        columns = saved.identify(answer.rows[:, rank])
+        columns += [("distance", answer.distances[:, rank]), ("share", answer.shares[:, rank])]
+        results += [(f"neighbour{rank + 1}_{name}", values) for name, values in columns]
+    # Our own columns go first while names are given out, so a carried namesake gets the suffix.
+    table = table_of(results + _carried(batch, extras.ids))
+    return table.select(np.roll(np.arange(table.num_columns), -len(results)))
+
+
+def _carried(batch: Data, ids: Sequence[str]) -> Columns:
+    if not ids:
+        return [("file", batch.files)] if batch.files else []
+    if not isinstance(batch.values, pa.Table):
+        raise ValueError("--id carries a column of a table, but this data has no named columns")
+    return named_columns(batch.values.select(find_columns(ids, batch.values.column_names)))
+
+
+def _per_target(name: str, values: Array, saved: Saved) -> Columns:
+    names = [f"{name}_{target}" for target in saved.targets] if saved.n_targets > 1 else [name]
+    return list(zip(names, values.reshape(len(values), -1).T, strict=True))
+
+
+def _probabilities(saved: Saved, shares: Any) -> Columns:
+    prefixes, classes = [f"{target}_" for target in saved.targets], saved.model.classes_
+    if saved.task == "classification":
+        prefixes, classes, shares = [""], [classes], [shares]
+    return [
+        (f"probability_{prefix}{label}", column)
+        for prefix, labels, columns in zip(prefixes, classes, shares, strict=True)
+        for label, column in zip(labels, columns.T, strict=True)
+    ]

@@ -1,0 +1,277 @@
+"""The six commands."""
+
+from typing import TYPE_CHECKING, Any
+
+import click
+from click import Choice, IntRange, argument, option
+
+from nearkin import __version__
+from nearkin._workflow.paths import check_paths
+from nearkin._workflow.watcher import Watcher
+from nearkin.cli import options
+from nearkin.cli.errors import Commands, printable
+from nearkin.cli.progress import watching
+
+if TYPE_CHECKING:
+    from nearkin._workflow.records import Evaluation
+
+#: How many neighbours ``--explain`` names unless told.
+EXPLAINED = 3
+
+
+@click.group(cls=Commands, context_settings={"help_option_names": ["-h", "--help"]})
+@click.version_option(__version__, prog_name="nearkin")
+def main() -> None:
+    """Fast, exact k-nearest neighbours, from the file you have to a model and a report.
+
+    \b
+    nearkin train data.csv --target Outcome --model m.nearkin --report r.html
+    nearkin predict m.nearkin new.csv -o predictions.csv
+
+    DATA is a CSV, TSV, Excel, Parquet, ARFF, .npy or IDX file, gzipped or not, a folder of images
+    with a subfolder for each class, or - for standard input. COL is a column's name, its position
+    (1 is the first, -1 the last), a list such as a,b or a range such as -6..-1.
+    """
+
+
+main.command_class = options.GroupedCommand
+
+
+@main.command()
+@options.model
+@options.report
+def demo(model: str | None, report: str | None) -> None:
+    """Learn to read handwritten digits, end to end."""
+    check_paths([], [model, report])
+    with watching() as watcher:
+        from nearkin._workflow.demo import demo
+
+        record = demo(model, watcher)
+        _write_report(record, report, watcher)
+    _print(record, False, model, report)
+    click.echo("Now try yours: nearkin train DATA --target COL --report report.html", err=True)
+
+
+@main.command()
+@argument("data")
+@options.as_json
+@options.reading
+def describe(data: str, as_json: bool, reading: dict[str, Any]) -> None:
+    """Summarise DATA, and point out what may need cleaning."""
+    check_paths([data])
+    with watching() as watcher:
+        from nearkin._io.records import ReadOptions
+        from nearkin._workflow.describe import describe
+        from nearkin.cli.json_form import print_json
+        from nearkin.cli.printing import print_description
+
+        record = describe(data, ReadOptions(**reading), watcher)
+    (print_json if as_json else print_description)(record)
+
+
+@main.command()
+@argument("data")
+@options.columns("--target", "targets", help="What to predict. Several make a multi-label task.")
+@options.labels
+@options.model
+@options.report
+@options.as_json
+@option("--task", type=Choice(["classification", "regression"]), help="Inferred unless given.")
+@options.columns("--ignore", help="Do not learn from these.")
+@options.columns("--id", "ids", help="Name the neighbours by these, and do not learn from them.")
+@options.columns("--group", help="Keep rows that share this, such as a patient, on one side.")
+@option("--image-shape", metavar="HxW", callback=options.parse_shape, help="If rows are images.")
+@options.bundle(
+    "testing",
+    "Testing",
+    {
+        "--test": {"metavar": "DATA", "help": "Test on this in place of holding rows out."},
+        "--test-labels": {"metavar": "FILE", "help": "The answers for --test."},
+        "--test-size": {
+            "type": options.SHARE,
+            "metavar": "SHARE",
+            "help": "The share of rows to hold out; 0.2 by default.",
+        },
+        "--seed": {"type": IntRange(0, 2**32 - 1), "metavar": "N", "help": "0 by default."},
+    },
+)
+@options.tuning
+@options.reading
+def train(
+    data: str,
+    model: str | None,
+    report: str | None,
+    as_json: bool,
+    testing: dict[str, Any],
+    settings: dict[str, Any],
+    reading: dict[str, Any],
+    **roles: Any,
+) -> None:
+    """Tune a model on DATA, test it on unseen rows, and save it.
+
+    Identical rows never fall on both sides of a split. The saved model is refitted on all rows.
+    """
+    _at_most_one(roles["targets"], roles["labels"], "--target or --labels")
+    _at_most_one(testing.get("test"), testing.get("test_size"), "--test or --test-size")
+    if "test_labels" in testing and "test" not in testing:
+        raise click.UsageError("--test-labels needs --test.")
+    settings = options.checked_search(settings)
+    inputs = [data, roles["labels"], testing.get("test"), testing.get("test_labels")]
+    check_paths(inputs, [model, report])
+    with watching() as watcher:
+        from nearkin._io.records import ReadOptions
+        from nearkin._workflow.train import Plan, train
+
+        plan, how = Plan(settings, **testing), ReadOptions(**reading)
+        record = train(data, model=model, plan=plan, options=how, watcher=watcher, **roles)
+        _write_report(record, report, watcher)
+    _print(record, as_json, model, report)
+    if model is None:
+        click.echo("The model was not saved; --model FILE saves it.", err=True)
+
+
+@main.command()
+@argument("model")
+@argument("data")
+@options.columns("--target", "targets", help="The answers, if not named as in training.")
+@options.labels
+@options.report
+@options.as_json
+@options.reading
+def evaluate(
+    model: str,
+    data: str,
+    report: str | None,
+    as_json: bool,
+    reading: dict[str, Any],
+    **answers: Any,
+) -> None:
+    """Score MODEL on DATA whose answers are known."""
+    _at_most_one(answers["targets"], answers["labels"], "--target or --labels")
+    check_paths([model, data, answers["labels"]], [report])
+    with watching() as watcher:
+        from nearkin._io.records import ReadOptions
+        from nearkin._workflow.evaluate import evaluate
+
+        record = evaluate(model, data, options=ReadOptions(**reading), watcher=watcher, **answers)
+        _write_report(record, report, watcher)
+    _print(record, as_json, None, report)
+
+
+@main.command()
+@argument("model")
+@argument("data")
+@options.output
+@options.columns("--id", "ids", help="Copy these to the output.")
+@option("--probabilities", "--proba", is_flag=True, help="Add each class's probability.")
+@option(
+    "--interval",
+    "coverage",
+    type=options.SHARE,
+    metavar="SHARE",
+    help="Add bounds that hold this share of true values, such as 0.9.",
+)
+@option("--unusual", is_flag=True, help="Mark the rows that are unlike the training data.")
+@option(
+    "--explain", is_flag=True, help="Add the nearest training rows and their share of the vote."
+)
+@option(
+    "--neighbours",
+    type=IntRange(1),
+    metavar="N",
+    help=f"How many rows to explain with; {EXPLAINED} by default.",
+)
+@options.reading
+def predict(
+    model: str, data: str, output: str | None, explain: bool, reading: dict[str, Any], **extras: Any
+) -> None:
+    """Predict each row of DATA, in order, as CSV.
+
+    Columns match by name, in any order. DATA may be of any length: it is streamed.
+    """
+    output = None if output == "-" else output
+    check_paths([model, data], [output])
+    extras["neighbours"] = extras["neighbours"] or (EXPLAINED if explain else 0)
+    extras["unusual"] |= explain
+    with watching(streams_to_stdout=output is None) as watcher:
+        from nearkin._io.records import ReadOptions
+        from nearkin._workflow.inputs import count
+        from nearkin._workflow.predict import Extras, predict
+
+        how = ReadOptions(**reading)
+        done = predict(model, data, output, extras=Extras(**extras), options=how, watcher=watcher)
+    _say_written(count(done.rows, "prediction"), output)
+
+
+@main.command()
+@argument("source", metavar="MODEL|DATA")
+@argument("queries", required=False)
+@option("--row", "rows", type=int, multiple=True, metavar="N", help="Ask about row N, from 0.")
+@option("--like", multiple=True, metavar="NAME", help="Ask about the row with this name.")
+@option("-k", type=IntRange(1), default=5, metavar="K", help="How many to find; 5 by default.")
+@options.output
+@options.columns("--id", "ids", help="The columns that name the rows; they are not compared.")
+@option("--names", metavar="FILE", help="A name for each row, one a line.")
+@options.columns("--ignore", help="Do not compare these.")
+@options.distance
+@options.reading
+def similar(
+    source: str,
+    queries: str | None,
+    output: str | None,
+    ids: tuple[str, ...],
+    names: str | None,
+    ignore: tuple[str, ...],
+    settings: dict[str, Any],
+    reading: dict[str, Any],
+    **asked: Any,
+) -> None:
+    """Find the rows most like others, with no target.
+
+    Searches the rows of a MODEL or of DATA for each row of the file QUERIES, or for one of their
+    own, and lists what it finds as CSV.
+    """
+    if bool(queries) == bool(asked["rows"] or asked["like"]):
+        raise click.UsageError("Give either a file of queries, or --row N or --like NAME.")
+    output = None if output == "-" else output
+    check_paths([source, queries, names], [output])
+    scaling = settings.pop("scaling", None)
+    settings = options.checked_search(settings)
+    with watching(streams_to_stdout=output is None) as watcher:
+        from nearkin._io.records import ReadOptions
+        from nearkin._workflow.similar import Likeness, similar
+
+        likeness, how = Likeness(settings, scaling, ignore, ids, names), ReadOptions(**reading)
+        similar(source, queries, output, likeness=likeness, options=how, watcher=watcher, **asked)
+    _say_written("the neighbours", output)
+
+
+def _at_most_one(first: object, second: object, choice: str) -> None:
+    if first and second:
+        raise click.UsageError(f"Give {choice}, not both.")
+
+
+def _write_report(record: "Evaluation", path: str | None, watcher: Watcher) -> None:
+    if path is not None:
+        watcher.progress("Drawing the report")
+        from nearkin._report import write_report
+
+        write_report(record, path)
+
+
+def _print(record: "Evaluation", as_json: bool, model: str | None, report: str | None) -> None:
+    from nearkin.cli.json_form import print_json
+    from nearkin.cli.printing import print_evaluation
+
+    if as_json:
+        print_json(record)
+    else:
+        print_evaluation(record)
+        click.echo(err=True)
+    _say_written("the model", model)
+    _say_written("the report", report)
+
+
+def _say_written(what: str, path: str | None) -> None:
+    if path is not None:
+        click.echo(printable(f"Wrote {what} to {path}"), err=True)

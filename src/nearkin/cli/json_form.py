@@ -1,0 +1,45 @@
+"""Records as JSON."""
+
+import json
+from dataclasses import asdict
+from typing import Any
+
+import click
+
+from nearkin._workflow.records import Description, Evaluation, Training
+from nearkin._workflow.verdict import verdict
+
+
+def print_json(record: Description | Evaluation) -> None:
+    """Print a record without its rows and its model."""
+    plain = asdict(record) if isinstance(record, Description) else _evaluation(record)
+    click.echo(json.dumps(plain, indent=2, default=lambda array: array.tolist()))
+
+
+def _evaluation(record: Evaluation) -> dict[str, Any]:
+    scores = record.scores
+    test = {**scores.values, "rows": len(record.test.y), "interval": scores.interval}
+    if scores.classes:
+        test["classes"] = [asdict(scored) for scored in scores.classes]
+    if scores.confusion is not None:
+        test["confusion"] = scores.confusion
+    baselines = {
+        kind: {"name": baseline.name, scores.headline: baseline.score}
+        for kind, baseline in zip(("dummy", "linear"), record.baselines, strict=True)
+    }
+    plain = {
+        "task": record.task,
+        "targets": record.targets,
+        "rows": record.data.rows,
+        "n_columns": record.data.n_columns,
+        "duplicate_rows": record.data.duplicate_rows,
+        "params": record.params,
+        "test": test,
+        "baselines": baselines,
+        "verdict": " ".join(verdict(record)),
+        "notes": record.notes,
+    }
+    if isinstance(record, Training):
+        leak = record.leak and asdict(record.leak)
+        plain |= {"split": record.split, "set_aside": record.set_aside, "leak": leak}
+    return plain

@@ -1,0 +1,116 @@
+"""Records as short summaries, on standard output."""
+
+from collections.abc import Iterable, Sequence
+
+import click
+from rich.cells import cell_len
+
+from nearkin._workflow.records import ColumnSummary, Description, Evaluation, Training
+from nearkin._workflow.verdict import (
+    SCORE_NAMES,
+    format_number,
+    format_score,
+    leak_sentence,
+    verdict,
+)
+from nearkin.cli.errors import printable
+
+#: With more classes the table of them, and sooner the confusion matrix, would fill the screen.
+LISTED_CLASSES = 30
+CONFUSED_CLASSES = 10
+#: Longer names and values are cut short in tables.
+CELL_WIDTH = 32
+
+
+def print_description(record: Description) -> None:
+    """Print a file's size and a line for each column."""
+    _say(_size(record), bold=True)
+    rows = [
+        [_short(c.name), c.kind, f"{c.missing:,}", f"{c.distinct:,}", _values(c)]
+        for c in record.columns
+    ]
+    _table(["column", "kind", "missing", "distinct", "values"], rows, left=(0, 1, 4))
+    suspects = [column for column in record.columns if column.stand_in is not None]
+    if suspects:
+        click.echo()
+    for column in suspects:
+        _say(
+            f"{column.stand_in:.0f} in {column.stand_in_rows:,} rows stands apart and may mean "
+            f'missing; if so, pass --missing "{column.name}={column.stand_in:.0f}"'
+        )
+
+
+def print_evaluation(record: Evaluation) -> None:
+    """Print what was learned from, the verdict and the scores."""
+    _say(_size(record.data), bold=True)
+    _say(f"Task: {record.task} of {', '.join(record.targets)}")
+    if isinstance(record, Training):
+        for name, reason in record.set_aside.items():
+            _say(f'Not used: "{name}", {reason}')
+        _say(f"Test: {record.split}")
+    settings = {"k" if name == "n_neighbors" else name: v for name, v in record.params.items()}
+    _say("Model: " + ", ".join(f"{n}={v}" for n, v in settings.items() if v is not None))
+    click.echo()
+    for sentence in verdict(record):
+        _say(sentence, bold=True)
+    if isinstance(record, Training) and record.leak:
+        _say(leak_sentence(record))
+    values = record.scores.values
+    names = [SCORE_NAMES[name] for name in values]
+    _table(names, [[format_score(*score) for score in values.items()]], left=())
+    _print_classes(record)
+
+
+def _print_classes(record: Evaluation) -> None:
+    classes, confusion = record.scores.classes, record.scores.confusion
+    if not 0 < len(classes) <= LISTED_CLASSES:
+        return
+    header = ["class" if record.task == "classification" else "label"]
+    header += ["precision", "recall", "F1", "rows"]
+    rows = [
+        [_short(c.label), *(f"{v:.3f}" for v in (c.precision, c.recall, c.f1)), f"{c.rows:,}"]
+        for c in classes
+    ]
+    if confusion is not None and len(classes) <= CONFUSED_CLASSES:
+        header += [" predicted:", *(_short(c.label, 12) for c in classes)]
+        for row, counts in zip(rows, confusion, strict=True):
+            row += ["", *map(str, counts)]
+    _table(header, rows, left=(0,))
+
+
+def _size(record: Description) -> str:
+    shape = record.image_shape
+    width = f"{' x '.join(map(str, shape))} images" if shape else f"{record.n_columns:,} columns"
+    repeats = f", {record.duplicate_rows:,} repeated rows" if record.duplicate_rows else ""
+    return f"{record.source}: {record.rows:,} rows, {width}{repeats}"
+
+
+def _values(column: ColumnSummary) -> str:
+    if column.span:
+        return " to ".join(column.span)
+    numbers = [n for n in (column.minimum, column.maximum, column.median) if n is not None]
+    if numbers:
+        return "{} to {}, median {}".format(*map(format_number, numbers))
+    shown = ", ".join(f"{_short(value, 16)} ({n:,})" for value, n in column.common[:3])
+    return shown + (", ..." if column.distinct > 3 else "")
+
+
+def _short(text: str, width: int = CELL_WIDTH) -> str:
+    return text if len(text) <= width else text[: width - 3] + "..."
+
+
+def _say(line: str, bold: bool = False) -> None:
+    click.secho(printable(line), bold=bold or None)
+
+
+def _table(header: Sequence[str], rows: Iterable[Sequence[str]], left: Sequence[int]) -> None:
+    """Print aligned columns, which unlike a boxed table are never wrapped or cut to fit."""
+    lines = [[printable(cell) for cell in row] for row in (header, *rows)]
+    widths = [max(map(cell_len, column)) for column in zip(*lines, strict=True)]
+    click.echo()
+    for line in lines:
+        padding = [" " * (width - cell_len(cell)) for cell, width in zip(line, widths, strict=True)]
+        cells = [
+            cell + padding[at] if at in left else padding[at] + cell for at, cell in enumerate(line)
+        ]
+        _say("  ".join(cells).rstrip(), bold=line is lines[0])

@@ -1,0 +1,58 @@
+"""Notes and progress bars, on standard error."""
+
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import click
+
+from nearkin._workflow.watcher import Watcher
+from nearkin.cli.errors import printable
+
+
+class NoteWatcher(Watcher):
+    """Prints each note as it comes."""
+
+    def note(self, sentence: str) -> None:
+        super().note(sentence)
+        self.show(printable(sentence))
+
+    def show(self, line: str) -> None:
+        click.echo(line, err=True)
+
+
+class BarWatcher(NoteWatcher):
+    """Also keeps a bar for the current stage below the notes."""
+
+    def __init__(self, bars: Any) -> None:
+        super().__init__()
+        self._bars, self._stage = bars, ""
+
+    def show(self, line: str) -> None:
+        self._bars.console.out(line, style="dim", highlight=False)
+
+    def progress(self, stage: str, done: float = 0, total: float | None = None) -> None:
+        if stage != self._stage:
+            for finished in self._bars.task_ids:
+                self._bars.remove_task(finished)
+            self._stage, self._task = stage, self._bars.add_task(stage, total=None)
+        rows = f": {done:,.0f} rows" if done and total is None else ""
+        self._bars.update(self._task, description=stage + rows, completed=done, total=total)
+
+
+@contextmanager
+def watching(*, streams_to_stdout: bool = False) -> Iterator[Watcher]:
+    """Give a watcher, with a bar if there is a terminal on which results will not run over it."""
+    if not sys.stderr.isatty() or (streams_to_stdout and sys.stdout.isatty()):
+        yield NoteWatcher()
+        return
+    from rich.console import Console
+    from rich.progress import Progress, TimeElapsedColumn
+
+    parts = (*Progress.get_default_columns()[:3], TimeElapsedColumn())
+    console = Console(stderr=True)
+    with Progress(*parts, console=console, transient=True, redirect_stdout=False) as bars:
+        watcher = BarWatcher(bars)
+        watcher.progress("Starting")
+        yield watcher
