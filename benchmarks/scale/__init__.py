@@ -1,0 +1,1 @@
+"""Past one machine's time and memory: approximate search, memory maps and Dask."""
