@@ -1,0 +1,192 @@
+"""The searcher behind ``algorithm="approximate"``."""
+
+import functools
+from typing import Any
+
+import numpy as np
+import scipy.sparse as sp
+
+from nearkin._search.approximate.calibration import Plan, Trial, cheapest_plan, without_own_row
+from nearkin._search.approximate.lists import Lists, fit_centroids, import_faiss, map_blocks
+from nearkin._search.approximate.projection import ANGULAR_METRICS, Projection, fit_projection
+from nearkin._search.approximate.state import Index, index_from_arrays, index_to_arrays
+from nearkin._search.searcher import Searcher
+from nearkin._search.threads import thread_count
+from nearkin._types import Array, IntArray, Matrix, Neighbours
+
+# Euclidean candidates are worth ranking by these; calibration finds out how many it takes.
+_POWERS = ("euclidean", "l2", "sqeuclidean", "manhattan", "cityblock", "l1", "minkowski", "p")
+METRICS = (*_POWERS, *ANGULAR_METRICS)
+# With fewer rows or columns exact search is as fast; with more columns the axes take minutes.
+MIN_ROWS, MIN_COLUMNS, MAX_COLUMNS = 10_000, 12, 4_096
+# More lists scan fewer rows, but take longer to train and to choose among.
+MAX_LISTS = 16_384
+# Larger samples give better lists, axes and measurements, and a longer build.
+SAMPLE_PER_LIST, MIN_SAMPLE, AXES_SAMPLE, HELD_OUT = 48, 60_000, 8_000, 2_000
+# Recall varies less between queries as k grows, so a trial may stop at this many neighbours.
+TRIAL_NEIGHBOURS, MIN_TRIAL_QUERIES = 40_000, 200
+# Residual codes are tried too when plain ones need more candidates per neighbour than this.
+MANY_CANDIDATES = 4
+# Rows added later join the old lists until there are this many times as many; then all is redone.
+REBUILD_GROWTH = 1.25
+# A query this many typical lengths from the centre is unlike those that recall was measured on.
+FAR = 8.0
+
+
+class ApproximateSearcher(Searcher):
+    """Finds about `recall` of the true neighbours, with their exact distances and order.
+
+    It is calibrated for `n_neighbors` at once, and for any other k when first asked. It searches
+    exactly wherever that is about as fast, or the recall cannot be reached. Given the `state` of
+    a searcher over the same rows, it trains nothing.
+    """
+
+    def __init__(
+        self,
+        rows: Matrix,
+        metric: Any = "euclidean",
+        params: dict[str, Any] | None = None,
+        recall: float = 0.95,
+        *,
+        copy: bool = True,
+        n_neighbors: int = 10,
+        n_jobs: int | None = None,
+        state: dict[str, Array] | None = None,
+    ) -> None:
+        if not 0 < recall <= 1:
+            raise ValueError(f"recall must be above 0 and at most 1. Got {recall!r} instead.")
+        import_faiss()
+        super().__init__(rows, metric, params, copy=copy)
+        self.recall, self.n_neighbors, self.n_jobs = recall, n_neighbors, n_jobs
+        self._trained_rows = len(self)
+        if state is None:
+            self._approximate = self._build()
+        else:
+            self._approximate = index_from_arrays(state, self.rows.shape, self.metric)
+
+    @property
+    def measured_recall(self) -> float:
+        """The share of held-out rows' `n_neighbors` nearest that was found; 1 when exact."""
+        plan = self._plan(self.n_neighbors, self.n_jobs)
+        return 1.0 if plan is None else plan.recall
+
+    def state(self) -> dict[str, Array]:
+        """Return all that was trained and measured, as numeric arrays."""
+        return index_to_arrays(self._approximate)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        options: dict[str, Any] = {"n_neighbors": self.n_neighbors, "n_jobs": self.n_jobs}
+        restore = functools.partial(type(self), copy=False, state=self.state(), **options)
+        return restore, (self.rows, self.metric, self.params, self.recall)
+
+    def add(self, rows: Matrix) -> None:
+        """Append rows. The index is trained and measured again once they have grown enough."""
+        first, index = len(self), self._approximate
+        super().add(rows)
+        if len(self) >= REBUILD_GROWTH * self._trained_rows or sp.issparse(self.rows):
+            self._trained_rows, self._approximate = len(self), self._build()
+        elif index is not None:
+            lists = self._extend(index.lists, index.projection, self.rows[first:])
+            self._approximate = index._replace(lists=lists)
+
+    def nearest(self, queries: Matrix | None, k: int, n_jobs: int | None = None) -> Neighbours:
+        """Return k near rows per query. With None, each row asks for the others."""
+        asking = self.rows if queries is None else queries
+        index, plan = self._approximate, self._plan(k, n_jobs)
+        if index is None or plan is None or sp.issparse(asking):
+            return super().nearest(queries, k, n_jobs)
+        found = Neighbours(np.empty((len(asking), k)), np.empty((len(asking), k), np.intp))
+
+        def search(at: slice) -> None:
+            own = np.arange(at.start, at.stop) if queries is None else None
+            candidates = _candidates(index, plan, asking[at], own)
+            found.distances[at], found.rows[at] = self.nearest_among(asking[at], candidates, k, 1)
+
+        map_blocks(search, asking, thread_count(n_jobs))
+        short = np.flatnonzero(found.rows[:, -1] < 0)
+        if len(short) and queries is None:
+            found.distances[short], found.rows[short] = self._exact_others(short, k, n_jobs)
+        elif len(short):
+            found.distances[short], found.rows[short] = super().nearest(asking[short], k, n_jobs)
+        return found
+
+    def _exact_others(self, own: IntArray, k: int, n_jobs: int | None) -> Neighbours:
+        """Return the exact neighbours of some training rows, each without itself."""
+        others = without_own_row(super().nearest(self.rows[own], k + 1, n_jobs).rows, own)
+        return self.nearest_among(self.rows[own], others, k, n_jobs)
+
+    def _plan(self, k: int, n_jobs: int | None) -> Plan | None:
+        index = self._approximate
+        if index is None or k > _max_neighbours(len(self)):
+            return None
+        if k not in index.plans:
+            trial = self._trial(index.projection, index.held_out, k, n_jobs)
+            index.plans[k] = cheapest_plan(index.lists, trial, self.recall, thread_count(n_jobs))
+        return index.plans[k]
+
+    def _trial(self, projection: Projection, rows: IntArray, k: int, n_jobs: int | None) -> Trial:
+        rows = rows[: max(MIN_TRIAL_QUERIES, TRIAL_NEIGHBOURS // k)]
+        truth = self._exact_others(rows, k, n_jobs).rows
+        return Trial(rows, _tamed(projection.apply(self.rows[rows])), truth, self.rows.shape[1])
+
+    def _may_gain(self) -> bool:
+        return (
+            self.recall < 1
+            and self.metric in METRICS
+            and not sp.issparse(self.rows)
+            and len(self) >= MIN_ROWS
+            and MIN_COLUMNS <= self.rows.shape[1] <= MAX_COLUMNS
+            and self.n_neighbors <= _max_neighbours(len(self))
+        )
+
+    def _build(self) -> Index | None:
+        if not self._may_gain():
+            return None
+        random, n_threads = np.random.default_rng(0), thread_count(self.n_jobs)
+        n_lists = min(int(len(self) ** 0.75 / 10), MAX_LISTS)
+        n_drawn = HELD_OUT + max(MIN_SAMPLE, n_lists * SAMPLE_PER_LIST)
+        drawn = random.choice(len(self), min(n_drawn, len(self)), replace=False)
+        held_out, training = drawn[:HELD_OUT], drawn[HELD_OUT:]
+        projection = fit_projection(self.rows[training[:AXES_SAMPLE]], self.metric, random)
+        if projection is None:
+            return None
+        parts = map_blocks(
+            lambda at: projection.apply(self.rows[training[at]]), training, n_threads
+        )
+        sample = _tamed(np.concatenate(parts))
+        centroids, k = fit_centroids(sample, n_lists, n_threads), self.n_neighbors
+        trial, choices = self._trial(projection, held_out, k, self.n_jobs), []
+        for residual in (False, True):
+            lists = Lists.empty(centroids, sample[-HELD_OUT:], residual=residual)
+            lists = self._extend(lists, projection, self.rows)
+            if plan := cheapest_plan(lists, trial, self.recall, n_threads):
+                choices.append((plan.cost, Index(projection, lists, held_out, {k: plan})))
+                if plan.n_candidates <= MANY_CANDIDATES * (k + 1):
+                    break
+        return min(choices, key=lambda choice: choice[0])[1] if choices else None
+
+    def _extend(self, lists: Lists, projection: Projection, rows: Array) -> Lists:
+        def encode(at: slice) -> tuple[Array, Array]:
+            return lists.encode(_tamed(projection.apply(rows[at])))
+
+        return lists.extended(map_blocks(encode, rows, thread_count(self.n_jobs)))
+
+
+def _candidates(index: Index, plan: Plan, queries: Array, own: IntArray | None) -> IntArray:
+    """Return each query's candidates; none for a far query, which is left to exact search."""
+    points = index.projection.apply(queries)
+    far = ~(np.einsum("ij,ij->i", points, points) < FAR**2)
+    points[far] = 0
+    proposed = index.lists.propose(points, plan.n_lists, plan.n_candidates + (own is not None))
+    proposed[far] = -1
+    return proposed if own is None else without_own_row(proposed, own)
+
+
+def _tamed(points: Array) -> Array:
+    """Pull wild points in, so that none can overflow or take the lists' precision for itself."""
+    return np.nan_to_num(points, copy=False).clip(-FAR, FAR, out=points)
+
+
+def _max_neighbours(n_rows: int) -> int:
+    """Beyond this k, ranking the candidates alone costs as much as an exact scan."""
+    return n_rows // 100

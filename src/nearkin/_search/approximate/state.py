@@ -1,0 +1,91 @@
+"""All that an approximate searcher has learned, and its form as plain arrays.
+
+The arrays may come from a file and end up behind raw pointers, so each is checked on the way in.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from nearkin._search.approximate.calibration import Plan
+from nearkin._search.approximate.lists import Lists
+from nearkin._search.approximate.projection import Projection
+from nearkin._types import Array, IntArray
+
+_EXACT = Plan(n_lists=0, n_candidates=0, recall=1.0, cost=0.0)
+
+
+class Index(NamedTuple):
+    """A trained index, and its plan for each k so far; None where exact search is as fast."""
+
+    projection: Projection
+    lists: Lists
+    held_out: IntArray
+    plans: dict[int, Plan | None]
+
+
+def index_to_arrays(index: Index | None) -> dict[str, Array]:
+    """Return `index` as named numeric arrays; none if there is no index."""
+    if index is None:
+        return {}
+    projection, lists, held_out, plans = index
+    return {
+        "centre": projection.centre,
+        "axes": projection.axes,
+        "centroids": lists.centroids,
+        "steps": lists.steps,
+        "residual": np.array([lists.residual]),
+        "homes": lists.homes,
+        "codes": lists.codes,
+        "held_out": held_out,
+        "plans": np.array([(k, *(plan or _EXACT)) for k, plan in plans.items()], np.float64),
+    }
+
+
+def index_from_arrays(state: dict[str, Array], shape: tuple[int, int], metric: str) -> Index | None:
+    """Return the index in `state`, refusing one that does not fit training rows of `shape`."""
+    if not state:
+        return None
+    n_rows, n_columns = shape
+    centroids = _checked(state, "centroids", np.float32, (None, None))
+    n_lists, n_axes = centroids.shape
+    _require(n_axes <= n_columns and n_lists <= n_rows, "centroids")
+    projection = Projection(
+        metric,
+        _checked(state, "centre", np.float64, (n_columns,)),
+        _checked(state, "axes", np.float64, (n_columns, n_axes)),
+    )
+    lists = Lists(
+        centroids,
+        _checked(state, "steps", np.float32, (n_axes,)),
+        bool(_checked(state, "residual", np.bool_, (1,))[0]),
+        _checked(state, "homes", np.uint16, (n_rows,), below=n_lists),
+        _checked(state, "codes", np.uint8, (n_rows, (n_axes + 1) // 2)),
+    )
+    plans: dict[int, Plan | None] = {}
+    for k, scanned, ranked, recall, cost in _checked(state, "plans", np.float64, (None, 5)):
+        _require(scanned == 0 or (1 <= scanned <= n_lists and 1 <= k <= ranked <= n_rows), "plans")
+        plan = Plan(int(scanned), int(ranked), float(recall), float(cost))
+        plans[int(k)] = plan if scanned else None
+    held_out = _checked(state, "held_out", np.int64, (None,), below=n_rows)
+    return Index(projection, lists, held_out, plans)
+
+
+def _checked(
+    state: dict[str, Array],
+    name: str,
+    dtype: type,
+    shape: tuple[int | None, ...],
+    below: int | None = None,
+) -> Array:
+    array = np.ascontiguousarray(state.get(name, ()))
+    _require(array.dtype == dtype and array.ndim == len(shape) and array.size > 0, name)
+    _require(all(size in (None, got) for size, got in zip(shape, array.shape, strict=True)), name)
+    _require(array.dtype.kind != "f" or np.isfinite(array).all(), name)
+    _require(below is None or 0 <= array.min() <= array.max() < below, name)
+    return array
+
+
+def _require(holds: bool | np.bool_, name: str) -> None:
+    if not holds:
+        raise ValueError(f"The approximate index is damaged: its {name!r} does not fit the rows.")
