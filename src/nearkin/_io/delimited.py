@@ -1,0 +1,161 @@
+"""Split separated or space-aligned text into cells, a block at a time."""
+
+import re
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import islice
+from typing import TextIO
+
+import pyarrow as pa
+import pyarrow.compute as pc
+from pyarrow import csv
+
+from nearkin._io.layout import HEAD_ROWS, block_of, looks_like_value
+from nearkin._io.records import Grid, Log, ReadOptions, Row
+
+#: Characters parsed at once: fewer calls against the memory of a stream.
+BLOCK_CHARS = 1 << 22
+#: Characters that the separator is guessed from: surer guesses against time on wide tables.
+SAMPLE_CHARS = 1 << 16
+
+#: In order of preference. Blanks and "none" are replaced by a character that no file uses.
+_SEPARATORS = ("tab", ";", "|", ",", "none", "space", "spaces")
+_BLANKS = {"space": r"[ \t]+", "spaces": r"[ \t]{2,}|\t"}
+_UNUSED = "\x1f"
+
+
+@dataclass(frozen=True)
+class Dialect:
+    """A separator and a quote, spelled as in ReadOptions."""
+
+    separator: str
+    quote: str
+
+    @property
+    def mark(self) -> str:
+        return {"tab": "\t"}.get(
+            self.separator, self.separator if len(self.separator) == 1 else _UNUSED
+        )
+
+    def rows(self, text: str) -> list[Row]:
+        """Split whole lines, however uneven. A quote that does not enclose a cell is text."""
+        text = self._with_marks(text)
+        if self.quote not in text or self.quote == "none":
+            return [line.split(self.mark) for line in text.split("\n")[:-1]]
+        quote, mark = re.escape(self.quote), re.escape(self.mark)
+        barred = quote if self._quotes_pair_up(text) else quote + r"\n"
+        cell = (
+            rf"(?: *{quote}((?:[^{barred}]|{quote}{quote})*+){quote} *|([^{mark}\n]*))([{mark}\n])"
+        )
+        rows: list[Row] = [[]]
+        for quoted, plain, end in re.findall(cell, text):
+            rows[-1].append(plain or quoted.replace(self.quote * 2, self.quote))
+            if end == "\n":
+                rows.append([])
+        return rows[:-1]
+
+    def block(self, text: str, width: int) -> pa.Table:
+        """Split whole lines with Arrow, or where they are not regular, with `rows`."""
+        quoted = self.quote != "none" and self.quote in text
+        marked = self._with_marks(text)
+        if not quoted or self._quotes_pair_up(marked, padding=""):
+            names = [str(at) for at in range(width)]
+            try:
+                return csv.read_csv(
+                    pa.BufferReader(marked.encode()),
+                    csv.ReadOptions(column_names=names),
+                    csv.ParseOptions(
+                        delimiter=self.mark,
+                        quote_char=quoted and self.quote,
+                        newlines_in_values=quoted,
+                    ),
+                    csv.ConvertOptions(
+                        check_utf8=False, column_types=dict.fromkeys(names, pa.string())
+                    ),
+                )
+            except pa.ArrowInvalid:
+                pass
+        return block_of([row for row in self.rows(text) if row != [""]], width)
+
+    def _quotes_pair_up(self, text: str, padding: str = " *") -> bool:
+        q, m = (rf"\x{{{ord(character):x}}}" for character in (self.quote, self.mark))
+        cell = rf"{padding}{q}(?:[^{q}]|{q}{q})*{q}{padding}| *(?:[^ {q}{m}\n][^{m}\n]*)?"
+        return pc.match_substring_regex(text, rf"^(?:(?:{cell})[{m}\n])*$").as_py()
+
+    def _with_marks(self, text: str) -> str:
+        if self.separator not in _BLANKS:
+            return text
+        blanks = _BLANKS[self.separator]
+        trimmed = pc.replace_substring_regex(text, r"(?m)^[ \t]+|[ \t]+$", "")
+        if self.quote == "none" or self.quote not in text:
+            return pc.replace_substring_regex(trimmed, blanks, _UNUSED).as_py()
+        quote = re.escape(self.quote)
+        quoted = rf"(?<!\S){quote}[^{quote}\n]*{quote}"
+        return re.sub(rf"({quoted})|{blanks}", lambda found: found[1] or _UNUSED, trimmed.as_py())
+
+
+def delimited_grid(text: TextIO, options: ReadOptions, log: Log) -> Grid:
+    """Return the cells of a text file, guessing its separator if need be."""
+    quote = options.quote or '"'
+    if len(quote) != 1 and quote != "none":
+        raise ValueError("--quote takes one character, or none")
+    skipped = options.skip_rows or 0
+    start = "".join(islice(text, HEAD_ROWS + skipped))
+    start = _finish_row(start.removeprefix("\ufeff"), text, quote)
+    if re.match(r'\s*(\[\s*)?\{\s*"[^"]*"\s*:|\s*<(\?xml|!doctype|html)|%PDF', start, re.I):
+        raise ValueError("this is JSON, HTML or another document; save its table as CSV")
+    separator = {"\t": "tab", r"\t": "tab", " ": "space"}.get(
+        options.separator or "", options.separator
+    )
+    if separator is None:
+        separator = _guess_separator(start.split("\n", skipped)[-1], quote)
+        log.guesses["separator"] = separator
+    elif separator not in _SEPARATORS and not (len(separator) == 1 and separator.isascii()):
+        raise ValueError("--separator takes one ASCII character, tab, space, spaces or none")
+    dialect = Dialect(separator, quote)
+
+    def rest(width: int) -> Iterator[pa.Table]:
+        while chunk := text.read(BLOCK_CHARS):
+            yield dialect.block(_finish_row(chunk + text.readline(), text, quote), width)
+
+    return Grid(dialect.rows(start), rest)
+
+
+def _finish_row(start: str, text: TextIO, quote: str) -> str:
+    """Read on to the end of a quoted cell that holds line breaks."""
+    lines, size = [start], 0
+    is_open = quote != "none" and quote in start and start.count(quote) % 2
+    while is_open and size < BLOCK_CHARS and (line := text.readline()):
+        lines.append(line)
+        size += len(line)
+        is_open = line.count(quote) % 2 == 0
+    whole = "".join(lines).replace("\0", "").removesuffix("\x1a")
+    return whole if whole.endswith("\n") else whole + "\n"
+
+
+def _guess_separator(text: str, quote: str) -> str:
+    """Return the separator that gives the most rows one width, and then the most numbers."""
+    lines = [line for line in text.split("\n") if line.strip() and not line.startswith("# ")]
+    count = max(8, SAMPLE_CHARS * len(lines) // max(len(text), 1))
+    sample = "".join(line + "\n" for line in lines[:count])
+    scores = {name: _score(Dialect(name, quote), sample) for name in _SEPARATORS}
+    return max(scores, key=scores.__getitem__)
+
+
+def _score(dialect: Dialect, sample: str) -> tuple[float, float]:
+    rows = dialect.rows(sample)
+    if dialect.separator == "none":
+        split = re.compile(r"[,;|\t]| [-+.]?\d|\d ")
+        rows = [row for row in rows if looks_like_value(row[0]) or not split.search(row[0])]
+        even = rows
+    else:
+        widths = Counter(len(row) for row in rows if len(row) > 1).most_common(1)
+        even = [row for row in rows if widths and len(row) == widths[0][0]]
+    if not even:
+        return 0, float(dialect.separator == "none")
+    cells = [cell for row in even[-20:] for cell in row[:50]]
+    values = sum(map(looks_like_value, cells)) / len(cells)
+    # Prose has blanks too, so without numbers they count for less than a real separator.
+    is_weak = dialect.mark == _UNUSED and values < 0.7
+    return len(even) * (0.3 if is_weak else 1), values

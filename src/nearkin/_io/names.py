@@ -1,0 +1,68 @@
+"""Match column names as people type them."""
+
+import difflib
+import re
+import unicodedata
+from collections.abc import Sequence
+
+
+def fold(name: str) -> str:
+    """Return a name without its case, padding, spaces, underscores or Unicode variants."""
+    return re.sub(r"[\s_]+", "", unicodedata.normalize("NFKC", name).casefold())
+
+
+def match_columns(wanted: Sequence[str], names: Sequence[str]) -> list[int | None]:
+    """Return where each wanted name is. An exact match wins; a loose one must be the only one."""
+    exact = {name: at for at, name in enumerate(names)}
+    taken = set(wanted)
+    loose: dict[str, int | None] = {}
+    for at, name in enumerate(names):
+        if name not in taken:
+            loose[fold(name)] = None if fold(name) in loose else at
+    return [exact.get(name, loose.get(fold(name))) for name in wanted]
+
+
+def find_column(reference: str, names: Sequence[str]) -> str:
+    """Return the column meant by a name or a position (1 is the first, -1 the last)."""
+    (at,) = match_columns([reference], names)
+    if at is not None:
+        return names[at]
+    if not re.fullmatch(r"-?[0-9]{1,9}", reference):
+        raise no_such_column(reference, names)
+    position = int(reference)
+    if not 1 <= abs(position) <= len(names):
+        raise ValueError(
+            f"there is no column {position}; count from 1 to {len(names)}, or back from -1"
+        )
+    return names[position - 1 if position > 0 else position]
+
+
+def no_such_column(name: str, names: Sequence[str]) -> ValueError:
+    """Return the error for a column that is not there, with a suggestion."""
+    folded = {fold(other): other for other in names}
+    if close := difflib.get_close_matches(fold(name), folded, n=1):
+        return ValueError(f'there is no column "{name}"; did you mean "{folded[close[0]]}"?')
+    shown = ", ".join(f'"{other}"' for other in names[:8]) + (", ..." if len(names) > 8 else "")
+    return ValueError(f'there is no column "{name}"; the columns are {shown}')
+
+
+def numbered_names(count: int) -> list[str]:
+    """Return the names given to columns that have none."""
+    return [f"column{position}" for position in range(1, count + 1)]
+
+
+def distinct_names(header: Sequence[str]) -> list[str]:
+    """Return tidy names: a blank one is numbered, and a repeat gets a suffix."""
+    names: dict[str, None] = {}
+    for position, cell in enumerate(header, 1):
+        name = " ".join(unicodedata.normalize("NFC", cell).split()) or f"column{position}"
+        while name in names:
+            name = f"{name}_{position}"
+        names[name] = None
+    return list(names)
+
+
+def shown(text: str) -> str:
+    """Return a cell in quotes, short and on one line, for a message."""
+    plain = "".join(letter if letter.isprintable() else " " for letter in text[:40])
+    return f'"{plain}{"..." * (len(text) > 40)}"'

@@ -1,0 +1,132 @@
+"""What the readers take and what they give."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+from typing import Literal, TypeAlias
+
+import pyarrow as pa
+
+from nearkin._types import Array
+
+#: Read as float64, ``timestamp[us]`` or strings, with null for a missing cell. In a column of
+#: codes, such as countries, ``NA`` is a value.
+Kind: TypeAlias = Literal["number", "date", "text", "code"]
+Guesses: TypeAlias = dict[str, str | int | bool]
+Row: TypeAlias = list[str]
+
+FORMATS = ("csv", "excel", "parquet", "arff", "npy", "idx", "images")
+
+
+@dataclass(frozen=True)
+class ReadOptions:
+    """Overrides for the reader's guesses. ``None`` means guess.
+
+    Attributes
+    ----------
+    format : one of FORMATS
+    encoding : any codec that Python knows
+    separator : one character, ``"tab"``, ``"space"`` (any blanks), ``"spaces"`` (two or more)
+        or ``"none"``
+    quote : one character, or ``"none"``
+    decimal : ``"."`` or ``","``
+    header : whether the table starts with column names
+    skip_rows, skip_footer : rows above and below the table
+    sheet : a sheet's name, or its position from 1
+    date_order : ``"dmy"`` or ``"mdy"``
+    missing : ``"VALUE"`` for every column, or ``"COLUMN=VALUE"``
+    text : columns, by name or position, to keep spelled as given
+    """
+
+    format: str | None = None
+    encoding: str | None = None
+    separator: str | None = None
+    quote: str | None = None
+    decimal: str | None = None
+    header: bool | None = None
+    skip_rows: int | None = None
+    skip_footer: int | None = None
+    sheet: str | None = None
+    date_order: str | None = None
+    missing: tuple[str, ...] = ()
+    text: tuple[str, ...] = ()
+
+    def __post_init__(self) -> None:
+        choices = {"format": FORMATS, "decimal": (".", ","), "date_order": ("dmy", "mdy")}
+        for option, allowed in choices.items():
+            if getattr(self, option) not in (None, *allowed):
+                raise ValueError(f"--{option.replace('_', '-')} takes {' or '.join(allowed)}")
+        if min(self.skip_rows or 0, self.skip_footer or 0) < 0:
+            raise ValueError("--skip-rows and --skip-footer cannot be negative")
+
+
+@dataclass
+class Data:
+    """The rows of a file, or one batch of them.
+
+    Attributes
+    ----------
+    values : a table, or a 1-D or 2-D array for .npy, IDX and images
+    kinds : how each column of a table was read
+    image_shape : the shape of one row, when rows are images
+    labels, files : each image's subfolder and path, for a folder of images
+    guesses : what was guessed, under the name of the option that overrides it
+    notes : sentences on what was set aside or read as missing
+    """
+
+    values: pa.Table | Array
+    kinds: dict[str, Kind] = field(default_factory=dict)
+    image_shape: tuple[int, ...] | None = None
+    labels: list[str] | None = None
+    files: list[str] | None = None
+    guesses: Guesses = field(default_factory=dict)
+    notes: list[str] = field(default_factory=list)
+
+    def guessed(self) -> str:
+        """Return the guesses as the flags that would say the same."""
+        flags = []
+        for option, value in self.guesses.items():
+            flag = option.replace("_", "-")
+            if isinstance(value, bool):
+                flags.append(f"--{flag}" if value else f"--no-{flag}")
+            else:
+                flags.append(
+                    f"--{flag} {value}"
+                    if str(value).replace("-", "").isalnum()
+                    else f'--{flag} "{value}"'
+                )
+        return "Read as " + " ".join(flags)
+
+
+@dataclass
+class Log:
+    """What a reader has guessed and noticed so far."""
+
+    guesses: Guesses = field(default_factory=dict)
+    notes: list[str] = field(default_factory=list)
+
+    def note(self, sentence: str) -> None:
+        if sentence not in self.notes:
+            self.notes.append(sentence)
+
+
+@dataclass
+class Grid:
+    """Text cells in which the table has yet to be found.
+
+    `rest` takes the table's width and gives the rows after `head`, in blocks.
+    """
+
+    head: list[Row]
+    rest: Callable[[int], Iterator[pa.Table]]
+
+
+@dataclass
+class Sheet:
+    """Named columns whose cells have yet to be read. A block's columns go by position."""
+
+    names: list[str]
+    blocks: Iterator[pa.Table]
+    #: The positions of the columns that the file gave no name.
+    unnamed: frozenset[int] = frozenset()
+    #: The columns that the file declares to be categories.
+    categories: frozenset[str] = frozenset()

@@ -1,0 +1,98 @@
+"""Open a file or standard input, unpack it, and tell its format from its first bytes."""
+
+import bz2
+import gzip
+import io
+import lzma
+import re
+import sys
+from contextlib import ExitStack
+from dataclasses import dataclass
+from typing import Any, BinaryIO
+
+#: The bytes of a stream that its encoding is guessed from: surer guesses against memory.
+HEAD_BYTES = 1 << 22
+
+_PACKINGS = {rb"\x1f\x8b": gzip.open, rb"BZh\d1AY&SY": bz2.open, rb"\xfd7zXZ\0": lzma.open}
+_SIGNATURES = {
+    rb"PAR1": "parquet",
+    rb"\x93NUMPY": "npy",
+    rb"\0\0[\x08\x09\x0b-\x0e][\x01-\x04]": "idx",
+    rb"PK\x03\x04|\xd0\xcf\x11\xe0": "excel",
+    rb"\x89PNG|\xff\xd8\xff|GIF8[79]a|II\*\0|MM\0\*|BM....\0\0\0\0|RIFF....WEBP": "images",
+    rb"(?:\xef\xbb\xbf)?(?:\s|%[^\r\n]*+)*+(?i:@relation)\s": "arff",
+}
+
+
+@dataclass
+class Source:
+    """Unpacked bytes: `stream` gives them all, and `head` is a look at the first."""
+
+    head: bytes
+    stream: BinaryIO
+    #: The file itself, where it can be read in any order.
+    file: BinaryIO | None
+
+    def format(self) -> str:
+        found = (name for mark, name in _SIGNATURES.items() if re.match(mark, self.head, re.S))
+        return next(found, "csv")
+
+    def seekable(self) -> BinaryIO:
+        if self.file is None:
+            return io.BytesIO(self.stream.read())
+        self.file.seek(0)
+        return self.file
+
+
+def open_source(path: str, stack: ExitStack, *, whole: bool) -> Source:
+    """Open `path` until `stack` closes. With `whole`, the head of a text file is all of it."""
+    file = sys.stdin.buffer if path == "-" else stack.enter_context(open(path, "rb"))  # noqa: SIM115
+    source = _look(file, file if file.seekable() and path != "-" else None)
+    for mark, unpack in _PACKINGS.items():
+        if re.match(mark, source.head):
+            source = _look(stack.enter_context(unpack(source.stream)), None)  # type: ignore[operator]
+            break
+    if not source.head:
+        raise ValueError("the file is empty")
+    if whole and source.format() in ("csv", "arff"):
+        content = source.stream.read()
+        return Source(content, io.BytesIO(content), None)
+    return source
+
+
+def _look(stream: BinaryIO, file: BinaryIO | None) -> Source:
+    head = stream.read(HEAD_BYTES)
+    return Source(head, io.BufferedReader(_Rejoined(head, stream)), file)
+
+
+class _Rejoined(io.RawIOBase):
+    """A stream with the bytes already taken from it put back."""
+
+    def __init__(self, head: bytes, rest: Any) -> None:
+        self._head, self._rest = io.BytesIO(head), rest
+
+    def readable(self) -> bool:
+        return True
+
+    def readinto(self, buffer: Any) -> int:
+        return self._head.readinto(buffer) or self._rest.readinto(buffer)
+
+
+def open_text(source: Source, encoding: str | None) -> io.TextIOWrapper:
+    """Return the source as text with plain line ends."""
+    try:
+        return io.TextIOWrapper(source.stream, encoding or _guess_encoding(source.head))
+    except LookupError:
+        raise ValueError(f'"{encoding}" is not a known encoding; try utf-8 or cp1252') from None
+
+
+def _guess_encoding(head: bytes) -> str:
+    from charset_normalizer import from_bytes
+
+    end = len(head)
+    while len(head) == HEAD_BYTES and end and head[end - 1] >= 0x80:
+        end -= 2  # the head of a longer file may stop inside a character
+    match = from_bytes(head[:end], cp_isolation=["utf_8", "utf_16", "cp1252"]).best()
+    if match is None:
+        raise ValueError("this is not text in UTF-8, UTF-16 or cp1252; pass --encoding or --format")
+    return match.encoding.replace("_", "-")

@@ -1,0 +1,106 @@
+"""Write tables a batch at a time."""
+
+import gzip
+import os
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+from typing import Any, TypeAlias
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from nearkin._io.atomic import atomic_write
+from nearkin._io.spellings import Column, matches
+
+Write: TypeAlias = Callable[[pa.Table], None]
+
+#: What a spreadsheet would run, unless it is a signed number or a sign alone.
+_FORMULA = r"(?s)\s*[-=+@].*|[\t\r].*"
+_HARMLESS = r"[-+]|[-+](?:\d[\d.,]*|\.\d+)(?:[eE][-+]?\d+)?%?"
+#: What a terminal would obey.
+_CONTROL = r"[\x00-\x08\x0b-\x1f\x7f-\x9f]"
+
+
+@contextmanager
+def table_writer(path: str | os.PathLike[str] | None) -> Iterator[Write]:
+    """Give a function that appends tables to a file, or to standard output for None or "-".
+
+    The name picks the format: Parquet, TSV or else CSV, gzipped after ``.gz``. The file appears
+    only if the block ends without an error.
+    """
+    if path is None or path == "-":
+        sys.stdout.flush()
+        yield _text_writer(sys.stdout.buffer, ",", on_screen=sys.stdout.isatty())
+        sys.stdout.buffer.flush()
+        return
+    name = Path(path).name.lower()
+    if name.endswith((".xlsx", ".xls", ".ods", ".npy", ".json", ".arff", ".zip", ".bz2", ".xz")):
+        raise ValueError(f"cannot write {path}: name a .csv, .tsv, .csv.gz or .parquet file")
+    with ExitStack() as stack:
+        file: Any = stack.enter_context(atomic_write(path))
+        if name.endswith(".gz"):
+            file = stack.enter_context(gzip.GzipFile("", "wb", 3, file, mtime=0))
+        name = name.removesuffix(".gz")
+        if name.endswith((".parquet", ".pq")):
+            yield _parquet_writer(file, stack)
+        else:
+            yield _text_writer(file, "\t" if name.endswith(".tsv") else ",", on_screen=False)
+
+
+def _parquet_writer(file: Any, stack: ExitStack) -> Write:
+    from pyarrow.parquet import ParquetWriter
+
+    writer = None
+
+    def write(table: pa.Table) -> None:
+        nonlocal writer
+        writer = writer or stack.enter_context(ParquetWriter(file, table.schema))
+        writer.write_table(table.cast(writer.schema))
+
+    return write
+
+
+def _text_writer(file: Any, separator: str, *, on_screen: bool) -> Write:
+    has_header = False
+
+    def write_rows(columns: list[Column]) -> None:
+        # A lone empty cell needs quotes, or its row would pass for a blank line.
+        empty = '""' if len(columns) == 1 else ""
+        cells = [_cells(column, on_screen).fill_null(empty) for column in columns]
+        cells[-1] = pc.binary_join_element_wise(cells[-1], "", "\n")
+        lines = pc.binary_join_element_wise(*cells, separator)
+        _, offsets, text = lines.buffers()
+        start, end = np.frombuffer(offsets, np.int32)[[lines.offset, lines.offset + len(lines)]]
+        file.write(memoryview(text)[start:end])
+
+    def write(table: pa.Table) -> None:
+        nonlocal has_header
+        if not has_header:
+            write_rows([pa.array([name]) for name in table.column_names])
+            has_header = True
+        for batch in table.to_batches(1 << 16):
+            if len(batch):
+                write_rows(batch.columns)
+
+    return write
+
+
+def _cells(column: Column, on_screen: bool) -> Column:
+    """Return a column as CSV cells in which text stays text."""
+    text = pc.cast(column, pa.string())
+    if pa.types.is_timestamp(column.type):
+        return pc.replace_substring_regex(text, r"( 00:00:00)?\.0+$", "")
+    if pa.types.is_primitive(column.type):
+        return text
+    encoded = text.dictionary_encode()
+    words = encoded.dictionary
+    if on_screen:
+        words = pc.replace_substring_regex(words, _CONTROL, "\ufffd")
+    is_formula = pc.and_not(matches(words, _FORMULA), matches(words, _HARMLESS))
+    words = pc.if_else(is_formula, pc.binary_join_element_wise("'", words, ""), words)
+    quoted = pc.binary_join_element_wise('"', pc.replace_substring(words, '"', '""'), '"', "")
+    needs_quotes = pc.match_substring_regex(words, r'[",;\t\r\n]|^$')
+    return pc.if_else(needs_quotes, quoted, words).take(encoded.indices)
