@@ -6,7 +6,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from nearkin._io import spellings
-from nearkin._io.names import find_column, shown
+from nearkin._io.names import find_columns, shown
 from nearkin._io.records import Kind, Log, ReadOptions
 from nearkin._io.spellings import DATE, Column, null_where, try_cast
 
@@ -29,7 +29,7 @@ def stand_ins(
     for entry in missing:
         reference, _, value = entry.rpartition("=")
         try:
-            columns = [find_column(reference, names)] if reference else names
+            columns = find_columns([reference], names) if reference else names
         except ValueError:
             if strict:
                 raise

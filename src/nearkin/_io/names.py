@@ -28,7 +28,7 @@ def find_column(reference: str, names: Sequence[str]) -> str:
     if at is not None:
         return names[at]
     if not re.fullmatch(r"-?[0-9]{1,9}", reference):
-        raise no_such_column(reference, names)
+        raise no_such_column(reference, names, names)
     position = int(reference)
     if not 1 <= abs(position) <= len(names):
         raise ValueError(
@@ -37,9 +37,24 @@ def find_column(reference: str, names: Sequence[str]) -> str:
     return names[position - 1 if position > 0 else position]
 
 
-def no_such_column(name: str, names: Sequence[str]) -> ValueError:
-    """Return the error for a column that is not there, with a suggestion."""
-    folded = {fold(other): other for other in names}
+def find_columns(references: Sequence[str], names: Sequence[str]) -> list[str]:
+    """Return the columns meant, each once. A reference may also be ``a,b`` or ``FIRST..LAST``."""
+    return list(dict.fromkeys(name for each in references for name in _expand(each, names)))
+
+
+def _expand(reference: str, names: Sequence[str]) -> Sequence[str]:
+    if match_columns([reference], names) == [None]:
+        if "," in reference:
+            return find_columns([part.strip() for part in reference.split(",")], names)
+        if ".." in reference:
+            ends = [names.index(find_column(end, names)) for end in reference.split("..", 1)]
+            return names[min(ends) : max(ends) + 1]
+    return [find_column(reference, names)]
+
+
+def no_such_column(name: str, names: Sequence[str], unused: Sequence[str]) -> ValueError:
+    """Return the error for a column that is not there, suggesting one of the `unused` names."""
+    folded = {fold(other): other for other in unused}
     if close := difflib.get_close_matches(fold(name), folded, n=1):
         return ValueError(f'there is no column "{name}"; did you mean "{folded[close[0]]}"?')
     shown = ", ".join(f'"{other}"' for other in names[:8]) + (", ..." if len(names) > 8 else "")

@@ -4,7 +4,7 @@ import gzip
 import lzma
 import os
 import zlib
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from pathlib import Path
@@ -18,10 +18,9 @@ from nearkin._io import arrays, sheets
 from nearkin._io.cells import CellReader, stand_ins
 from nearkin._io.delimited import delimited_grid
 from nearkin._io.layout import find_table
-from nearkin._io.names import find_column, match_columns, no_such_column, numbered_names
+from nearkin._io.names import find_columns, match_columns, no_such_column, numbered_names
 from nearkin._io.records import Data, Kind, Log, ReadOptions, Sheet
 from nearkin._io.source import open_source, open_text
-from nearkin._io.spellings import Column
 
 PathLike: TypeAlias = str | os.PathLike[str]
 _GUESS = ReadOptions()
@@ -35,16 +34,15 @@ def read(source: PathLike, options: ReadOptions = _GUESS) -> Data:
         if isinstance(content, Sheet):
             data = _whole_table(content, options, log)
         else:
-            data = _joined([_masked(batch, options) for batch in content])
+            data = joined(_masked(batch, options) for batch in content)
     return replace(data, guesses=log.guesses, notes=log.notes)
 
 
 def read_batches(
     source: PathLike,
     options: ReadOptions,
-    kinds: Mapping[str, Kind],
+    kinds: Mapping[str, Kind] | None,
     *,
-    optional: Collection[str] = (),
     order: Sequence[str] | None = None,
     image_shape: tuple[int, ...] | None = None,
 ) -> Iterator[Data]:
@@ -52,38 +50,21 @@ def read_batches(
 
     Parameters
     ----------
-    kinds : the columns wanted; those in ``options.text`` follow them
-    optional : the wanted columns that the file need not have
+    kinds : the columns wanted; those in ``options.text`` follow them. None wants all, as numbers
     order : all the columns of the training file, which name those of a file with no header
     image_shape : the shape that pictures must have
     """
     log, told = Log(), 0
-    order = list(kinds) if order is None else order
+    order = list(order or kinds or ())
     with _reading(source) as stack:
         content = _open(source, options, log, stack, expected=order, image_shape=image_shape)
         if isinstance(content, Sheet):
-            batches = _table_batches(content, options, log, kinds, optional, order)
+            batches = _table_batches(content, options, log, kinds, order)
         else:
             batches = (_masked(batch, options) for batch in content)
         for batch in batches:
             yield replace(batch, guesses=dict(log.guesses), notes=log.notes[told:])
             told = len(log.notes)
-
-
-def read_columns(
-    source: PathLike,
-    options: ReadOptions,
-    kinds: Mapping[str, Kind],
-    *,
-    optional: Collection[str] = (),
-    order: Sequence[str] | None = None,
-    image_shape: tuple[int, ...] | None = None,
-) -> Data:
-    """Return all that `read_batches` yields, joined."""
-    batches = read_batches(
-        source, options, kinds, optional=optional, order=order, image_shape=image_shape
-    )
-    return _joined(list(batches))
 
 
 def read_labels(source: PathLike, count: int) -> list[str | None]:
@@ -103,6 +84,13 @@ def read_labels(source: PathLike, count: int) -> list[str | None]:
     if len(labels) != count:
         raise ValueError(f"{source}: there are {len(labels):,} labels for {count:,} rows")
     return labels
+
+
+def read_lines(source: PathLike) -> list[str]:
+    """Read the lines of a text file exactly as they are spelled."""
+    with _reading(source) as stack:
+        text = open_text(open_source(os.fspath(source), stack, whole=True), None).read()
+    return text.removeprefix("\ufeff").rstrip("\n").split("\n")
 
 
 @contextmanager
@@ -162,73 +150,90 @@ def _open(
 
 
 def _whole_table(sheet: Sheet, options: ReadOptions, log: Log) -> Data:
-    blocks = [block for block in sheet.blocks if len(block)]
-    if not blocks:
-        raise ValueError("the table has no rows below its header; if it has none, pass --no-header")
-    table = pa.concat_tables(blocks)
-    empty = {at for at in sheet.unnamed if _is_empty(table[at])}
+    table = pa.concat_tables(_filled_blocks(sheet))
+    empty = {at for at in sheet.unnamed if _is_padding(sheet, table, at)}
     if empty:
         log.note(f"Set aside {len(empty)} empty column{'s' * (len(empty) > 1)} with no name.")
     columns = {name: table[at] for at, name in enumerate(sheet.names) if at not in empty}
     if len(sheet.unnamed) == len(sheet.names):
         columns = dict(zip(numbered_names(len(columns)), columns.values(), strict=True))
     names = list(columns)
-    text = [*(find_column(reference, names) for reference in options.text), *sheet.categories]
+    text = [*find_columns(options.text, names), *sheet.categories]
     reader = CellReader(options, stand_ins(options.missing, names, strict=True), log)
     return Data(*reader.table(columns, {}, text))
 
 
-def _is_empty(column: Column) -> bool:
-    return not pc.any(pc.not_equal(pc.utf8_trim_whitespace(column), "")).as_py()
+def _is_padding(sheet: Sheet, table: pa.Table, at: int) -> bool:
+    """Whether a column has neither a name nor a cell, as after a trailing separator."""
+    if at not in sheet.unnamed:
+        return False
+    return not pc.any(pc.not_equal(pc.utf8_trim_whitespace(table[at]), "")).as_py()
 
 
 def _table_batches(
     sheet: Sheet,
     options: ReadOptions,
     log: Log,
-    kinds: Mapping[str, Kind],
-    optional: Collection[str],
+    kinds: Mapping[str, Kind] | None,
     order: Sequence[str],
 ) -> Iterator[Data]:
-    blocks = (block for block in sheet.blocks if len(block))
-    if (block := next(blocks, None)) is None:
-        raise ValueError("the table has no rows below its header; if it has none, pass --no-header")
-    required = [name for name in kinds if name not in optional]
-    names = _names_in_file(sheet, block, [order, list(kinds), required])
+    blocks = _filled_blocks(sheet)
+    block: pa.Table | None = next(blocks)
+    if kinds is None:
+        names = sheet.names
+        text = find_columns(options.text, names)
+        used = [n for at, n in enumerate(names) if not _is_padding(sheet, block, at)]
+        kinds = dict.fromkeys((name for name in used if name not in text), "number")
+    else:
+        inputs = [name for name in order if name in kinds]
+        names = _names_in_file(sheet, block, [order, order[:-1], order[1:], inputs], kinds)
     places = dict(zip(kinds, match_columns(list(kinds), names), strict=True))
-    if absent := [name for name in required if places[name] is None]:
-        raise no_such_column(
-            absent[0], [n for at, n in enumerate(names) if at not in places.values()] or names
-        )
     found = {name: at for name, at in places.items() if at is not None}
-    for reference in options.text:
-        at = names.index(find_column(reference, names))
-        if at not in found.values():
-            found[names[at]] = at
-    missing = stand_ins(options.missing, list(dict.fromkeys(order)), strict=False)
-    reader = CellReader(options, missing, log)
+    if absent := [name for name in kinds if name not in found]:
+        others = [name for at, name in enumerate(names) if at not in found.values()]
+        raise no_such_column(absent[0], names, others)
+    for name in find_columns(options.text, names):
+        if names.index(name) not in found.values():
+            found[name] = names.index(name)
+    known = list(dict.fromkeys(order or found))
+    reader = CellReader(options, stand_ins(options.missing, known, strict=False), log)
     while block is not None:
         columns = {name: block[at] for name, at in found.items()}
         yield Data(*reader.table(columns, kinds, list(found)))
         block = next(blocks, None)
 
 
-def _names_in_file(sheet: Sheet, block: pa.Table, layouts: list[Sequence[str]]) -> list[str]:
+def _filled_blocks(sheet: Sheet) -> Iterator[pa.Table]:
+    blocks = (block for block in sheet.blocks if len(block))
+    if (first := next(blocks, None)) is None:
+        raise ValueError("the table has no rows below its header; if it has none, pass --no-header")
+    yield first
+    del first
+    yield from blocks
+
+
+def _names_in_file(
+    sheet: Sheet, block: pa.Table, layouts: list[Sequence[str]], wanted: Collection[str]
+) -> list[str]:
     """Return the file's own names, or those of the known layout that has as many columns."""
     names = sheet.names
-    if len(sheet.unnamed) == len(names):
-        used = max((at + 1 for at in sheet.unnamed if not _is_empty(block[at])), default=0)
-    elif layouts[0] == numbered_names(len(layouts[0])) and not set(layouts[0]) & set(names):
-        used = len(names)  # the training file had no names to match
-    else:
+    had_no_names = layouts[0] == numbered_names(len(layouts[0]))
+    if len(sheet.unnamed) < len(names) and not (had_no_names and set(names).isdisjoint(wanted)):
         return names
-    fitting = [layout for layout in layouts if used <= len(layout) <= len(names)]
+    used = max((at + 1 for at in range(len(names)) if not _is_padding(sheet, block, at)), default=0)
+    layouts = [layout for layout in layouts if set(wanted) <= set(layout)] or [list(wanted)]
+    fitting = [list(layout) for layout in layouts if used <= len(layout) <= len(names)]
     if not fitting:
         counts = " or ".join(map(str, sorted({len(layout) for layout in layouts})))
         raise ValueError(
             f"columns without names go by position, but there are {used}, not {counts}"
         )
-    return list(max(fitting, key=len))
+    best = min(fitting, key=len)
+    if any(len(other) == len(best) and other != best for other in fitting):
+        raise ValueError(
+            "it is unclear which column of the training file is left out; add a header"
+        )
+    return best
 
 
 def _masked(data: Data, options: ReadOptions) -> Data:
@@ -242,15 +247,17 @@ def _masked(data: Data, options: ReadOptions) -> Data:
     return replace(data, values=values)
 
 
-def _joined(batches: list[Data]) -> Data:
-    last = batches[-1]
-    if len(batches) == 1:
+def joined(batches: Iterable[Data]) -> Data:
+    """Return batches as one."""
+    parts = list(batches)
+    last = parts[-1]
+    if len(parts) == 1:
         return last
     join = pa.concat_tables if isinstance(last.values, pa.Table) else np.concatenate
     return replace(
         last,
-        values=join([batch.values for batch in batches]),
-        labels=last.labels and [label for batch in batches for label in batch.labels or ()],
-        files=last.files and [file for batch in batches for file in batch.files or ()],
-        notes=[note for batch in batches for note in batch.notes],
+        values=join([part.values for part in parts]),
+        labels=last.labels and [label for part in parts for label in part.labels or ()],
+        files=last.files and [file for part in parts for file in part.files or ()],
+        notes=[note for part in parts for note in part.notes],
     )
