@@ -10,7 +10,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from nearkin._search.approximate.lists import Lists, map_blocks
+from nearkin._search.approximate.lists import Lists
+from nearkin._search.approximate.native import map_blocks
 from nearkin._types import Array, BoolArray, IntArray
 
 # Approximate search must promise at least this speed-up, or exact search is used.
@@ -95,8 +96,9 @@ def _among(values: IntArray, allowed: IntArray) -> BoolArray:
 
 
 def _assured(recalls: Array) -> Array:
-    """Return the mean recall less its standard error, which fresh queries are likely to reach."""
-    return recalls.mean(axis=0, dtype=np.float64) - recalls.std(axis=0) / math.sqrt(len(recalls))
+    """Return the mean recall less two standard errors: fresh queries are likely to reach it."""
+    error = recalls.std(axis=0) / math.sqrt(len(recalls))
+    return recalls.mean(axis=0, dtype=np.float64) - 2 * error
 
 
 def _exact_cost(lists: Lists) -> float:

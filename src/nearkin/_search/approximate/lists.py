@@ -5,19 +5,14 @@ build is the same for any number of threads and the whole index is a few plain a
 """
 
 import functools
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
 from dataclasses import dataclass, replace
-from typing import Any, Self, TypeVar
+from typing import Any, Self
 
 import numpy as np
 import scipy.sparse as sp
-from threadpoolctl import ThreadpoolController
 
-from nearkin._search.threads import map_threads, spans
+from nearkin._search.approximate.native import import_faiss, map_blocks, without_openmp
 from nearkin._types import Array, IntArray
-
-Result = TypeVar("Result")
 
 LEVELS = np.arange(16, dtype=np.float32) - 7.5
 # The gaps between levels to try, in standard deviations. The first suits a normal distribution;
@@ -25,20 +20,9 @@ LEVELS = np.arange(16, dtype=np.float32) - 7.5
 STEP_CHOICES = (0.335, 0.4, 0.5, 0.65)
 # More rounds make slightly tighter lists, and a longer build.
 KMEANS_ROUNDS = 10
-# Larger blocks spend less time in Python, but their scores leave the processor's cache.
-BLOCK_ROWS = 512
-# faiss's name for scanning one query at a time into a heap: an answer then ignores its batch.
-SCAN_QUERY_BY_QUERY = 10
-
-
-def import_faiss() -> Any:
-    """Return the faiss module, or say how to get it."""
-    try:
-        import faiss
-    except ImportError as error:
-        message = 'algorithm="approximate" needs faiss: pip install "nearkin[ann]"'
-        raise ImportError(message) from error
-    return faiss
+# faiss can scan query by query, which has less overhead, or list by list, which reads each list
+# once for all its queries. The second wins when the codes outgrow the processor's cache.
+QUERY_BY_QUERY, LIST_BY_LIST, CACHE_BYTES = 10, 12, 8_000_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -98,7 +82,7 @@ class Lists:
         rows = np.empty(scores.shape, np.int64)
         asked, *arrays = map(faiss.swig_ptr, (points, lists, squares, scores, rows))
         options = faiss.SearchParametersIVF(nprobe=n_lists)
-        with _without_openmp():
+        with without_openmp():
             scan = self.scanner.search_preassigned_c
             scan(len(points), asked, n_candidates, *arrays, False, options)
         return rows
@@ -117,11 +101,13 @@ class Lists:
         for number, rows in enumerate(np.split(self.homes.argsort(kind="stable"), ends[:-1])):
             codes = self.codes[rows]
             plain.invlists.add_entries(number, len(rows), *map(faiss.swig_ptr, (rows, codes)))
-        with _without_openmp():
+        with without_openmp():
             plain.precompute_table()
             scanner = faiss.IndexIVFPQFastScan(plain)
-        scanner.implem, scanner.orig_invlists = SCAN_QUERY_BY_QUERY, None
-        scanner.referenced_objects = [quantizer]
+        large = self.codes.nbytes > CACHE_BYTES and not self.residual
+        scanner.implem = LIST_BY_LIST if large else QUERY_BY_QUERY
+        # The scanner outlives `plain`, and shares its quantizer.
+        scanner.orig_invlists, scanner.referenced_objects = None, [quantizer]
         return scanner
 
 
@@ -135,27 +121,6 @@ def fit_centroids(sample: Array, n_lists: int, n_threads: int) -> Array:
         sizes = np.bincount(homes, minlength=n_lists)[:, None]
         np.divide(sums, sizes, out=centroids, where=sizes > 0)
     return centroids
-
-
-def map_blocks(function: Callable[[slice], Result], rows: Array, n_threads: int) -> list[Result]:
-    """Call `function` with the slice of each block of `rows`, on our threads and no others."""
-    with _thread_pools().limit(limits=1, user_api="blas"):
-        return map_threads(function, spans(len(rows), BLOCK_ROWS), n_threads)
-
-
-_thread_pools = functools.cache(ThreadpoolController)
-
-
-@contextmanager
-def _without_openmp() -> Iterator[None]:
-    """Keep faiss on the calling thread: its own threads would hang in a forked child."""
-    faiss = import_faiss()
-    before = faiss.omp_get_max_threads()
-    faiss.omp_set_num_threads(1)
-    try:
-        yield
-    finally:
-        faiss.omp_set_num_threads(before)
 
 
 def _centroid_scores(centroids: Array, points: Array) -> Array:

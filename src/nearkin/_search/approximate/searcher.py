@@ -7,7 +7,8 @@ import numpy as np
 import scipy.sparse as sp
 
 from nearkin._search.approximate.calibration import Plan, Trial, cheapest_plan, without_own_row
-from nearkin._search.approximate.lists import Lists, fit_centroids, import_faiss, map_blocks
+from nearkin._search.approximate.lists import Lists, fit_centroids
+from nearkin._search.approximate.native import import_faiss, map_blocks
 from nearkin._search.approximate.projection import ANGULAR_METRICS, Projection, fit_projection
 from nearkin._search.approximate.state import Index, index_from_arrays, index_to_arrays
 from nearkin._search.searcher import Searcher
