@@ -27,8 +27,8 @@ from nearkin._types import IntArray
 
 CHECKED_QUERIES = 16
 WARM_UP_ROWS, WARM_UP_QUERIES = 1_000, 50
-# An estimate takes every tenth query, or up to every fourth to have enough to fill a scan's blocks.
-PROBE_STRIDES, PROBE_QUERIES = (4, 10), 500
+# An estimate takes ever more of the queries, until they last long enough to outweigh fixed costs.
+PROBE_STRIDES, PROBE_SECONDS = (10, 3, 1), 0.15
 # Estimates err on the slow side, so those this near the best, or this short, still run in full.
 CONTENDER, SHORT_SECONDS = 1.5, 0.15
 # A run is stopped once it takes this many times the best so far, but never within a few seconds.
@@ -170,10 +170,17 @@ def _warm_up(entrant: Entrant, job: Job) -> None:
 
 def _estimate(entrant: Entrant, job: Job) -> float:
     data = _load(job.path)
-    n_queries = data.queries.shape[0]
-    some = data.queries[:: int(np.clip(n_queries // PROBE_QUERIES, *PROBE_STRIDES))].copy()
-    fitting, answering, _ = _attempt(entrant, job, data._replace(queries=some))
-    return fitting + answering * n_queries / some.shape[0]
+    start = time.perf_counter()
+    answer = job.task.fit(entrant, data, job.k, **job.options)
+    fitting = (time.perf_counter() - start) * job.task.counts_fit
+    for stride in PROBE_STRIDES:
+        some = data.queries[::stride].copy()
+        start = time.perf_counter()
+        answer(some)
+        answering = time.perf_counter() - start
+        if answering > PROBE_SECONDS:
+            break
+    return fitting + answering * data.queries.shape[0] / some.shape[0]
 
 
 def _run(entrant: Entrant, job: Job) -> tuple[float, int | None, Any]:
