@@ -1,13 +1,14 @@
 """One view of a fitted model, whether it is plain or self-tuning."""
 
 import copy
+from dataclasses import replace
 from typing import Any
 
 import narwhals as nw
 import numpy as np
 import pyarrow as pa
 import scipy.sparse as sp
-from sklearn.base import clone, is_classifier
+from sklearn.base import is_classifier
 from sklearn.utils.validation import check_is_fitted
 
 from nearkin._types import Array, FloatArray, IntArray, Matrix
@@ -131,12 +132,12 @@ class Tuned(Fitted):
 
     @property
     def n_distinct(self) -> int:
-        return self.n_rows - self.model.duplicate_rows_
+        return len(self.model._predictor.voter_rows)
 
     @property
     def metric(self) -> tuple[Any, dict[str, Any]]:
-        metric = self.model.best_params_["metric"]
-        return metric, {"p": self.model.best_params_.get("p", 2)} if metric == "minkowski" else {}
+        recipe = self.model._winner.recipe
+        return recipe.metric, recipe.metric_params
 
     @property
     def names(self) -> list[str]:
@@ -157,8 +158,9 @@ class Tuned(Fitted):
         return self.model.embed(X)
 
     def with_k(self, k: int) -> Any:
-        model = clone(self.model).set_params(**self.model.best_params_ | {"n_neighbors": k})
-        return model.fit(self.model.training_rows(), self.model.targets_)
+        model, predictor = copy.copy(self.model), self.model._predictor
+        model._predictor = replace(predictor, vote=predictor.vote._replace(k=k))
+        return model
 
     def targets(self, output: int = 0) -> Array:
         return one_output(self.model.targets_, output)

@@ -67,7 +67,8 @@ def project(rows: Matrix) -> tuple[FloatArray, float]:
     rows = rows.astype(np.float64)
     if not sp.issparse(rows):
         rows = np.nan_to_num(rows - np.nanmean(rows, axis=0))
-    rows = rows / (abs(rows).max() or 1.0)
+    unit = abs(rows).max() or 1.0  # Products of the values themselves could overflow.
+    rows = rows / unit
     products = dense(rows @ rows.T)
     products -= products.mean(axis=0)
     products -= products.mean(axis=1, keepdims=True)
@@ -76,7 +77,7 @@ def project(rows: Matrix) -> tuple[FloatArray, float]:
         return np.zeros((n_rows, 2)), 1.0
     variances, directions = eigh(products, subset_by_index=[n_rows - 2, n_rows - 1])
     variances[variances < total * 1e-12] = 0  # Or rounding noise is stretched over a whole axis.
-    return (directions * np.sqrt(variances))[:, ::-1], float(variances.sum() / total)
+    return (unit * directions * np.sqrt(variances))[:, ::-1], float(variances.sum() / total)
 
 
 def pixel_centres(limits: tuple[float, float, float, float], shape: tuple[int, int]) -> FloatArray:

@@ -1,0 +1,173 @@
+"""Choose the numbers and words of the report."""
+
+import datetime
+import math
+from dataclasses import dataclass
+from pathlib import PurePath
+from typing import Any
+
+import numpy as np
+
+from nearkin._workflow.records import ClassScores, ColumnSummary, Evaluation, Training
+from nearkin._workflow.verdict import format_number, leak_sentence, verdict
+
+# Longer lists are cut to the entries that most need attention.
+MAX_CLASSES = 40
+MAX_COLUMNS = 100
+MAX_CONFUSIONS = 5
+
+SCORE_MEANINGS = {
+    "accuracy": "Share of answers that are right",
+    "balanced_accuracy": "Accuracy if every class were equally common",
+    "exact_match": "Share of rows with no label wrong",
+    "f1_macro": "Precision and recall together, each class counting alike",
+    "f1_micro": "Precision and recall together, each answer counting alike",
+    "mcc": "1 is perfect, 0 is guessing",
+    "roc_auc": "How well probabilities rank rows; 0.5 is guessing",
+    "log_loss": "Cost of misplaced confidence; lower is better",
+    "rmse": "Typical error, with large errors counting more",
+    "mse": "Mean squared error",
+    "mae": "Average size of an error",
+    "r2": "Share of the variation explained; 1 is perfect",
+}
+SETTING_NAMES = {
+    "n_neighbors": "Neighbours (k)",
+    "metric": "Distance",
+    "p": "Minkowski power",
+    "weights": "Vote",
+    "scaling": "Scaling",
+    "feature_weights": "Column weights",
+}
+
+
+@dataclass(frozen=True)
+class Bar:
+    """A score beside others. Lengths are shares of the full width."""
+
+    label: str
+    score: float
+    length: float
+    interval: tuple[float, float] | None = None
+
+
+@dataclass(frozen=True)
+class Column:
+    """A line of the table of columns."""
+
+    summary: ColumnSummary
+    #: "target", why the model does not use it, or nothing.
+    role: str
+    #: The heights of a histogram's bars, or of the commonest values', with the tallest as 1.
+    heights: list[float]
+
+
+@dataclass(frozen=True)
+class Summary:
+    """What the page says, apart from single rows and pictures."""
+
+    file_name: str
+    verdict: list[str]
+    comparison: list[Bar]
+    leak: str
+    leak_bars: list[Bar]
+    #: The name, value and meaning of each score.
+    scores: list[tuple[str, float, str]]
+    classes: list[ClassScores]
+    #: The commonest mistakes: actual class, predicted class and count.
+    confusions: list[tuple[str, str, int]]
+    settings: dict[str, Any]
+    columns: list[Column]
+
+
+def summarise(record: Evaluation) -> Summary:
+    """Return what the page says about `record`."""
+    scores = record.scores
+    rivals = {"nearest neighbours": scores.values[scores.headline]}
+    rivals |= {baseline.name: baseline.score for baseline in record.baselines}
+    leak, leak_bars = "", []
+    if isinstance(record, Training) and record.leak:
+        claims = {
+            "k = 1 on a plain random split": record.leak.naive_score,
+            "k = 1 with repeats kept together": record.leak.honest_score,
+        }
+        leak, leak_bars = leak_sentence(record), _bars(claims, scores.headline)
+    return Summary(
+        file_name=PurePath(record.data.source).name or record.data.source,
+        verdict=verdict(record),
+        comparison=_bars(rivals, scores.headline, scores.interval),
+        leak=leak,
+        leak_bars=leak_bars,
+        scores=[(key, value, SCORE_MEANINGS[key]) for key, value in scores.values.items()],
+        classes=_first_by(scores.classes, [entry.f1 for entry in scores.classes], MAX_CLASSES),
+        confusions=_confusions(record),
+        settings={
+            title: str(record.params[key]).replace("_", " ")
+            for key, title in SETTING_NAMES.items()
+            if record.params.get(key) is not None
+        },
+        columns=_columns(record),
+    )
+
+
+def format_value(value: Any) -> str:
+    """Return a cell of the data as people write it."""
+    if isinstance(value, np.generic):
+        value = value.item()
+    if value is None or (isinstance(value, float) and math.isnan(value)):
+        return "—"
+    if isinstance(value, datetime.datetime):
+        return str(value).removesuffix(" 00:00:00")
+    if isinstance(value, float):
+        return (
+            f"{value:g}" if abs(value) < 1e4 and round(value, 2) == value else format_number(value)
+        )
+    return str(value)
+
+
+def _bars(
+    scores: dict[str, float], headline: str, interval: tuple[float, float] | None = None
+) -> list[Bar]:
+    """Return bars that start at zero. The interval belongs to the first."""
+    full = 1.0 if headline == "accuracy" else max(*scores.values(), *(interval or ())) or 1.0
+    span = interval and (interval[0] / full, interval[1] / full)
+    return [
+        Bar(label, score, score / full, None if place else span)
+        for place, (label, score) in enumerate(scores.items())
+    ]
+
+
+def _first_by(items: list[Any], keys: list[Any], limit: int) -> list[Any]:
+    """Return the `limit` items with the smallest keys, in their own order."""
+    chosen = sorted(range(len(items)), key=keys.__getitem__)[:limit]
+    return [items[place] for place in sorted(chosen)]
+
+
+def _confusions(record: Evaluation) -> list[tuple[str, str, int]]:
+    if record.task != "classification" or len(record.scores.classes) <= 2:
+        return []
+    wrong = record.test.y != record.predictions
+    pairs = np.column_stack([record.test.y[wrong], record.predictions[wrong]]).astype(str)
+    pairs, counts = np.unique(pairs, axis=0, return_counts=True)
+    commonest = np.argsort(-counts, kind="stable")[:MAX_CONFUSIONS]
+    return [(*pairs[place].tolist(), int(counts[place])) for place in commonest]
+
+
+def _columns(record: Evaluation) -> list[Column]:
+    """Return the columns; of too many, the targets, the troubled and the heaviest."""
+    set_aside = record.set_aside if isinstance(record, Training) else {}
+    roles = {name: f"not used: {reason}" for name, reason in set_aside.items()}
+    roles |= dict.fromkeys(record.targets, "target")
+    weights, columns = record.model.column_weights_, record.data.columns
+    urgency = [
+        (roles.get(c.name) != "target", not (c.stand_in_rows or c.missing), -weights.get(c.name, 0))
+        for c in columns
+    ]
+    return [
+        Column(column, roles.get(column.name, ""), _heights(column))
+        for column in _first_by(columns, urgency, MAX_COLUMNS)
+    ]
+
+
+def _heights(column: ColumnSummary) -> list[float]:
+    counts = column.histogram.counts if column.histogram else [n for _, n in column.common]
+    return [count / max(*counts, 1) for count in counts]
