@@ -7,6 +7,7 @@ import numpy as np
 import pyarrow as pa
 
 from nearkin._io.names import find_columns
+from nearkin._io.read import joined
 from nearkin._io.records import Data, Kind, ReadOptions
 from nearkin._tables import duplicate_groups
 from nearkin._types import Array, IntArray
@@ -14,7 +15,6 @@ from nearkin._workflow.baselines import baselines
 from nearkin._workflow.describe import describe_data
 from nearkin._workflow.inputs import count, read_answers, take
 from nearkin._workflow.paths import Source, source_name
-from nearkin._workflow.queries import joined
 from nearkin._workflow.records import Description, Evaluation, Examples
 from nearkin._workflow.saved import Saved
 from nearkin._workflow.scores import score
@@ -90,8 +90,16 @@ def assess(
     watcher: Watcher,
     groups: IntArray | None = None,
 ) -> Evaluation:
-    """Predict the test rows and score the result. ``groups`` defaults to the identical rows."""
-    predictions, probabilities = _consult(saved, test, watcher)
+    """Predict the test rows and score the result.
+
+    Rows that we held out come with their ``groups``. Others may have been seen in training.
+    """
+    predictions, probabilities, twins = _consult(saved, test, watcher)
+    if groups is None and twins:
+        watcher.note(
+            f"To the model, {twins:,} of the {len(test.y):,} test rows are the same as a training "
+            "row. Unless new rows will be too, they flatter the score."
+        )
     classes = None if probabilities is None else saved.model.classes_
     if test.y.dtype.kind == "U":
         predictions = predictions.astype(str)
@@ -113,8 +121,8 @@ def assess(
     )
 
 
-def _consult(saved: Saved, test: Examples, watcher: Watcher) -> tuple[Array, Array | None]:
-    """Return the predictions and, for a classification, the probabilities."""
+def _consult(saved: Saved, test: Examples, watcher: Watcher) -> tuple[Array, Array | None, int]:
+    """Return the predictions, any probabilities, and how many rows have a neighbour at 0."""
     n_rows, twins, predictions, probabilities = len(test.y), 0, [], []
     for start in range(0, n_rows, SCORING_BLOCK):
         watcher.progress("Testing", start, n_rows)
@@ -122,10 +130,5 @@ def _consult(saved: Saved, test: Examples, watcher: Watcher) -> tuple[Array, Arr
         twins += int(np.sum(answer.distances[:, 0] == 0))
         predictions.append(answer.prediction)
         probabilities.append(answer.proba)
-    if twins:
-        watcher.note(
-            f"To the model, {twins:,} of the {n_rows:,} test rows are the same as a training row. "
-            "Unless new rows will be too, the score is too good."
-        )
     single = saved.task == "classification"
-    return np.concatenate(predictions), np.vstack(probabilities) if single else None
+    return np.concatenate(predictions), np.vstack(probabilities) if single else None, twins

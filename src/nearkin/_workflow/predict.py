@@ -105,7 +105,7 @@ def _table(saved: Saved, extras: Extras, batch: Data, answer: Any) -> pa.Table:
         results += [(f"neighbour{rank + 1}_{name}", values) for name, values in columns]
     # Our own columns go first while names are given out, so a carried namesake gets the suffix.
     table = table_of(results + _carried(batch, extras.ids))
-    return table.select(np.roll(np.arange(table.num_columns), -len(results)))
+    return table.select(table.column_names[len(results) :] + table.column_names[: len(results)])
 
 
 def _carried(batch: Data, ids: Sequence[str]) -> Columns:

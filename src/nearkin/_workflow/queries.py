@@ -4,7 +4,6 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
-import numpy as np
 import pyarrow as pa
 
 from nearkin._io.read import read_batches
@@ -103,11 +102,3 @@ class QueryReader:
 
 def _wrong_width(rows: Array, expected: int) -> ValueError:
     return ValueError(f"the data has {rows.shape[1]:,} columns but the model needs {expected:,}")
-
-
-def joined(batches: Iterator[Data]) -> Data:
-    """Return the rows and labels of all batches as one."""
-    parts = list(batches)
-    join = pa.concat_tables if isinstance(parts[0].values, pa.Table) else np.concatenate
-    labels = parts[0].labels and [label for part in parts for label in part.labels or ()]
-    return replace(parts[-1], values=join([part.values for part in parts]), labels=labels)

@@ -6,7 +6,7 @@ import warnings
 import numpy as np
 from sklearn import metrics
 
-from nearkin._types import Array, FloatArray, IntArray
+from nearkin._types import Array, BoolArray, FloatArray, IntArray
 from nearkin._workflow.records import ClassScores, Scores, Task
 
 #: The normal quantile of a two-sided 95% interval.
@@ -81,7 +81,7 @@ def _classification(
         ClassScores(str(label), float(p), float(r), float(f), int(n))
         for label, p, r, f, n in zip(labels, precision, recall, f1, rows, strict=True)
     ]
-    interval = _accuracy_interval(values["accuracy"], groups)
+    interval = _accuracy_interval(actual == answered, groups)
     confusion = metrics.confusion_matrix(actual, answered)
     return Scores(values, "accuracy", interval, per_class, confusion)
 
@@ -104,7 +104,7 @@ def _probability_scores(truth: Array, classes: Array, shares: FloatArray) -> dic
 def _multilabel(targets: list[str], truth: Array, predicted: Array, groups: IntArray) -> Scores:
     right = truth == predicted
     values = {"accuracy": float(right.mean()), "exact_match": float(right.all(axis=1).mean())}
-    interval = _accuracy_interval(values["accuracy"], groups)
+    interval = _accuracy_interval(right, groups)
     labels = np.unique(np.concatenate([truth, predicted]))
     if len(labels) != 2:
         return Scores(values, "accuracy", interval)
@@ -120,9 +120,18 @@ def _multilabel(targets: list[str], truth: Array, predicted: Array, groups: IntA
     return Scores(values, "accuracy", interval, per_label)
 
 
-def _accuracy_interval(accuracy: float, groups: IntArray) -> tuple[float, float]:
-    """Return Wilson's interval, counting each group as evidence that stands or falls together."""
-    independent = len(groups) ** 2 / np.square(np.bincount(groups)).sum()
+def _standard_error(values: FloatArray, groups: IntArray) -> float:
+    """Return the standard error of a mean whose terms vary together within each group."""
+    return float(np.linalg.norm(np.bincount(groups, values - values.mean())) / len(values))
+
+
+def _accuracy_interval(right: BoolArray, groups: IntArray) -> tuple[float, float]:
+    """Return Wilson's interval for as many independent answers as would vary as much as these."""
+    accuracy = right.mean()
+    by_row = right.reshape(len(right), -1)
+    independent: float = len(np.unique(groups))
+    if error := _standard_error(by_row.mean(axis=1), groups):
+        independent = min(independent * by_row.shape[1], accuracy * (1 - accuracy) / error**2)
     pull = Z_95**2 / independent
     middle = (accuracy + pull / 2) / (1 + pull)
     half = math.sqrt(pull * accuracy * (1 - accuracy) + pull**2 / 4) / (1 + pull)
@@ -130,10 +139,9 @@ def _accuracy_interval(accuracy: float, groups: IntArray) -> tuple[float, float]
 
 
 def _rmse_interval(squares: FloatArray, groups: IntArray) -> tuple[float, float]:
-    """Return a normal interval on log RMSE, with the errors of each group summed first."""
+    """Return a normal interval on the logarithm of the RMSE."""
     mean = float(squares.mean())
     if mean == 0:
         return 0.0, 0.0
-    relative_error = np.linalg.norm(np.bincount(groups, squares / mean - 1)) / len(squares)
-    factor = math.exp(Z_95 * relative_error / 2)
+    factor = math.exp(Z_95 * _standard_error(squares / mean, groups) / 2)
     return math.sqrt(mean) / factor, math.sqrt(mean) * factor

@@ -75,8 +75,8 @@ def train_on(
         record = _test_on_file(lesson, plan, plan.test, options, watcher)
     if model is not None:
         watcher.progress("Saving")
-        everything = lesson.examples
-        final = record.model if plan.test else record.model.refit(everything.X, everything.y)
+        X, y = lesson.examples.X, lesson.examples.y
+        final = record.model if plan.test else record.model.refit(X, y, lesson.groups)
         Saved(final, lesson.origin).save(model)
     return record
 
@@ -104,20 +104,18 @@ def _test_on_file(
 
 def _test_on_held_out_rows(lesson: Lesson, plan: Plan, watcher: Watcher) -> Training:
     everything, groups = lesson.examples, lesson.groups
-    train_rows, test_rows, how = _split(lesson, plan)
+    natural = plan.settings.get("duplicates") == "natural"
+    twins = np.arange(len(everything.y)) if natural else duplicate_groups(everything.X)
+    train_rows, test_rows, how = _split(lesson, twins, plan)
     seen, test = (
         Examples(take(everything.X, rows), everything.y[rows], everything.positions[rows])
         for rows in (train_rows, test_rows)
     )
     saved = _fit(lesson, seen, None if groups is None else groups[train_rows], plan, watcher)
-    test_groups = None if groups is None else groups[test_rows]
-    if _natural(plan) and groups is None:
-        test_groups = np.arange(len(test_rows))
+    test_groups = (twins if groups is None else groups)[test_rows]
     evaluation = assess(saved, lesson.description, test, watcher, test_groups)
-    leak = None
-    if not _natural(plan):
-        watcher.progress("Checking for leaks")
-        leak = measure_leak(saved.model, saved.task, everything, (train_rows, test_rows), plan.seed)
+    watcher.progress("Checking for leaks")
+    leak = measure_leak(saved, everything, twins, (train_rows, test_rows), plan.seed)
     return Training(
         **vars(evaluation),
         train=seen,
@@ -127,15 +125,9 @@ def _test_on_held_out_rows(lesson: Lesson, plan: Plan, watcher: Watcher) -> Trai
     )
 
 
-def _natural(plan: Plan) -> bool:
-    return plan.settings.get("duplicates") == "natural"
-
-
-def _split(lesson: Lesson, plan: Plan) -> tuple[IntArray, IntArray, str]:
+def _split(lesson: Lesson, twins: IntArray, plan: Plan) -> tuple[IntArray, IntArray, str]:
     """Return the training rows, the test rows, and how they were chosen."""
-    X, y, groups = lesson.examples.X, lesson.examples.y, lesson.groups
-    everyone = np.arange(len(y))
-    twins = everyone if _natural(plan) else duplicate_groups(X)
+    y, groups = lesson.examples.y, lesson.groups
     if twins.max() + 1 < FEWEST_ROWS:
         raise ValueError(
             f"training needs at least {FEWEST_ROWS} different rows but there are {twins.max() + 1}"
@@ -143,7 +135,7 @@ def _split(lesson: Lesson, plan: Plan) -> tuple[IntArray, IntArray, str]:
     if plan.settings.get("cv") == "time":
         return _split_by_time(twins, groups, plan.test_size)
     train_rows, test_rows = holdout(
-        everyone[:, None] if _natural(plan) else X,
+        twins[:, None],
         y,
         stratify=not lesson.regression,
         test_size=plan.test_size,

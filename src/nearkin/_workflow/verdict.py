@@ -55,12 +55,12 @@ def _comparison(record: Evaluation) -> str:
     worst, best = sorted(sign * end for end in record.scores.interval)
     dummy, linear = record.baselines
     plain, fitted = (f"{b.name} ({format_score(headline, b.score)})" for b in (dummy, linear))
-    if sign * linear.score > max(best, sign * dummy.score):
+    if sign * linear.score > max(best, sign * dummy.score + (best - worst) / 2):
         return f"{fitted[0].upper()}{fitted[1:]} does better, so prefer it to nearest neighbours."
     if sign * dummy.score >= worst:
         return f"That is not clearly better than {plain}, so do not rely on this model."
     if sign * linear.score >= worst:
-        return f"That beats {plain} and is about level with {fitted}."
+        return f"That beats {plain}, but is not clearly different from {fitted}."
     return f"That beats both {plain} and {fitted}, so nearest neighbours suit this data."
 
 
