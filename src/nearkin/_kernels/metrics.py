@@ -1,0 +1,196 @@
+"""The one float64 definition of each metric.
+
+``between`` is the distance that users see. ``reach`` turns it into the length, in the norm that
+the filters use (see ``_search.spaces``), that no row at that distance exceeds.
+"""
+
+import math
+from typing import Any, NamedTuple
+
+from nearkin._kernels.compile import by_class, inlined, kernel
+from nearkin._kernels.intrinsics import number, over_columns
+from nearkin._kernels.norms import Norm, root
+from nearkin._kernels.vectors import Value
+from nearkin._types import Array, FloatArray
+
+#: Below this a sum of powers may have lost terms to underflow, even with weights of 1e100.
+_SAFE_TOTAL = 1e-180
+#: Below this, 1 - cosine has lost more than four bits to cancellation.
+_NEARLY_PARALLEL = 1 / 16
+
+
+class Row(NamedTuple):
+    """One row. Cosine and correlation compare ``(values - shift) / length``."""
+
+    values: Array
+    shift: float
+    length: float
+
+
+@by_class
+def between(metric: Any, x: Row, q: Row) -> float:
+    """Return the distance from a training row to a query."""
+    raise NotImplementedError
+
+
+@by_class
+def reach(metric: Any, distance: float) -> float:
+    """Return how far apart the filters see two rows at this distance, before rounding."""
+    raise NotImplementedError
+
+
+@over_columns
+def _total(norm: Norm, x: Value, q: Value, weight: Value | None) -> Value:
+    return norm.term(x - q) if weight is None else norm.term(x - q) * weight
+
+
+@over_columns
+def _scaled_total(norm: Norm, x: Value, q: Value, weight: Value | None, unit: Value) -> Value:
+    term = norm.term((x - q) / unit)
+    return term if weight is None else (term * weight).where(weight > 0, 0)
+
+
+@over_columns
+def _widest_gap(largest: Norm, x: Value, q: Value, weight: Value | None) -> Value:
+    return largest.term(x - q) if weight is None else largest.term(x - q).where(weight > 0, 0)
+
+
+@over_columns
+def _shared_columns(_: Norm, x: Value, q: Value) -> Value:
+    return x.like(1).where((x - q).is_number(), 0)
+
+
+@over_columns
+def _dot(_: Norm, x: Value, x_shift: Value, q: Value, q_shift: Value) -> Value:
+    return (x - x_shift) * (q - q_shift)
+
+
+@over_columns
+def _unit_gap(
+    norm: Norm, x: Value, x_shift: Value, x_size: Value, q: Value, q_shift: Value, q_size: Value
+) -> Value:
+    return norm.term((x - x_shift) / x_size - (q - q_shift) / q_size)
+
+
+@over_columns
+def _weighted_gaps(_: Norm, x: Value, q: Value, weight: Value, unit: Value) -> Value:
+    return (x - q) / unit * weight
+
+
+@inlined
+def _total_and_unit(metric: Any, x: Array, q: Any) -> tuple[float, float]:
+    """Sum the terms; in units of the widest gap if they would overflow or underflow."""
+    total = _total(metric.norm, x, q, metric.weights)
+    if _SAFE_TOTAL < total < math.inf:
+        return total, 1.0
+    unit = _widest_gap(metric.largest, x, q, metric.weights)
+    if unit == 0:
+        return 0.0, 1.0
+    return _scaled_total(metric.norm, x, q, metric.weights, unit), unit
+
+
+class Minkowski(NamedTuple):
+    """Euclidean, Manhattan, Chebyshev or any p, by its norm; with column weights or None."""
+
+    norm: Norm
+    largest: Norm
+    weights: Any
+
+    def between(self, x: Row, q: Row) -> float:
+        total, unit = _total_and_unit(self, x.values, q.values)
+        return unit * root(self.norm, total)
+
+    def reach(self, distance: float) -> float:
+        return distance
+
+
+class SquaredEuclidean(Minkowski):
+    def between(self, x: Row, q: Row) -> float:
+        return _total(self.norm, x.values, q.values, self.weights)
+
+    def reach(self, distance: float) -> float:
+        return math.sqrt(distance + _SAFE_TOTAL)
+
+
+class Hamming(Minkowski):
+    def between(self, x: Row, q: Row) -> float:
+        return _total(self.norm, x.values, q.values, self.weights) / self.norm.columns
+
+    def reach(self, distance: float) -> float:
+        return distance * self.norm.columns
+
+
+class NanEuclidean(Minkowski):
+    """Infinite between rows that share no column."""
+
+    def between(self, x: Row, q: Row) -> float:
+        shared = _shared_columns(self.norm, x.values, q.values)
+        if shared == 0:
+            return math.inf
+        total, unit = _total_and_unit(self, x.values, q.values)
+        return unit * math.sqrt(total * self.norm.columns / shared)
+
+    def reach(self, distance: float) -> float:
+        return distance / math.sqrt(self.norm.columns)
+
+
+class Cosine(Minkowski):
+    """Cosine, or correlation if rows are shifted. A row with no direction is at 1 from all."""
+
+    def between(self, x: Row, q: Row) -> float:
+        if x.length == 0 or q.length == 0:
+            return 1.0
+        rough = 1 - _dot(self.norm, x.values, x.shift, q.values, q.shift) / (x.length * q.length)
+        if rough > _NEARLY_PARALLEL:
+            return min(rough, 2.0)
+        return _unit_gap(self.norm, x.values, x.shift, x.length, q.values, q.shift, q.length) / 2
+
+    def reach(self, distance: float) -> float:
+        return math.sqrt(2 * distance)
+
+
+class Haversine(Minkowski):
+    def between(self, x: Row, q: Row) -> float:
+        latitude, longitude = number(x.values, 0), number(x.values, 1)
+        north = math.sin((latitude - q.values[0]) / 2)
+        east = math.sin((longitude - q.values[1]) / 2)
+        shrink = math.cos(latitude) * math.cos(q.values[0])
+        square = north * north + shrink * east * east
+        if square < _SAFE_TOTAL and shrink > 0:
+            return 2 * math.hypot(north, math.sqrt(shrink) * east)
+        return 2 * math.asin(math.sqrt(min(max(square, 0.0), 1.0)))
+
+    def reach(self, distance: float) -> float:
+        """Bound the chord, 2 sin(d / 2), by its Taylor series up to a positive term."""
+        square = min(distance * distance, 10.0)
+        return distance * (1 - square / 24 + square * square / 1920)
+
+
+class Mahalanobis(Minkowski):
+    """Its ``weights`` are the inverse covariance matrix."""
+
+    def between(self, x: Row, q: Row) -> float:
+        widest = _widest_gap(self.largest, x.values, q.values, None)
+        unit = widest if widest > 1e50 or 0 < widest < 1e-50 else 1.0
+        total = 0.0
+        for column in range(len(q.values)):
+            gap = (number(x.values, column) - q.values[column]) / unit
+            total += gap * _weighted_gaps(self.norm, x.values, q.values, self.weights[column], unit)
+        return unit * math.sqrt(max(total, 0.0))
+
+
+@inlined
+def direction(metric: Cosine, values: Array, centred: bool) -> tuple[float, float]:
+    """Return a row's shift and length. A constant row's mean is exactly that constant."""
+    shift = 0.0
+    if centred:
+        first = number(values, 0)
+        shift = first + _dot(metric.norm, values, first, 1.0, 0.0) / len(values)
+    total, unit = _total_and_unit(metric, values, shift)
+    return shift, unit * math.sqrt(total)
+
+
+@kernel
+def find_directions(metric: Cosine, values: Array, centred: bool, out: FloatArray) -> None:
+    for row in range(len(values)):
+        out[row, 0], out[row, 1] = direction(metric, values[row], centred)

@@ -1,0 +1,69 @@
+"""The one order of neighbours, (distance, row), and the list that keeps the best k."""
+
+from typing import Any
+
+from nearkin._kernels.compile import inlined, kernel
+from nearkin._kernels.rows import distance
+from nearkin._types import Array, FloatArray, IntArray, Neighbours
+
+
+@inlined
+def before(gap: float, row: int, other_gap: float, other_row: int) -> bool:
+    """Say whether a neighbour comes first. Row -1 marks an empty place, and loses every tie."""
+    return gap < other_gap or (gap == other_gap and (row < other_row or other_row < 0))
+
+
+@inlined
+def keep(best: Neighbours, query: int, filled: int, gap: float, row: int) -> bool:
+    """Insert a neighbour into the query's sorted list, of which ``filled`` places are in use."""
+    gaps, rows = best.distances[query], best.rows[query]
+    at = min(filled, len(gaps) - 1)
+    if not before(gap, row, gaps[at], rows[at]):
+        return False
+    while at > 0 and before(gap, row, gaps[at - 1], rows[at - 1]):
+        gaps[at], rows[at] = gaps[at - 1], rows[at - 1]
+        at -= 1
+    gaps[at], rows[at] = gap, row
+    return True
+
+
+@kernel
+def rank(metric: Any, rows: Any, queries: Any, candidates: IntArray, best: Neighbours) -> None:
+    """Measure every candidate of each query. One row of candidates serves all queries."""
+    for query in range(len(best.rows)):
+        filled = 0
+        for row in candidates[min(query, len(candidates) - 1)]:
+            if row >= 0:
+                filled += keep(
+                    best, query, filled, distance(rows, row, queries, query, metric), row
+                )
+
+
+@kernel
+def merge(part: Neighbours, best: Neighbours) -> None:
+    """Add the sorted neighbours of ``part`` to ``best``."""
+    k = best.rows.shape[1]
+    for query in range(len(best.rows)):
+        filled = 0
+        while filled < k and best.rows[query, filled] >= 0:
+            filled += 1
+        for i in range(part.rows.shape[1]):
+            row = part.rows[query, i]
+            if row < 0 or not keep(best, query, filled + i, part.distances[query, i], row):
+                break
+
+
+@kernel
+def sort_neighbourhoods(gaps: FloatArray, rows: IntArray, starts: Array) -> None:
+    """Shell-sort each query's neighbours."""
+    for query in range(len(starts) - 1):
+        start, stop = starts[query], starts[query + 1]
+        step = stop - start
+        while step > 1:
+            step = step * 5 // 11 | 1
+            for i in range(start + step, stop):
+                gap, row, at = gaps[i], rows[i], i
+                while at - step >= start and before(gap, row, gaps[at - step], rows[at - step]):
+                    gaps[at], rows[at] = gaps[at - step], rows[at - step]
+                    at -= step
+                gaps[at], rows[at] = gap, row

@@ -1,0 +1,105 @@
+"""Dense and sparse rows, and the distance between one of each set."""
+
+from typing import Any, NamedTuple
+
+from nearkin._kernels.compile import by_class, kernel
+from nearkin._kernels.intrinsics import PARTIAL_SUMS, prefetch
+from nearkin._kernels.metrics import Cosine, Row, between, direction
+from nearkin._types import Array, FloatArray
+
+#: After this many cache lines of a row, the CPU's own prefetcher has taken over.
+_LINES_AHEAD = 16
+
+
+@by_class
+def distance(rows: Any, row: int, queries: Any, query: int, metric: Any) -> float:
+    """Return the float64 distance between a training row and a query."""
+    raise NotImplementedError
+
+
+@by_class
+def fetch(rows: Any, row: int) -> None:
+    """Start bringing a row into the cache."""
+    raise NotImplementedError
+
+
+class DenseRows(NamedTuple):
+    """``directions`` holds each row's (shift, length), or one (0, 1) for all."""
+
+    values: Array
+    directions: FloatArray
+
+    def distance(self, row: int, queries: Any, query: int, metric: Any) -> float:
+        i, j = min(row, len(self.directions) - 1), min(query, len(queries.directions) - 1)
+        x = Row(self.values[row], self.directions[i, 0], self.directions[i, 1])
+        q = Row(queries.values[query], queries.directions[j, 0], queries.directions[j, 1])
+        return between(metric, x, q)
+
+    def fetch(self, row: int) -> None:
+        columns, line = self.values.shape[1], 64 // self.values.itemsize
+        for column in range(0, min(columns, _LINES_AHEAD * line), line):
+            prefetch(self.values, row * columns + column)
+
+
+class SparseRows(NamedTuple):
+    """Canonical CSR rows. Queries bring ``scratch``, two rows for ``pair_up`` to fill."""
+
+    values: Array
+    columns: Array
+    starts: Array
+    lengths: FloatArray
+    scratch: FloatArray
+
+    def distance(self, row: int, queries: Any, query: int, metric: Any) -> float:
+        used = pair_up(self, row, queries, query, int(metric.norm.columns))
+        x = Row(queries.scratch[0][:used], 0.0, self.lengths[row])
+        q = Row(queries.scratch[1][:used], 0.0, queries.lengths[query])
+        return between(metric, x, q)
+
+    def fetch(self, row: int) -> None:
+        prefetch(self.values, self.starts[row])
+        prefetch(self.columns, self.starts[row])
+
+    def pair_up(self, row: int, queries: Any, query: int, n_columns: int) -> int:
+        pair, grouped = queries.scratch, n_columns & -PARTIAL_SUMS
+        i, i_stop = self.starts[row], self.starts[row + 1]
+        j, j_stop = queries.starts[query], queries.starts[query + 1]
+        used = 0  # the end of the last group of eight
+        taken = 255  # a bit for each of that group's lanes
+        tail = 0
+        while i < i_stop or j < j_stop:
+            left = self.columns[i] if i < i_stop else n_columns
+            right = queries.columns[j] if j < j_stop else n_columns
+            column = min(left, right)
+            if column >= grouped:
+                at = used + tail
+                tail += 1
+            else:
+                lane = column % PARTIAL_SUMS
+                if taken >> lane & 1:
+                    for at in range(used, used + PARTIAL_SUMS):
+                        pair[0, at] = pair[1, at] = 0.0
+                    used, taken = used + PARTIAL_SUMS, 0
+                taken |= 1 << lane
+                at = used - PARTIAL_SUMS + lane
+            pair[0, at] = self.values[i] if left == column else 0.0
+            pair[1, at] = queries.values[j] if right == column else 0.0
+            i, j = i + (left == column), j + (right == column)
+        return used + tail
+
+
+@by_class
+def pair_up(rows: SparseRows, row: int, queries: SparseRows, query: int, n_columns: int) -> int:
+    """Write two sparse rows as short dense ones, and return their length.
+
+    Each column keeps its partial sum and its turn, and only zeros are left out, so the distance
+    is bit for bit that of the dense rows.
+    """
+    raise NotImplementedError
+
+
+@kernel
+def find_sparse_lengths(metric: Cosine, rows: SparseRows) -> None:
+    for row in range(len(rows.lengths)):
+        used = pair_up(rows, row, rows, row, int(metric.norm.columns))
+        rows.lengths[row] = direction(metric, rows.scratch[0][:used], False)[1]

@@ -1,0 +1,155 @@
+"""A kd-tree whose leaves are panels, searched FAN bounding boxes at a time.
+
+Median splits decide which points share a leaf. The tree above is implicit: node i of a level
+holds the boxes of nodes ``i * FAN`` onwards of the level below.
+"""
+
+from typing import Any, NamedTuple
+
+from numba import types
+
+from nearkin._kernels.codes import Floats
+from nearkin._kernels.collectors import SCORED, STOP, begin, collect, finish
+from nearkin._kernels.compile import inlined, kernel
+from nearkin._kernels.intrinsics import emits, float_bits
+from nearkin._kernels.keys import SLOT, select
+from nearkin._kernels.panels import Panels, passing, score_one
+from nearkin._kernels.vectors import F32, I32, ArrayValue, Value, loop
+from nearkin._types import Array, FloatArray, IntArray
+
+LEAF = Floats.WIDTH
+#: Children of a node. More means fewer levels, and more boxes tested in vain.
+FAN = 16
+#: Points that choose a split's column: enough to find a wide one.
+_SPREAD_SAMPLE = 16
+_NO_CHILD = 2**31 - 1
+
+
+class Tree(NamedTuple):
+    leaves: Panels
+    #: [node, column, (low, high), child]; the root's level comes first.
+    boxes: Array
+    #: For each level, its first node in ``boxes`` and how many children it has in all.
+    levels: IntArray
+
+
+class Trail(NamedTuple):
+    """For each level of the path being searched: its children's keys, and the last one taken."""
+
+    keys: Array
+    taken: IntArray
+
+
+@inlined
+def _widest_column(points: Array, keys: Array, sums: FloatArray) -> int:
+    """Return the column that varies most in a sample of the keys' points."""
+    for column in range(points.shape[1]):
+        sums[0, column] = sums[1, column] = 0.0
+    count = min(len(keys), _SPREAD_SAMPLE + len(keys) // 64, 256)
+    origin, step = points[keys[0] & SLOT], len(keys) // count
+    for i in range(count):
+        point = points[keys[i * step] & SLOT]
+        for column in range(points.shape[1]):
+            gap = point[column] - origin[column]
+            sums[0, column] += gap
+            sums[1, column] += gap * gap
+    widest, spread = 0, -1.0
+    for column in range(points.shape[1]):
+        variance = sums[1, column] * count - sums[0, column] * sums[0, column]
+        if variance > spread:
+            widest, spread = column, variance
+    return widest
+
+
+@kernel
+def split(points: Array, keys: Array, size: int, smallest: int, sums: FloatArray) -> None:
+    """Halve each run of ``size`` keys at a median, again and again, down to runs of ``smallest``."""
+    for start in range(0, len(keys), smallest):
+        run = size if start == 0 else min(start & -start, size)
+        while run > smallest:
+            part = keys[start : start + run]
+            run //= 2
+            if len(part) > run:
+                column = _widest_column(points, part, sums)
+                for i in range(len(part)):
+                    bits = float_bits(points[part[i] & SLOT, column])
+                    part[i] = ((bits ^ (bits >> 32 & _NO_CHILD)) << 32) + (part[i] & SLOT)
+                select(part, run)
+
+
+@emits(types.void)
+def _enclose(lows: ArrayValue, highs: ArrayValue, box: ArrayValue, child: Value) -> None:
+    def widen(i: Value, ends: list[Value]) -> list[Value]:
+        more = (lows.data + i * FAN).load(FAN), (highs.data + i * FAN).load(FAN)
+        return [ends[0].at_most(more[0]), ends[1].at_least(more[1])]
+
+    ends = loop(
+        lows.shape[0] >> FAN.bit_length() - 1, [lows.data.load(FAN), highs.data.load(FAN)], widen
+    )
+    (box.data + child).store(ends[0].reduce(Value.at_most))
+    (box.data + (child + FAN)).store(ends[1].reduce(Value.at_least))
+
+
+@kernel
+def enclose(below: Array, boxes: Array) -> None:
+    """Write the box of each node of ``below``: [node, column, points or (low, high), member]."""
+    for node in range(len(below)):
+        for column in range(below.shape[1]):
+            ends = below[node, column]
+            _enclose(ends[0], ends[len(ends) - 1], boxes[node // FAN, column], node % FAN)
+
+
+@emits(types.void)
+def _key_children(code: Any, boxes: ArrayValue, query: ArrayValue, out: ArrayValue) -> None:
+    """Key each child by the least score of any point in its box, rounded down, and its place."""
+
+    def step(column: Value, totals: list[Value]) -> list[Value]:
+        low, high = ((boxes.data + (column * 2 + end) * FAN).load(FAN) for end in (0, 1))
+        at = (query.data + column).load().splat(FAN)
+        return [code.norm.accumulate(totals[0], at - at.at_least(low).at_most(high))]
+
+    builder = out.data.builder
+    (totals,) = loop(boxes.shape[0], [Value(builder, F32(0)).splat(FAN)], step)
+    out.data.store((totals.view(I32) & -FAN) | Value.counting(builder, FAN))
+
+
+@emits(types.int64)
+def _next_key(keys: ArrayValue, taken: Value) -> Value:
+    children = keys.data.load(FAN)
+    return children.where(children > taken, _NO_CHILD).reduce(Value.at_most).to(taken.element)
+
+
+@kernel
+def descend(tree: Tree, queries: Panels, trail: Trail, scores: Array, collector: Any) -> None:
+    """Visit, nearest box first, every leaf whose box passes the query's gate."""
+    code, gates, bottom = collector.gauge.code, collector.gates, len(tree.levels) - 1
+    for query in range(len(collector.gauge.slack)):
+        if collector.tally[STOP]:
+            return
+        begin(collector, query)
+        level, node, scored = -1, 0, 0
+        while True:
+            if level < bottom:
+                level += 1
+                boxes = tree.boxes[tree.levels[level, 0] + node]
+                _key_children(code, boxes, queries.words[query], trail.keys[level])
+                trail.taken[level] = -1
+            else:
+                score_one(code, tree.leaves, node, queries, query, scores)
+                mask = passing(code, scores, gates[query])
+                if mask:
+                    collect(collector, query, scores, mask, node * LEAF)
+                node //= FAN
+            scored += 1
+            while level >= 0:
+                key = trail.taken[level] = _next_key(trail.keys[level], trail.taken[level])
+                child = node * FAN + (key & FAN - 1)
+                if key == _NO_CHILD or key & -FAN > gates[query]:
+                    level, node = level - 1, node // FAN
+                elif child < tree.levels[level, 1]:
+                    node = child
+                    break
+            if level < 0:
+                break
+        collector.tally[SCORED] += scored
+        finish(collector, query)

@@ -1,0 +1,11 @@
+"""Arrays in, neighbours out.
+
+``Searcher`` checks input and splits the training rows into segments. For each, ``planner`` picks
+an index and ``driver`` runs queries through it in threads. ``spaces`` says what a metric means.
+"""
+
+from nearkin._search.donors import nearest_donors
+from nearkin._search.results import merge_nearest
+from nearkin._search.searcher import Searcher
+
+__all__ = ["Searcher", "merge_nearest", "nearest_donors"]

@@ -1,0 +1,234 @@
+"""The one place that picks an index. Its choice affects speed, never an answer.
+
+Each option gets a hopeful cost, from the shape and from a trial on a sample of rows. The
+cheapest is built and tried on a few real queries. The next is built only if its hopeful cost
+beats what that trial showed. Costs are nanoseconds on one core; only their ratios matter. Trials
+count work and read no clock, so the choice is repeatable.
+"""
+
+import functools
+import math
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from nearkin._kernels import codes, norms
+from nearkin._kernels.collectors import MEASURED, SCORED, Slots
+from nearkin._kernels.rows import DenseRows
+from nearkin._kernels.tree import LEAF
+from nearkin._kernels.vectors import HAS_AVX2, LANES
+from nearkin._search import projection
+from nearkin._search.coding import (
+    Coding,
+    Frame,
+    byte_coding,
+    floats,
+    gap_coding,
+    spread_sample,
+    word_coding,
+)
+from nearkin._search.driver import Job
+from nearkin._search.indexes import KDTree, Scan
+from nearkin._search.spaces import Space
+from nearkin._search.threads import threads_for
+from nearkin._search.twins import NO_TWINS
+from nearkin._types import Array, Matrix
+
+DenseIndex = Scan | KDTree
+
+#: Rows, queries and neighbours of a trial: more judge better, and cost more.
+_TRIAL_ROWS, _TRIAL_QUERIES, _TRIAL_K = 2048, 12, 3
+#: Trials are skipped for a job cheaper than this.
+_WORTH_TRIALS = 8e6
+#: Python's share of building any index and running it.
+_SET_UP = 3e5
+#: Up to this many columns a tree wins without a trial; under this many, bytes are too coarse.
+_FEW_COLUMNS, _BYTE_COLUMNS = 6, 48
+#: Fitting principal components, for each column.
+_PROJECTION_FIT = 4e4
+#: The time to score one word of one row, by code, with eight lanes.
+_WORD_COST = {codes.Words: 0.022, codes.Bytes: 0.025, codes.ByteGaps: 0.045}
+_FLOAT_COST = {norms.Squares: 0.03, norms.Powers: 0.1, norms.PresentSquares: 0.1}
+
+
+def measure_cost(space: Space) -> float:
+    """Return the time of one float64 distance."""
+    per_column = 15 if isinstance(space.metric.norm, norms.Powers) else 0.25
+    if np.ndim(space.metric.weights) == 2:
+        per_column *= 2 * space.norm.columns
+    return 10 + per_column * space.norm.columns + 50 * (space.embed is not None)
+
+
+def needs_index(space: Space, n_rows: int, n_queries: int, k: int) -> bool:
+    """Say whether any index beats measuring every row."""
+    measuring = n_queries * (n_rows * measure_cost(space) + k * k)
+    return measuring > _SET_UP + n_rows * _packing_cost(space)
+
+
+def smallest_code_bytes(space: Space) -> int:
+    """Return the fewest bytes that a scan needs for one coordinate."""
+    if type(space.norm) is norms.Squares:
+        return 1 if HAS_AVX2 else 2
+    return 1 if type(space.norm) is norms.Absolutes and HAS_AVX2 else 4
+
+
+def _packing_cost(space: Space) -> float:
+    return 30 + 1.5 * space.norm.columns
+
+
+def _pair_cost(coding: Coding) -> float:
+    word = _WORD_COST.get(type(coding.code)) or _FLOAT_COST.get(type(coding.code.norm), 0.045)
+    return (coding.depth + 1.5) * word * 8 / LANES
+
+
+class Option(NamedTuple):
+    name: str
+    build_cost: float
+    query_cost: float
+    build: Callable[[Slots, int], DenseIndex]
+
+
+class Plan(NamedTuple):
+    name: str
+    index: DenseIndex
+
+
+@dataclass
+class Planner:
+    space: Space
+    rows: DenseRows
+    slots: Slots
+    queries: Matrix
+    #: The queries that the index is expected to serve, which may be more than those at hand.
+    n_queries: int
+    k: int
+    n_jobs: int | None
+
+    def choose(self, algorithm: str, current: Plan | None) -> Plan:
+        """Return the best index. The current one, if any, costs nothing to build."""
+        options = self._options(algorithm)
+        is_small = min(map(self._total, options)) < _WORTH_TRIALS
+        if not is_small and len(options) > 1:
+            options = [self._after_trial(option) for option in options]
+        elif len(options) > 1 and self.space.norm.columns > _FEW_COLUMNS:
+            options = [option for option in options if option.name in ("words", "gaps", "floats")]
+        best = current
+        for option in sorted(options, key=self._total):
+            if best is not None and self._total(option) >= best.index.query_cost * self.n_queries:
+                break
+            if current is not None and option.name == current.name:
+                continue
+            index = option.build(self.slots, threads_for(option.build_cost, self.n_jobs))
+            index.query_cost = option.query_cost if is_small else self._tried_cost(index)
+            if best is None or index.query_cost < best.index.query_cost:
+                best = Plan(option.name, index)
+            if is_small:
+                break
+        assert best is not None
+        return best
+
+    def _total(self, option: Option) -> float:
+        return option.build_cost + self.n_queries * option.query_cost
+
+    @functools.cached_property
+    def _frame(self) -> Frame:
+        return Frame.around(self.space, self.rows, self.slots.rows)
+
+    def _sample(self, count: int) -> Array:
+        return self._frame.points(self.rows, spread_sample(self.slots.rows, count))
+
+    def _options(self, algorithm: str) -> list[Option]:
+        if self.space.allowed.nan or algorithm == "brute":
+            return list(self._scans())
+        tree = self._tree()
+        if algorithm != "auto":
+            return [tree]
+        scanning = self.n_queries * len(self.slots.rows) * 0.1
+        if self.space.norm.columns <= _FEW_COLUMNS and scanning > 2 * tree.build_cost:
+            return [tree]
+        return [tree, *self._scans()]
+
+    def _keeping_cost(self, measured: float) -> float:
+        """Return the time to shortlist and measure this many rows, each fetched from afar."""
+        return 300 + measured * (measure_cost(self.space) + 40)
+
+    def _node_cost(self) -> float:
+        return 20 + LEAF * 1.5 * _pair_cost(Coding(self._frame, floats(self.space.norm)))
+
+    def _tree(self) -> Option:
+        count = len(self.slots.rows)
+        depth = math.log2(2 + count / LEAF)
+        building = count * (6 * depth + 1.5 * _packing_cost(self.space))
+        searching = (depth + self.k / 4) * self._node_cost() + self._keeping_cost(self.k)
+        build = functools.partial(KDTree, self._frame, self.rows)
+        return Option("tree", building, searching, build)
+
+    def _scan_cost(self, coding: Coding, measured: float) -> float:
+        count = len(self.slots.rows)
+        collecting = 20 * measured * math.log(2 + count / measured)
+        return count * _pair_cost(coding) + collecting + self._keeping_cost(measured)
+
+    def _scan(self, name: str, coding: Coding) -> Option:
+        packing = _packing_cost(self.space)
+        if coding.projection:
+            packing = self.space.norm.columns * (0.5 + coding.projection.columns * 0.024)
+        searching = packing + self._scan_cost(coding, self.k)
+        build = functools.partial(Scan, coding, self.rows)
+        return Option(name, len(self.slots.rows) * packing, searching, build)
+
+    def _scans(self) -> Iterator[Option]:
+        frame, norm = self._frame, self.space.norm
+        plain = self._scan("floats", Coding(frame, floats(norm)))
+        yield plain
+        if norm.columns > codes.MOST_CODED_COLUMNS or smallest_code_bytes(self.space) == 4:
+            return
+        sample = self._sample(
+            max(64, min(512, 2**16 // int(norm.columns), len(self.slots.rows) // 8))
+        )
+        if type(norm) is norms.Absolutes:
+            if self._total(plain) > _WORTH_TRIALS:
+                yield self._scan("gaps", gap_coding(frame, sample))
+            return
+        words = self._scan("words", word_coding(frame, sample))
+        yield words
+        if self._total(words) < 4 * _WORTH_TRIALS:
+            return
+        if HAS_AVX2 and norm.columns >= _BYTE_COLUMNS:
+            yield self._scan("bytes", byte_coding(frame, sample))
+        in_range = projection.FEWEST_COLUMNS <= norm.columns <= projection.MOST_COLUMNS
+        affordable = self.n_queries * words.query_cost > 4 * _PROJECTION_FIT * norm.columns
+        if in_range and affordable and projection.looks_flat(sample):
+            components = projection.fit_projection(self._sample(_TRIAL_ROWS))
+            if components is not None:
+                yield self._scan("projected", word_coding(frame, sample, components))
+
+    def _try(self, index: DenseIndex, k: int) -> tuple[float, float]:
+        """Return the rows measured and the nodes scored for an average query."""
+        some = self.queries[spread_sample(np.arange(self.queries.shape[0]), _TRIAL_QUERIES)]
+        job = Job(index)
+        job.in_batches(lambda s: job.nearest(some[s], k, None, index.doubt), some, k, 1)
+        tally = np.sum(job.tallies, axis=0) / some.shape[0]
+        return max(tally[MEASURED], 1.0), tally[SCORED]
+
+    def _cost(self, index: DenseIndex, measured: float, scored: float) -> float:
+        if isinstance(index, KDTree):
+            return scored * self._node_cost() + self._keeping_cost(measured)
+        return self._scan_cost(index.coding, measured)
+
+    def _tried_cost(self, index: DenseIndex) -> float:
+        return self._cost(index, *self._try(index, self.k))
+
+    def _after_trial(self, option: Option) -> Option:
+        """Correct a doubtful option's cost by building it on a sample."""
+        count = len(self.slots.rows)
+        if option.name in ("floats", "words") or count < 2 * _TRIAL_ROWS:
+            return option
+        index = option.build(Slots(spread_sample(self.slots.rows, _TRIAL_ROWS), NO_TWINS), 1)
+        measured, scored = self._try(index, _TRIAL_K)
+        # A tree that visits all of the sample's leaves grows linearly; one that visits few, hardly.
+        share = min(1.0, scored * LEAF / _TRIAL_ROWS)
+        scored *= (count / _TRIAL_ROWS) ** (share * share)
+        cost = self._cost(index, measured * self.k / _TRIAL_K, scored)
+        return option._replace(query_cost=max(cost, option.query_cost))

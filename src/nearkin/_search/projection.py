@@ -1,0 +1,81 @@
+"""Principal components: most real data is wide but has few real dimensions.
+
+A matrix whose largest singular value is at most 1 never moves two points apart, so the distance
+between projected points is a lower bound. How well the components fit affects only speed.
+"""
+
+import math
+
+import numpy as np
+
+from nearkin._kernels.codes import Products
+from nearkin._kernels.norms import Squares
+from nearkin._kernels.panels import Panels, multiply
+from nearkin._types import Array, FloatArray
+
+#: Outside this range, projecting saves too little or fitting the components costs too much.
+FEWEST_COLUMNS, MOST_COLUMNS = 96, 2**14
+#: More variance kept means a slower scan, and fewer rows to measure after it.
+_VARIANCE_KEPT = 0.9
+_MOST_COMPONENTS = 160
+
+
+class Projection:
+    def __init__(self, components: FloatArray) -> None:
+        """``components`` has one row for each, a whole number of panels."""
+        self.columns, width = components.shape
+        gram = components @ components.T
+        # Gershgorin bounds the top singular value; the rest covers rounding to float32.
+        stretch = math.sqrt(abs(gram).sum(axis=1).max()) * (1 + self.columns * 2.0**-23)
+        words = (components / stretch).astype(np.float32).reshape(-1, Products.WIDTH, width)
+        self._basis = Panels(words.transpose(0, 2, 1).copy(), np.zeros(0, np.int32))
+        self._code = Products(Squares(2.0, float(width)), 1.0)
+        #: Each float32 dot product is off by at most (width + 1) * 2**-24 * |point|.
+        self.error = 1.01 * math.sqrt(self.columns) * (width + 1) * 2.0**-24
+
+    def apply(self, points: Array) -> Array:
+        count = len(points)
+        if count % Products.HEIGHT:
+            padding = np.zeros((-count % Products.HEIGHT, points.shape[1]), np.float32)
+            points = np.concatenate([points, padding])
+        out = np.empty((len(points), self.columns), np.float32)
+        tile = np.empty((Products.HEIGHT, Products.WIDTH), np.float32)
+        rows = Panels(points.reshape(*points.shape, 1), self._basis.half_squares)
+        multiply(self._code, self._basis, rows, tile, out)
+        return out[:count]
+
+    def slack(self, queries: Array) -> FloatArray:
+        """Bound the error at a query and at a row as long; ``error`` covers the row's excess."""
+        return 2 * self.error * np.sqrt(np.einsum("ij,ij->i", queries, queries, dtype=np.float64))
+
+
+def _unit_rows(sample: Array) -> Array:
+    """Give every row the same say, so that an outlier does not become a component."""
+    lengths = np.sqrt(np.einsum("ij,ij->i", sample, sample))
+    return sample / np.maximum(lengths, np.float32(1e-15))[:, None]
+
+
+def looks_flat(sample: Array) -> bool:
+    """Say whether a few directions hold most variance. In d even ones, cosines square to 1/d."""
+    units = _unit_rows(sample)
+    cosines = np.einsum("ij,ij->i", units[1:], units[:-1])
+    return bool(np.square(cosines).mean() * sample.shape[1] > 4)
+
+
+def fit_projection(sample: Array) -> Projection | None:
+    """Find the leading components by subspace iteration; None if they hold too little."""
+    units = _unit_rows(sample)
+    most = min(_MOST_COMPONENTS, units.shape[1] // 2, len(units)) // 32 * 32
+    if most == 0:
+        return None
+    mixed = np.random.default_rng(0).standard_normal((len(units), most), np.float32)
+    basis = np.linalg.qr(units.T @ mixed)[0]
+    basis = np.linalg.qr(units.T @ (units @ basis))[0]
+    projected = units @ basis
+    variances, turn = np.linalg.eigh((projected.T @ projected).astype(np.float64))
+    kept = np.cumsum(variances[::-1]) / len(units)
+    if kept[-1] < 2 / 3:
+        return None
+    count = min(int(np.searchsorted(kept, _VARIANCE_KEPT)) + 1, most)
+    count += -count % Products.WIDTH
+    return Projection((basis @ turn[:, ::-1][:, :count]).T)

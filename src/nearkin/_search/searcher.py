@@ -1,0 +1,224 @@
+"""Exact neighbours among a set of training rows, for any metric."""
+
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+import numpy as np
+import scipy.sparse as sp
+
+from nearkin._kernels.order import merge, sort_neighbourhoods
+from nearkin._search import results, storage
+from nearkin._search.pairwise import Pairwise, check_precomputed
+from nearkin._search.planner import measure_cost, smallest_code_bytes
+from nearkin._search.segment import Segment
+from nearkin._search.spaces import space_of
+from nearkin._search.sparse import supports_sparse
+from nearkin._search.threads import map_threads, spans, threads_for
+from nearkin._types import Array, FloatArray, IntArray, Matrix, Neighbourhoods, Neighbours
+
+#: Coordinates indexed at a time when no index is kept, and the mapped bytes from which none is.
+_STREAMED_VALUES, _STREAMED_MAP = 2**23, 2**27
+#: A kept scan may take half the data's size and this many bytes more.
+_INDEX_ALLOWANCE = 72 * 2**20
+#: Up to this many columns a tree is kept whatever its size, since scanning is far slower.
+_TREE_COLUMNS = 16
+
+
+class Searcher:
+    """Holds checked training rows, and builds indexes when searches call for them.
+
+    Parameters
+    ----------
+    rows : array or sparse matrix
+        Copied, unless read-only, memory-mapped or ``copy=False``.
+    metric : str, callable or DistanceMetric
+        Any that scikit-learn's neighbours accept, with ``params`` as its ``metric_params``.
+    algorithm : {"auto", "brute", "kd_tree", "ball_tree"}
+        Never changes an answer. Both trees mean the kd-tree.
+    """
+
+    def __init__(
+        self,
+        rows: Matrix,
+        metric: Any = "euclidean",
+        params: Mapping[str, Any] | None = None,
+        *,
+        algorithm: str = "auto",
+        copy: bool = True,
+    ) -> None:
+        self.metric, self.params, self.algorithm = metric, dict(params or {}), algorithm
+        if metric == "precomputed":
+            check_precomputed(rows)
+            if rows.shape[0] != rows.shape[1]:
+                raise ValueError(f"Precomputed matrix must be square. Its shape is {rows.shape}.")
+        self._derive(rows)
+        self.rows = storage.own(rows, self._allowed, copy)
+
+    def _derive(self, rows: Matrix) -> None:
+        """Set everything that a pickle leaves out."""
+        self._given = {name: value for name, value in self.params.items() if value is not None}
+        self._space = space = space_of(self.metric, self._given, rows)
+        if sp.issparse(rows) and isinstance(self.metric, str) and self.metric != "precomputed":
+            if space is None or not supports_sparse(space):
+                raise ValueError(
+                    f"Metric '{self.metric}' not valid for sparse input. Use euclidean, "
+                    "manhattan, cosine or a callable, or pass a dense array."
+                )
+        self._allowed = space.allowed if space else storage.Allowed(np.inf)
+        self._segments: list[Segment] = []
+        self._spare: Array | None = None
+
+    def __getstate__(self) -> dict[str, Any]:
+        derived = ("_given", "_space", "_allowed", "_segments", "_spare")
+        return {name: value for name, value in vars(self).items() if name not in derived}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
+        self._derive(self.rows)
+
+    def __len__(self) -> int:
+        return int(self.rows.shape[0])
+
+    def add(self, rows: Matrix) -> None:
+        """Append rows. Like the digits of a counter, indexes are rebuilt only as they double."""
+        if self.metric == "precomputed":
+            raise ValueError("Rows cannot be added to a precomputed matrix; fit it again.")
+        rows, count, segments = self._checked(rows), len(self), list(self._segments)
+        stop = count + rows.shape[0]
+        if sp.issparse(self.rows):
+            more = rows if sp.issparse(rows) else rows.astype(np.promote_types(rows.dtype, "f4"))
+            grown = sp.vstack([self.rows, type(self.rows)(more)], format="csr")
+        else:
+            spare, dtype = self._spare, np.promote_types(self.rows.dtype, rows.dtype)
+            dtype = storage.stored_type(dtype)
+            if spare is None or len(spare) < stop or spare.dtype != dtype:
+                spare, segments = np.empty((stop + stop // 4, rows.shape[1]), dtype), []
+                spare[:count] = self.rows
+            spare[count:stop] = rows.toarray() if sp.issparse(rows) else rows
+            self._spare, grown = spare, spare[:stop]
+        while segments and segments[-1].stop - segments[-1].first < 2 * (stop - segments[-1].stop):
+            segments.pop()
+        self.rows, self._segments = grown, segments
+
+    def _checked(self, queries: Matrix | None, n_jobs: int | None = None) -> Matrix:
+        if queries is None:
+            queries = self.rows
+        else:
+            if self.metric == "precomputed":
+                check_precomputed(queries)
+            queries = storage.own(queries, self._allowed, False, n_jobs)
+        if queries.shape[1] != self.rows.shape[1]:
+            raise ValueError(
+                f"X has {queries.shape[1]} features, but the training rows have "
+                f"{self.rows.shape[1]}."
+            )
+        if self.metric == "haversine" and queries.shape[1] != 2:
+            raise ValueError(
+                "Haversine distance only valid in 2 dimensions: latitude and longitude, in radians."
+            )
+        return queries
+
+    def _is_streamed(self) -> bool:
+        """Say whether an index is too large to keep, and must be built a block at a time."""
+        if sp.issparse(self.rows) or self.rows.size <= _STREAMED_VALUES or self._space is None:
+            return False
+        if storage.is_mapped(self.rows):
+            return bool(self.rows.nbytes > _STREAMED_MAP)
+        index_bytes = self.rows.size * smallest_code_bytes(self._space)
+        too_large = index_bytes > self.rows.nbytes // 2 + _INDEX_ALLOWANCE
+        return bool(too_large and self.rows.shape[1] > _TREE_COLUMNS)
+
+    def _segment(self, run: slice) -> Segment:
+        assert self._space is not None
+        values = self.rows if run == slice(0, len(self)) else self.rows[run]
+        return Segment(self._space, values, run.start, self.algorithm)
+
+    def _each_segment(self) -> Iterator[Segment]:
+        if self._is_streamed():
+            size = max(1, _STREAMED_VALUES // (self.rows.shape[1] + 4))
+            return map(self._segment, spans(len(self), size))
+        segments = self._segments
+        covered = segments[-1].stop if segments else 0
+        if covered < len(self):
+            segments = self._segments = [*segments, self._segment(slice(covered, len(self)))]
+        return iter(segments)
+
+    def _nearest(self, queries: Matrix, k: int, n_jobs: int | None) -> Neighbours:
+        if self._space is None:
+            return Pairwise(self.metric, self._given, self.rows).nearest(queries, k, n_jobs)
+        best = None
+        for segment in self._each_segment():
+            bounds = None if best is None else best.distances[:, -1].copy()
+            found = segment.nearest(queries, k, bounds, n_jobs)
+            if segment.first == 0 and found.rows.shape[1] == k:
+                best = found
+            else:
+                best = best or results.no_neighbours(queries.shape[0], k)
+                found.rows[found.rows >= 0] += segment.first
+                merge(found, best)
+        assert best is not None
+        if self._allowed.nan:
+            return results.mark_undefined(best)
+        if self._space.metric.norm.p < 1 and np.isinf(best.distances).any():
+            raise ValueError("A distance overflows float64 with so small a p. Use a larger p.")
+        return best
+
+    def nearest(self, queries: Matrix | None, k: int, n_jobs: int | None = None) -> Neighbours:
+        """Return the k nearest rows. With no queries, each training row asks for the others."""
+        if not 1 <= k <= len(self) - (queries is None):
+            raise ValueError(f"Cannot find {k} neighbours among {len(self)} training rows.")
+        found = self._nearest(self._checked(queries, n_jobs), int(k) + (queries is None), n_jobs)
+        return results.without_self(found) if queries is None else found
+
+    def within(
+        self,
+        queries: Matrix | None,
+        radius: float | FloatArray,
+        n_jobs: int | None = None,
+        *,
+        sort: bool = False,
+    ) -> Neighbourhoods:
+        """Return the rows at most ``radius`` away (one for all queries, or one for each)."""
+        checked = self._checked(queries, n_jobs)
+        radii = np.asarray(radius, np.float64)
+        if not (radii >= 0).all() or radii.shape not in ((), checked.shape[:1]):
+            raise ValueError(f"radius must be 0 or more, once or for each query; got {radius!r}.")
+        radii = np.full(checked.shape[0], np.minimum(radii, np.finfo(float).max))
+        if self._space is None:
+            found = Pairwise(self.metric, self._given, self.rows).within(checked, radii, n_jobs)
+        else:
+            parts = []
+            for segment in self._each_segment():
+                parts.append(segment.within(checked, radii, n_jobs))
+                if segment.first:
+                    parts[-1].rows[:] += segment.first
+            found = results.side_by_side(parts)
+        if queries is None:
+            found = results.only(found, found.rows != results.owners(found))
+        if sort:
+            runs = spans(len(radii), 1 + len(radii) * 2**16 // (1 + len(found.rows)))
+            map_threads(
+                lambda s: sort_neighbourhoods(*found[:2], found.starts[s.start : s.stop + 1]),
+                runs,
+                threads_for(50 * len(found.rows), n_jobs),
+            )
+        return found
+
+    def nearest_among(
+        self, queries: Matrix, candidates: IntArray, k: int, n_jobs: int | None = None
+    ) -> Neighbours:
+        """Return the k best of each query's distinct candidate rows, where -1 is no row."""
+        assert self._space is not None
+        queries = self._checked(queries, n_jobs)
+        candidates = np.ascontiguousarray(candidates, np.intp)
+        if len(candidates) != queries.shape[0] or candidates.max(initial=0) >= len(self):
+            raise ValueError("The candidates do not match the queries and the training rows.")
+        if len(self._segments) != 1 or self._segments[0].stop < len(self):
+            self._segments = [self._segment(slice(0, len(self)))]
+        whole, cost = self._segments[0], candidates.size * (measure_cost(self._space) + 40)
+        parts = map_threads(
+            lambda s: whole.among(queries[s], candidates[s], k),
+            spans(len(candidates), 128),
+            threads_for(cost, n_jobs),
+        )
+        return Neighbours(*map(np.concatenate, zip(*parts, strict=True)))

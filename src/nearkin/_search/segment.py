@@ -1,0 +1,113 @@
+"""A run of training rows, with the index that its searches so far have paid for."""
+
+import functools
+import os
+import threading
+from typing import Any
+
+import numpy as np
+import scipy.sparse as sp
+
+from nearkin._kernels.order import rank
+from nearkin._search import twins
+from nearkin._search.driver import search_nearest, search_within
+from nearkin._search.indexes import Index, exact_queries
+from nearkin._search.planner import Plan, Planner, measure_cost, needs_index
+from nearkin._search.results import merge_nearest, no_neighbours
+from nearkin._search.spaces import Space
+from nearkin._search.sparse import InvertedIndex, exact_sparse_queries
+from nearkin._search.threads import map_threads, spans, threads_for
+from nearkin._types import FloatArray, IntArray, Matrix, Neighbourhoods, Neighbours
+
+#: A model that is searched twice is taken to be serving, and planned for this many queries.
+_SERVING = 4096
+#: The plan is made again each time the expected queries grow by this factor.
+_REPLAN = 4
+#: A radius search is planned as one for this many neighbours.
+_RADIUS_K = 10
+#: The longest task of measuring rows without an index, in nanoseconds.
+_TASK = 2e6
+
+
+class Segment:
+    def __init__(self, space: Space, values: Matrix, first: int, algorithm: str) -> None:
+        self.space, self.values, self.first, self._algorithm = space, values, first, algorithm
+        self.stop: int = first + values.shape[0]
+        self.plan: Plan | None = None
+        self._served = self._planned_for = 0
+        self._rows: Any = None
+        # A lock held at a fork would never be released in the child, so each process has its own.
+        self._locks: dict[int, threading.Lock] = {}
+
+    def _exact_rows(self, n_jobs: int | None) -> Any:
+        if self._rows is None:
+            is_sparse, space = sp.issparse(self.values), self.space
+            self._rows = (
+                space.sparse(self.values) if is_sparse else space.dense(self.values, n_jobs)
+            )
+        return self._rows
+
+    @functools.cached_property
+    def _inverted(self) -> InvertedIndex:
+        return InvertedIndex(self.space, self._exact_rows(1))
+
+    def _index(self, queries: Matrix, k: int, n_jobs: int | None) -> Index:
+        with self._locks.setdefault(os.getpid(), threading.Lock()):
+            if sp.issparse(self.values):
+                return self._inverted
+            expected = self._expected(queries)
+            if self.plan is None or expected > _REPLAN * self._planned_for:
+                n_threads = threads_for(self.values.size / 2, n_jobs)
+                slots = twins.distinct_slots(self.values, n_threads)
+                rows = self._exact_rows(n_jobs)
+                planner = Planner(self.space, rows, slots, queries, expected, k, n_jobs)
+                self.plan, self._planned_for = planner.choose(self._algorithm, self.plan), expected
+            self._served += queries.shape[0]
+            return self.plan.index
+
+    def _expected(self, queries: Matrix) -> int:
+        return max(self._served + queries.shape[0], _SERVING if self._served else 0)
+
+    def among(self, queries: Matrix, candidates: IntArray, k: int) -> Neighbours:
+        """Measure the candidates: a row of them for each query, or one row for all."""
+        rows, best = self._exact_rows(1), no_neighbours(queries.shape[0], k)
+        if sp.issparse(self.values):
+            exact: Any = exact_sparse_queries(self.space, queries, rows)
+        else:
+            exact = exact_queries(self.space, queries)
+        rank(self.space.metric, rows, exact, candidates, best)
+        return best
+
+    def _measure_all(self, queries: Matrix, k: int, n_jobs: int | None) -> Neighbours:
+        self._exact_rows(n_jobs)
+        self._served += queries.shape[0]
+        row_cost, count = queries.shape[0] * measure_cost(self.space), len(self.values)
+        parts = map_threads(
+            lambda s: self.among(queries, np.arange(s.start, s.stop)[None], k),
+            spans(count, k + int(_TASK / row_cost)),
+            threads_for(count * row_cost, n_jobs),
+        )
+        return parts[0] if len(parts) == 1 else merge_nearest(parts, k)
+
+    def nearest(
+        self, queries: Matrix, k: int, bounds: FloatArray | None, n_jobs: int | None
+    ) -> Neighbours:
+        """Return up to k neighbours. Rows farther than ``bounds`` may be left out."""
+        k = min(k, self.stop - self.first)
+        may_skip = self.plan is None and self._algorithm in ("auto", "brute")
+        if may_skip and not sp.issparse(self.values):
+            if not needs_index(self.space, len(self.values), self._expected(queries), k):
+                return self._measure_all(queries, k, n_jobs)
+        index = self._index(queries, k, n_jobs)
+        repeats = len(index.slots.twins) and bounds is None and not sp.issparse(queries)
+        if not (repeats and twins.has_many_twins(queries)):
+            return search_nearest(index, queries, k, bounds, n_jobs)
+        firsts = twins.first_twins(queries, threads_for(queries.size / 2, n_jobs))
+        is_first = firsts == np.arange(len(firsts))
+        found = search_nearest(index, queries[is_first], k, None, n_jobs)
+        source = (np.cumsum(is_first) - 1)[firsts]
+        return Neighbours(found.distances.take(source, axis=0), found.rows.take(source, axis=0))
+
+    def within(self, queries: Matrix, radii: FloatArray, n_jobs: int | None) -> Neighbourhoods:
+        index = self._index(queries, min(_RADIUS_K, self.stop - self.first), n_jobs)
+        return search_within(index, queries, radii, n_jobs)

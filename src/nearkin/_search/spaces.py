@@ -1,0 +1,236 @@
+"""From a metric's name to its exact distance and the space in which filters bound it.
+
+To add a metric, define its distance in ``_kernels.metrics`` and name it in ``space_of``.
+"""
+
+import functools
+import math
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import scipy.sparse as sp
+
+from nearkin._kernels import metrics, norms
+from nearkin._kernels.intrinsics import PARTIAL_SUMS
+from nearkin._kernels.rows import DenseRows, SparseRows, find_sparse_lengths
+from nearkin._search.storage import Allowed, for_kernels
+from nearkin._search.threads import map_threads, spans, threads_for
+from nearkin._types import Array, FloatArray, Matrix
+
+_POWERS = {
+    **dict.fromkeys(("euclidean", "l2", "seuclidean"), 2.0),
+    **dict.fromkeys(("manhattan", "cityblock", "l1"), 1.0),
+    **dict.fromkeys(("chebyshev", "infinity"), math.inf),
+}
+#: Past this p, powers leave float32's range and the largest gap is the better filter.
+_STEEPEST_FILTER = 12
+#: Weights and lengths outside (1 / this, this) could overflow or underflow a total.
+_WIDEST_WEIGHT, _SHORTEST_DIRECTION = 1e100, 1e-150
+NO_DIRECTIONS = np.array([[0.0, 1.0]])
+
+
+@dataclass(frozen=True)
+class Space:
+    """An exact metric, and a map of rows under which ``norm`` bounds it from below.
+
+    For the mapped rows, ``norm(x - q) <= reach(distance) * (1 + rounding) + blur``.
+    """
+
+    metric: Any
+    norm: Any
+    #: The map: an optional function, then optional scaling to unit length, then column scales.
+    embed: Callable[[Array], FloatArray] | None = None
+    unit_length: bool = False
+    centred: bool = False
+    scales: FloatArray | float = 1.0
+    blur: float = 0.0
+    #: How far ``reach`` may exceed the filter's length, as a factor. Only guesses rest on it.
+    looseness: float = 1.0
+    allowed: Allowed = Allowed()  # noqa: RUF009
+
+    @property
+    def rounding(self) -> float:
+        """Bound the float64 distance's relative error: a sum, and 1 - cosine's four lost bits."""
+        return (self.metric.norm.columns + 16) * 2.0**-46 / min(self.metric.norm.p, 1)
+
+    def dense(self, values: Array, n_jobs: int | None = 1) -> DenseRows:
+        """Return C-contiguous rows in the kernels' form."""
+        values = for_kernels(values)
+        if not self.unit_length:
+            return DenseRows(values, NO_DIRECTIONS)
+        directions = np.empty((len(values), 2))
+        map_threads(
+            lambda s: metrics.find_directions(self.metric, values[s], self.centred, directions[s]),
+            spans(len(values), 1 + 2**20 // values.shape[1]),
+            threads_for(values.size / 2, n_jobs),
+        )
+        _check_lengths(directions[:, 1])
+        return DenseRows(values, directions)
+
+    def mapped(self, rows: DenseRows, which: Array) -> FloatArray:
+        """Return some rows under the map, short of its column scales."""
+        values = rows.values.take(which, axis=0)
+        values = (values.view(np.float16) if values.dtype == np.uint16 else values).astype(float)
+        if self.unit_length:
+            shifts, lengths = rows.directions[which].T[:, :, None]
+            return (values - shifts) / np.where(lengths > 0, lengths, np.inf)
+        return values if self.embed is None else self.embed(values)
+
+    def sparse(self, matrix: Matrix, partner: int = 0) -> SparseRows:
+        """Return canonical CSR rows, with room to pair one with a row of ``partner`` entries."""
+        longest = int(np.diff(matrix.indptr).max()) + partner
+        index = np.int32 if matrix.shape[1] < 2**31 else np.int64
+        rows = SparseRows(
+            for_kernels(matrix.data),
+            for_kernels(matrix.indices.astype(index, copy=False)),
+            matrix.indptr.astype(np.int64),
+            np.ones(matrix.shape[0]),
+            np.empty((2, PARTIAL_SUMS * (longest + 1))),
+        )
+        if self.unit_length:
+            find_sparse_lengths(self.metric, rows)
+            _check_lengths(rows.lengths)
+        return rows
+
+
+def _check_lengths(lengths: FloatArray) -> None:
+    if ((lengths > 0) & (lengths < _SHORTEST_DIRECTION)).any():
+        raise ValueError(
+            f"Input X has a row shorter than {_SHORTEST_DIRECTION}, whose products would "
+            "underflow. Rescale the data."
+        )
+
+
+def _exact(kind: type, norm: Any, weights: FloatArray | None = None) -> Any:
+    return kind(norm, norms.Largest(math.inf, norm.columns), weights)
+
+
+def _parameter(params: Mapping[str, Any], name: str, shape: tuple[int, ...]) -> FloatArray:
+    value = np.array(params[name], dtype=np.float64, order="C")
+    if value.shape != shape or not np.isfinite(value).all():
+        raise ValueError(f"metric_params[{name!r}] must be finite numbers of shape {shape}.")
+    return value
+
+
+def _weights(name: str, params: Mapping[str, Any], columns: int) -> FloatArray | None:
+    if name == "seuclidean":
+        with np.errstate(divide="ignore"):
+            key, weights = "V", 1 / _parameter(params, "V", (columns,))
+    elif "w" in params:
+        key, weights = "w", _parameter(params, "w", (columns,))
+    else:
+        return None
+    used = weights[weights != 0]
+    if ((used < 1 / _WIDEST_WEIGHT) | (used > _WIDEST_WEIGHT)).any():
+        raise ValueError(
+            f"metric_params[{key!r}] must lie between {1 / _WIDEST_WEIGHT} and {_WIDEST_WEIGHT}"
+            + (", or be 0." if key == "w" else "; drop constant columns.")
+        )
+    return weights
+
+
+def _minkowski(p: float, weights: FloatArray | None, columns: float) -> Space:
+    if not p > 0:
+        raise ValueError(f"Minkowski's p must be greater than 0, got {p}.")
+    plain = {1: norms.Absolutes, 2: norms.Squares, math.inf: norms.Largest}
+    norm = plain.get(p, norms.Powers)(p, columns)
+    if weights is not None and p == math.inf:
+        weights = (weights > 0).astype(np.float64)
+    scales = 1.0 if weights is None else np.where(weights > 0, weights ** (1 / p), 0.0)
+    metric = _exact(metrics.Minkowski, norm, weights)
+    if p in plain:
+        return Space(metric, norm, scales=scales)
+    if p > _STEEPEST_FILTER:
+        return Space(metric, metric.largest, scales=scales, looseness=columns ** (1 / p))
+    # The understated powers lose up to 9% for each unit of p, and 6% more.
+    return Space(metric, norm, scales=scales, looseness=1.0625 ** (1 + 1 / p))
+
+
+def _on_sphere(places: Array) -> FloatArray:
+    latitude, longitude = places.T
+    ring = np.cos(latitude)
+    return np.stack([ring * np.cos(longitude), ring * np.sin(longitude), np.sin(latitude)], axis=1)
+
+
+def _whiten(centre: FloatArray, factor: FloatArray, values: Array) -> FloatArray:
+    return (values - centre) @ factor
+
+
+def inverse_covariance(params: Mapping[str, Any], columns: int) -> FloatArray:
+    if "VI" in params:
+        return _parameter(params, "VI", (columns, columns))
+    try:
+        return np.linalg.inv(_parameter(params, "V", (columns, columns)))
+    except np.linalg.LinAlgError:
+        raise ValueError(
+            "metric_params['V'] is singular; pass its pseudo-inverse as 'VI'."
+        ) from None
+
+
+def _mahalanobis(params: Mapping[str, Any], rows: Array) -> Space | None:
+    """Whiten by a factor of slightly less than the matrix, if that is far enough from singular.
+
+    Scaled to a unit diagonal, the matrix's rounding (in the distance and in the factor) is below
+    ``d**2 * 2**-48``, which is taken off. A least eigenvalue over ``d**3 * 2**-44`` keeps the
+    rounding of the whitening itself within the half of POINT_ERROR that float32 leaves.
+    """
+    d = rows.shape[1]
+    inverse = inverse_covariance(params, d)
+    if not (np.diag(inverse) > 1 / _WIDEST_WEIGHT).all() or abs(inverse).max() > _WIDEST_WEIGHT:
+        return None
+    size = np.sqrt(np.diag(inverse))
+    unit = inverse / np.outer(size, size)
+    if abs(unit).max() > 2:
+        return None
+    unit = (unit + unit.T) / 2
+    least, margin = np.linalg.eigvalsh(unit)[0], d**2 * 2.0**-48
+    if least <= d**3 * 2.0**-44:
+        return None
+    factor = size[:, None] * np.linalg.cholesky(unit - margin * np.eye(d))
+    centre = np.median(rows[:: 1 + len(rows) // 64].astype(np.float64), axis=0)
+    squares = norms.Squares(2.0, float(d))
+    return Space(
+        _exact(metrics.Mahalanobis, squares, inverse),
+        squares,
+        embed=functools.partial(_whiten, centre, factor),
+        looseness=1 + 2 * margin / least,
+        allowed=Allowed(1e100),
+    )
+
+
+def space_of(name: Any, params: Mapping[str, Any], rows: Matrix) -> Space | None:
+    """Return the metric's space, or None if it has no kernel and must be called pair by pair."""
+    if not isinstance(name, str):
+        return None
+    needs = {"seuclidean": {"V"}, "mahalanobis": {"V", "VI"}}.get(name, set())
+    if needs and not needs & set(params):
+        raise ValueError(f"metric={name!r} needs {' or '.join(sorted(needs))} in metric_params.")
+    columns = float(rows.shape[1])
+    squares, given = norms.Squares(2.0, columns), set(params) - needs - {"p"}
+    if (name in _POWERS or name in ("minkowski", "p")) and given <= {"w"}:
+        p = _POWERS.get(name) or float(params.get("p", 2))
+        return _minkowski(p, _weights(name, params, rows.shape[1]), columns)
+    if given:
+        return None
+    match name:
+        case "sqeuclidean":
+            return Space(_exact(metrics.SquaredEuclidean, squares), squares)
+        case "hamming":
+            mismatches = norms.Mismatches(1.0, columns)
+            return Space(_exact(metrics.Hamming, mismatches), mismatches)
+        case "cosine" | "correlation":
+            metric, blur = _exact(metrics.Cosine, squares), (columns + 16) * 2.0**-48
+            return Space(metric, squares, unit_length=True, centred=name != "cosine", blur=blur)
+        case "haversine":
+            # Past a pole its two terms can cancel, leaving the root of float64's rounding.
+            metric, chord = _exact(metrics.Haversine, squares), norms.Squares(2.0, 3.0)
+            return Space(metric, chord, embed=_on_sphere, blur=1e-7, allowed=Allowed(1e6))
+        case "nan_euclidean":
+            present = norms.PresentSquares(2.0, columns)
+            metric = _exact(metrics.NanEuclidean, present)
+            return Space(metric, present, allowed=Allowed(nan=True))
+        case "mahalanobis" if not sp.issparse(rows):
+            return _mahalanobis(params, rows)
+    return None

@@ -1,0 +1,114 @@
+"""Check arrays, and hold training rows where the caller cannot change them."""
+
+import mmap
+from typing import Any, NamedTuple
+
+import numpy as np
+import scipy.sparse as sp
+
+from nearkin._search.threads import map_threads, spans, threads_for
+from nearkin._types import Array, Matrix
+
+#: Slots and rows are int32.
+MOST_ROWS = 2**31 - 64
+#: Bytes copied and checked at a time: small enough to be checked from the cache.
+_BLOCK_BYTES = 2**19
+#: Types that kernels read as they are. uint16 is absent because it stands for float16 there.
+_NATIVE = frozenset(map(np.dtype, ("f8", "f4", "f2", "u1", "i1", "i2", "i4", "u4", "?")))
+
+
+class Allowed(NamedTuple):
+    """The values that a metric accepts."""
+
+    #: Squares and their sums must stay finite in float64.
+    largest: float = 1e150
+    nan: bool = False
+
+
+def check_values(values: Array, allowed: Allowed) -> None:
+    if values.size == 0 or (values.dtype.kind != "f" and allowed.largest > 2**64):
+        return
+    if values.dtype == np.float16:  # NumPy reduces float16 one element at a time
+        values = values.astype(np.float32)
+    high, low = (np.fmax, np.fmin) if allowed.nan else (np.maximum, np.minimum)
+    top, bottom = float(high.reduce(values, None)), float(low.reduce(values, None))
+    if top != top and not allowed.nan:
+        raise ValueError(
+            "Input X contains NaN. Fill missing values first (KNNImputer can), use "
+            'metric="nan_euclidean", or use a self-tuning estimator, which accepts them.'
+        )
+    if max(top, -bottom) == np.inf:
+        raise ValueError("Input X contains infinity or a value too large for its type.")
+    if max(top, -bottom) > allowed.largest:
+        raise ValueError(
+            f"Input X contains a value of size {max(top, -bottom):.3g}; past "
+            f"{allowed.largest:.0e} this metric overflows or loses its digits. Rescale the data."
+        )
+
+
+def _owner(array: Array) -> Any:
+    """Return what holds the array's memory."""
+    while isinstance(array.base, np.ndarray):
+        array = array.base
+    return array if array.base is None else array.base
+
+
+def is_mapped(rows: Matrix) -> bool:
+    return isinstance(rows, np.ndarray) and isinstance(_owner(rows), mmap.mmap)
+
+
+def _is_frozen(array: Array) -> bool:
+    """A read-only view of writable memory, as pandas gives, can still change."""
+    owner = _owner(array)
+    if isinstance(owner, np.ndarray):
+        return not array.flags.writeable and not owner.flags.writeable
+    return isinstance(owner, mmap.mmap | bytes)
+
+
+def stored_type(dtype: np.dtype[Any]) -> np.dtype[Any]:
+    dtype = dtype.newbyteorder("=")
+    return dtype if dtype in _NATIVE else np.dtype(np.int32 if dtype == np.uint16 else np.float64)
+
+
+def _own_dense(rows: Array, allowed: Allowed, copy: bool, n_jobs: int | None) -> Array:
+    dtype = stored_type(rows.dtype)
+    usable = dtype == rows.dtype and rows.flags.c_contiguous and rows.flags.aligned
+    in_place = usable and (not copy or _is_frozen(rows))
+    owned = rows if in_place else np.empty(rows.shape, dtype)
+
+    def take(block: slice) -> None:
+        if not in_place:
+            owned[block] = rows[block]
+        check_values(owned[block], allowed)
+
+    blocks = spans(len(rows), max(1, _BLOCK_BYTES // (owned.itemsize * rows.shape[1])))
+    map_threads(take, blocks, threads_for(owned.nbytes / 4, n_jobs))
+    return owned
+
+
+def canonical(matrix: Matrix, allowed: Allowed) -> Matrix:
+    """Return a CSR copy with sorted columns and each stored once."""
+    kind = sp.csr_matrix if isinstance(matrix, sp.spmatrix) else sp.csr_array
+    dtype = np.float32 if matrix.dtype == np.float32 else np.float64
+    rows = kind(matrix, dtype=dtype, copy=True)
+    rows.check_format(full_check=True)
+    rows.sum_duplicates()
+    check_values(rows.data, allowed)
+    return rows
+
+
+def own(rows: Matrix, allowed: Allowed, copy: bool, n_jobs: int | None = None) -> Matrix:
+    """Return checked training rows that editing the caller's array does not change."""
+    if rows.ndim != 2 or 0 in rows.shape or rows.shape[0] > MOST_ROWS:
+        raise ValueError(f"Expected a table of 1 to {MOST_ROWS} rows, got shape {rows.shape}.")
+    if sp.issparse(rows):
+        return canonical(rows, allowed)
+    return _own_dense(np.asarray(rows), allowed, copy, n_jobs)
+
+
+def for_kernels(values: Array) -> Array:
+    """Return a read-only view, so that one compiled kernel serves writable arrays too."""
+    stand_in = {"e": np.uint16, "?": np.uint8}.get(values.dtype.char, values.dtype)
+    view = values.view(stand_in)
+    view.flags.writeable = False
+    return view

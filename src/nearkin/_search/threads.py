@@ -1,0 +1,96 @@
+"""Threads made for one call: safe after a fork, under concurrent calls, and on Ctrl-C."""
+
+import functools
+import os
+import threading
+from collections.abc import Callable, Sequence
+from typing import TypeVar
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+#: Work that starting and joining one more thread must save, in nanoseconds.
+_WORTH_A_THREAD = 250e3
+#: How long Ctrl-C waits for workers to notice it, in seconds.
+_GRACE = 0.3
+
+
+@functools.cache
+def _cores(_process: int) -> int:
+    import joblib
+
+    return int(joblib.cpu_count())
+
+
+def thread_count(n_jobs: int | None) -> int:
+    """Return how many threads ``n_jobs`` means. None is every core that limits allow."""
+    if n_jobs == 0:
+        raise ValueError("n_jobs=0 has no meaning; use None for every core")
+    if n_jobs is None:
+        from joblib.parallel import get_active_backend
+
+        n_jobs = get_active_backend()[1]
+    if n_jobs is not None and n_jobs > 0:
+        return int(n_jobs)
+    cores = _cores(os.getpid())
+    limit = os.environ.get("OMP_NUM_THREADS", "").split(",")[0].strip()
+    if limit.isdigit() and int(limit) > 0:
+        cores = min(cores, int(limit))
+    return cores if n_jobs is None else max(1, cores + 1 + n_jobs)
+
+
+def threads_for(nanoseconds: float, n_jobs: int | None) -> int:
+    """Return how many threads a job of about this size can keep busy."""
+    worthwhile = int(nanoseconds / _WORTH_A_THREAD)
+    return min(worthwhile, thread_count(n_jobs)) if worthwhile > 1 else 1
+
+
+def spans(count: int, size: int) -> list[slice]:
+    """Cut ``range(count)`` into slices of ``size``."""
+    return [slice(start, min(start + size, count)) for start in range(0, count, size)]
+
+
+def map_threads(
+    function: Callable[[Item], Result],
+    items: Sequence[Item],
+    n_threads: int,
+    interrupt: Callable[[], None] | None = None,
+) -> list[Result]:
+    """Return ``[function(item) for item in items]``.
+
+    Python handles Ctrl-C only between kernel calls of the main thread. If one item may take
+    long, pass ``interrupt``, which must make it return soon: this thread then only waits.
+    """
+    if interrupt is None and min(n_threads, len(items)) <= 1:
+        return [function(item) for item in items]
+    results: dict[int, Result] = {}
+    failures: list[BaseException] = []
+    turns = iter(range(len(items)))
+
+    def work() -> None:
+        try:
+            while not failures and (turn := next(turns, None)) is not None:
+                results[turn] = function(items[turn])
+        except BaseException as failure:
+            failures.append(failure)
+
+    count = min(n_threads, len(items)) - (interrupt is None)
+    workers = [threading.Thread(target=work, daemon=True) for _ in range(count)]
+    try:
+        for worker in workers:
+            worker.start()
+        if interrupt is None:
+            work()
+        for worker in workers:
+            while worker.is_alive():
+                worker.join(0.1)  # on Windows, Ctrl-C does not end an endless wait
+    except BaseException as failure:
+        failures.append(failure)
+        if interrupt is not None:
+            interrupt()
+        for worker in filter(threading.Thread.is_alive, workers):
+            worker.join(_GRACE / count)
+        raise
+    if failures:
+        raise failures[0]
+    return [results[turn] for turn in range(len(items))]
