@@ -6,7 +6,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from nearkin._io import spellings
-from nearkin._io.names import find_columns, shown
+from nearkin._io.names import find_columns, fold, shown
 from nearkin._io.records import Kind, Log, ReadOptions
 from nearkin._io.spellings import DATE, Column, null_where, try_cast
 
@@ -75,6 +75,10 @@ class CellReader:
                 read[name], kind = (
                     _guess_text(column) if name in text else self._guess(name, column)
                 )
+                if kind == "text" and (twins := _twin_spellings(read[name])):
+                    self._log.note(
+                        f'Column "{name}" has both {twins}; respell one if they are the same.'
+                    )
             found[name] = kind
         table = pa.table(read)
         self._rows_done += len(table)
@@ -252,6 +256,18 @@ def _tidy(column: Column) -> Column:
 def _read_text(cells: Column, kind: Kind) -> Column:
     words = [word for word in spellings.NOT_TEXT if kind == "text" or word != "NA"]
     return null_where(cells, pc.is_in(cells, pa.array(words)))
+
+
+def _twin_spellings(cells: Column) -> str | None:
+    """Return two categories that differ only in case, width or a final period."""
+    distinct = pc.unique(cells).drop_null()
+    if len(distinct) * 2 > len(cells):
+        return None
+    seen: dict[str, str] = {}
+    for word in distinct.to_pylist():
+        if (first := seen.setdefault(fold(word).removesuffix("."), word)) != word:
+            return f"{shown(first)} and {shown(word)}"
+    return None
 
 
 def _guess_text(column: Column) -> tuple[Column, Kind]:

@@ -194,7 +194,7 @@ class _Head:
             return next((at for at, row in enumerate(self.rows) if not self.is_remark(row)), 0)
         below = self.rows[header + 1] if header + 2 < len(self.rows) else []
         values, words = self.count(below)
-        is_rule = bool(below) and all(re.fullmatch(r"(:?[-=+]{2,}:?)?", cell) for cell in below)
+        is_rule = bool(below) and all(re.fullmatch(r"(:?[-=+]+:?)?", cell) for cell in below)
         has_units = any(_UNIT.fullmatch(cell) for cell in below)
         return header + 1 + (is_rule or (words > 0 and not values and (has_units or words > 2)))
 

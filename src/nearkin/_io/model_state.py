@@ -104,14 +104,31 @@ def _check_plain(model: Any) -> None:
 
 
 def _check_tuned(model: Any) -> None:
-    pass
+    fit = model._predictor
+    n_rows, (n_voters, width) = model.n_samples_fit_, fit.searcher.rows.shape
+    fits = fit.cells.shape == (n_rows, len(fit.schema.columns)) and len(model.targets_) == n_rows
+    _require(fits, "its training rows have the wrong shape")
+    _require(fit.embed(fit.cells[:1]).shape[1] == width, "its preprocessing does not fit its rows")
+    _check_per_row("identities", fit.identities, n_rows)
+    _check_indices("identities", fit.identities, n_rows)
+    _check_indices("voters", fit.voter_rows, n_rows)
+    _check_per_row("voters", fit.voter_rows, n_voters)
+    _check_per_row("targets", fit.targets.values, n_voters)
+    _check_per_row("weights", fit.weights, n_voters)
+    fit.check_k(fit.vote.k, n_voters)
+    if is_classifier(model):
+        _check_labels(fit.targets.values, model.classes_)
+        sizes = [len(labels) for labels in _outputs(model.classes_)]
+        _require(fit.targets.sizes == sizes, "its classes do not fit its labels")
+
+
+def _outputs(classes: Any) -> list[Any]:
+    return classes if isinstance(classes, list) else [classes]
 
 
 def _check_labels(codes: Any, classes: Any) -> None:
     columns = codes.reshape(len(codes), -1).T
-    for column, labels in zip(
-        columns, classes if isinstance(classes, list) else [classes], strict=True
-    ):
+    for column, labels in zip(columns, _outputs(classes), strict=True):
         _check_indices("labels", column, len(labels))
 
 

@@ -17,14 +17,23 @@ from nearkin._types import Array, Matrix
 
 #: The only classes that a file can ask for. The names are part of the format; the homes may move.
 RECORDS = {
+    "candidate": "_tuning.search.Candidate",
     "category_lookup": "_tables.categories.Lookup",
+    "class_targets": "_tuning.targets.Classes",
     "column": "_tables.schema.Column",
     "features": "_tables.features.Features",
+    "interval_calibration": "_tuning.calibration.IntervalCalibration",
     "k_curve": "_tuning.records.KCurve",
+    "number_targets": "_tuning.targets.Numbers",
+    "predictor": "_tuning.predictor.Predictor",
+    "recipe": "_tuning.spaces.Recipe",
     "scaler": "_tables.scaling.Scaler",
     "scaling_curve": "_tables.scaling.Curve",
     "schema": "_tables.schema.Schema",
+    "set_calibration": "_tuning.calibration.SetCalibration",
+    "smoothing": "_tuning.calibration.Smoothing",
     "space": "_tuning.spaces.Space",
+    "vote": "_tuning.votes.Vote",
 }
 #: How many times its own size a file may unfold to by naming the same arrays again and again.
 _MAX_REUSE = 8
