@@ -14,12 +14,12 @@ from nearkin import plot
 from nearkin._report.cases import Cases
 from nearkin._workflow.records import Evaluation
 from nearkin.plot._fitted import view
-from nearkin.plot._style import INK, MUTED
+from nearkin.plot._style import INK, MUTED, TARGET_AXIS, literal
 
 #: Inches. Text scales with the picture, so a narrow figure stays legible on a phone.
-WIDTH = 4.7
-HEIGHTS = {"score_by_k": 3.2, "column_weights": 3.2, "confusion": 4.2}
-MAP_HEIGHT = 4.0
+WIDTH = 4.35
+HEIGHTS = {"score_by_k": 3.1, "column_weights": 3.1, "errors": 3.2}
+MAP_HEIGHT = 3.8
 STYLE = {
     "svg.fonttype": "none",  # Text stays text: smaller, searchable, and in any script.
     "svg.hashsalt": "nearkin",  # The same record gives the same page.
@@ -38,7 +38,8 @@ def draw(record: Evaluation, mistakes: Cases) -> dict[str, Markup]:
     with matplotlib.style.context(["default", STYLE]), warnings.catch_warnings():
         # The browser sets the text, so it does not matter which letters matplotlib's font lacks.
         warnings.filterwarnings("ignore", "Glyph .* missing|Matplotlib currently does not support")
-        return {name: _svg(name, drawing) for name, drawing in _drawings(record, mistakes).items()}
+        drawings = _drawings(record, mistakes)
+        return {name: _svg(name, drawing, record.targets[0]) for name, drawing in drawings.items()}
 
 
 def _drawings(record: Evaluation, mistakes: Cases) -> dict[str, Drawing]:
@@ -61,9 +62,11 @@ def _drawings(record: Evaluation, mistakes: Cases) -> dict[str, Drawing]:
     return drawings
 
 
-def _svg(name: str, drawing: Drawing) -> Markup:
+def _svg(name: str, drawing: Drawing, target: str) -> Markup:
     figure = Figure(figsize=(WIDTH, HEIGHTS.get(name, MAP_HEIGHT)), layout="constrained")
-    drawing(ax=figure.subplots())
+    ax = drawing(ax=figure.subplots())
+    if ax.get_ylabel() == TARGET_AXIS:
+        ax.set_ylabel(literal(target))
     file = io.StringIO()
     figure.savefig(file, format="svg", dpi=150, metadata=NO_METADATA)
     svg = file.getvalue()

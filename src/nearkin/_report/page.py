@@ -46,7 +46,7 @@ def _environment() -> jinja2.Environment:
         lstrip_blocks=True,
     )
     environment.filters.update(
-        name=lambda text: shorten(text, NAME_LENGTH),
+        name=lambda text, length=NAME_LENGTH: shorten(text, length),
         value=summary.format_value,
         thousands="{:,}".format,
         percent=lambda share: f"{share:.1%}",

@@ -10,18 +10,20 @@ import numpy as np
 
 from nearkin._workflow.records import ClassScores, ColumnSummary, Evaluation, Training
 from nearkin._workflow.verdict import format_number, leak_sentence, verdict
+from nearkin.plot._style import shorten
 
 # Longer lists are cut to the entries that most need attention.
 MAX_CLASSES = 40
 MAX_COLUMNS = 100
 MAX_CONFUSIONS = 5
+MAX_SETTING_LENGTH = 24
 
 SCORE_MEANINGS = {
     "accuracy": "Share of answers that are right",
     "balanced_accuracy": "Accuracy if every class were equally common",
     "exact_match": "Share of rows with no label wrong",
-    "f1_macro": "Precision and recall together, each class counting alike",
-    "f1_micro": "Precision and recall together, each answer counting alike",
+    "f1_macro": "Precision and recall, averaged over classes",
+    "f1_micro": "Precision and recall, over all answers",
     "mcc": "1 is perfect, 0 is guessing",
     "roc_auc": "How well probabilities rank rows; 0.5 is guessing",
     "log_loss": "Cost of misplaced confidence; lower is better",
@@ -37,6 +39,24 @@ SETTING_NAMES = {
     "weights": "Vote",
     "scaling": "Scaling",
     "feature_weights": "Column weights",
+}
+SETTING_MEANINGS = {
+    "euclidean": "in a straight line",
+    "manhattan": "differences added up",
+    "cosine": "the angle between rows",
+    "uniform": "all count alike",
+    **dict.fromkeys(
+        ["distance", "inverse_square", "triangular", "gaussian", "softmax"], "nearer counts more"
+    ),
+    "local_linear": "a trend through them",
+    "kriging": "a smooth fit through them",
+    "standard": "equal spread",
+    "minmax": "equal range",
+    "rank": "by order, not size",
+    "blend": "half spread, half order",
+    "supervised": "stretched where it matters",
+    "learned": "from the training rows",
+    "rotated": "learned, and mixed",
 }
 
 
@@ -75,7 +95,8 @@ class Summary:
     classes: list[ClassScores]
     #: The commonest mistakes: actual class, predicted class and count.
     confusions: list[tuple[str, str, int]]
-    settings: dict[str, Any]
+    #: The name, value and meaning of each setting.
+    settings: list[tuple[str, str, str]]
     columns: list[Column]
 
 
@@ -87,8 +108,9 @@ def summarise(record: Evaluation) -> Summary:
     leak, leak_bars = "", []
     if isinstance(record, Training) and record.leak:
         claims = {
-            "k = 1 on a plain random split": record.leak.naive_score,
-            "k = 1 with repeats kept together": record.leak.honest_score,
+            "Claimed by k=1, with the leak": record.leak.naive_score,
+            "Earned by k=1 on new rows": record.leak.honest_score,
+            "Earned by this model": scores.values[scores.headline],
         }
         leak, leak_bars = leak_sentence(record), _bars(claims, scores.headline)
     return Summary(
@@ -100,11 +122,11 @@ def summarise(record: Evaluation) -> Summary:
         scores=[(key, value, SCORE_MEANINGS[key]) for key, value in scores.values.items()],
         classes=_first_by(scores.classes, [entry.f1 for entry in scores.classes], MAX_CLASSES),
         confusions=_confusions(record),
-        settings={
-            title: str(record.params[key]).replace("_", " ")
+        settings=[
+            (title, value.replace("_", " "), SETTING_MEANINGS.get(value, ""))
             for key, title in SETTING_NAMES.items()
-            if record.params.get(key) is not None
-        },
+            if (value := shorten(record.params.get(key, ""), MAX_SETTING_LENGTH))
+        ],
         columns=_columns(record),
     )
 

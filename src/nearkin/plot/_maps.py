@@ -1,5 +1,6 @@
 """Maps of the training rows: decision regions, Voronoi cells and a query's neighbours."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -19,7 +20,7 @@ from nearkin.plot._plane import Plane, lay_flat, pixel_centres
 # More rows give a fuller picture, but hide each other and swell a vector file.
 REGION_ROWS = 600
 CELL_ROWS = 150
-NEARBY_ROWS = 150
+NEARBY_ROWS = 80
 # Pixels down and across. Each is one query; a cell's border needs finer ones than a region's.
 REGION_PIXELS = (180, 240)
 CELL_PIXELS = (480, 640)
@@ -86,15 +87,18 @@ def voronoi(model: Any, *, output: int = 0, ax: Axes | None = None) -> Axes:
     matplotlib axes
     """
     fitted = view(model)
-    rows = sample_rows(fitted.n_rows, CELL_ROWS)
-    plane, paint = lay_flat(fitted, fitted.rows(rows)), Paint(fitted, output, rows)
+    rows = sample_rows(fitted.n_rows, REGION_ROWS)
+    plane = lay_flat(fitted, fitted.rows(rows))  # As for regions, so that the two maps match.
     ax = style.prepare(ax)
     pixels = pixel_centres(plane.frame(ax), CELL_PIXELS)
+    kept = sample_rows(len(rows), CELL_ROWS)
+    rows, plane = rows[kept], replace(plane, points=plane.points[kept])
+    paint = Paint(fitted, output, rows)
     owners = _owners(fitted, rows, plane, pixels).reshape(CELL_PIXELS)
     borders = np.zeros(CELL_PIXELS, bool)
     borders[1:] = owners[1:] != owners[:-1]
     borders[:, 1:] |= owners[:, 1:] != owners[:, :-1]
-    _wash(ax, np.where(borders[..., None], 0.4, _pale(paint.row_colours)[owners]))
+    _wash(ax, np.where(borders[..., None], 0.5, _pale(paint.row_colours)[owners]))
     paint.scatter(ax, plane.points)
     style.note(ax, plane.caveat, style.sampled(len(rows), fitted.n_rows))
     return ax
@@ -121,14 +125,15 @@ def neighbours(model: Any, query: Any, *, output: int = 0, ax: Axes | None = Non
     """
     fitted = view(model)
     query = fitted.queries(query)
-    found = model.kneighbors(query, min(max(NEARBY_ROWS, 2 * fitted.k), fitted.n_distinct))[1]
+    found = model.kneighbors(query, min(max(NEARBY_ROWS, 3 * fitted.k), fitted.n_distinct))[1]
     if len(found) != 1:
         raise ValueError(f"query must be one row, not {len(found)}.")
     rows = found[0]
     plane, paint = lay_flat(fitted, query, fitted.rows(rows)), Paint(fitted, output, rows)
     if len(plane.columns) == 1 and is_regressor(model):
         heights = np.append(one_output(model.predict(query), output), paint.values)
-        plane = Plane(np.column_stack([plane.points[:, 0], heights]), [*plane.columns, "target"])
+        titles = [*plane.columns, style.TARGET_AXIS]
+        plane = Plane(np.column_stack([plane.points[:, 0], heights]), titles)
     centre, points = plane.points[0], plane.points[1:]
     nearest = points[: fitted.k]
     ax = style.prepare(ax)
@@ -214,7 +219,7 @@ def _owners(fitted: Fitted, rows: IntArray, plane: Plane, pixels: FloatArray) ->
 
 
 def _pale(rgb: FloatArray) -> FloatArray:
-    return 0.72 + 0.28 * rgb
+    return 0.7 + 0.3 * rgb
 
 
 def _wash(ax: Axes, image: FloatArray) -> None:
@@ -224,4 +229,4 @@ def _wash(ax: Axes, image: FloatArray) -> None:
 
 
 def _dot_size(n_points: int) -> float:
-    return float(np.clip(2500 / n_points, 12, 55))
+    return float(np.clip(2500 / n_points, 13, 55))

@@ -77,7 +77,8 @@ def project(rows: Matrix) -> tuple[FloatArray, float]:
         return np.zeros((n_rows, 2)), 1.0
     variances, directions = eigh(products, subset_by_index=[n_rows - 2, n_rows - 1])
     variances[variances < total * 1e-12] = 0  # Or rounding noise is stretched over a whole axis.
-    return (unit * directions * np.sqrt(variances))[:, ::-1], float(variances.sum() / total)
+    points = (directions * np.sqrt(variances)).round(9)  # Twins must land on one point.
+    return unit * points[:, ::-1], float(variances.sum() / total)
 
 
 def pixel_centres(limits: tuple[float, float, float, float], shape: tuple[int, int]) -> FloatArray:

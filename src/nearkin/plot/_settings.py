@@ -67,6 +67,8 @@ def score_by_k(
         )
     ax = style.prepare(ax)
     _draw_scores(ax, np.asarray(ks), np.asarray(scores), name, fitted.k)
+    if name == "accuracy" and isinstance(model.classes_, list):
+        ax.set_ylabel("rows with all labels right")
     return ax
 
 
@@ -78,7 +80,7 @@ def _draw_scores(ax: Axes, ks: Any, scores: FloatArray, name: str, chosen: int) 
         mark = ax.plot(chosen, scores[ks == chosen][0], "o", color=style.RUST, markersize=8)
         ax.axvline(chosen, color=style.RUST, lw=0.8, linestyle=":")
         ax.legend(mark, [f"k = {chosen}"], frameon=False, fontsize="small", handletextpad=0.1)
-    if ks.max() > 40 * ks.min():
+    if ks.max() > 25 * ks.min():
         ax.set_xscale("log")
         ax.xaxis.set_major_locator(ticker.LogLocator(subs=(1, 2, 5)))
         ax.xaxis.set_minor_locator(ticker.NullLocator())
@@ -191,7 +193,7 @@ def regression_curve(
                 curve = KNeighborsRegressor(k).fit(x, y).predict(steps)
             lines += ax.plot(steps, curve, color=colour, lw=0.6 if k == 1 else 1.8)
         style.legend(ax, lines, [f"k = {k}" for k in n_neighbors])
-    ax.set(xlabel=style.literal(column, 40), ylabel="target")
+    ax.set(xlabel=style.literal(column, 40), ylabel=style.TARGET_AXIS)
     ax.yaxis.set_major_formatter(style.short_numbers())
     caveat = "" if alone else f"Fitted to this column alone, of {len(fitted.names):,}"
     style.note(ax, caveat, style.sampled(len(x), fitted.n_rows))

@@ -1,5 +1,6 @@
 """The look that all plots share, and the one way that users' text gets into them."""
 
+import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -22,6 +23,10 @@ PALETTE = (
 )
 #: Longer names are cut, so that they cannot squeeze the plot out of its figure.
 LABEL_LENGTH = 24
+#: A model does not know what its target is called.
+TARGET_AXIS = "target value"
+#: About as many letters as fit across a small plot.
+LEGEND_LETTERS = 56
 
 
 def prepare(ax: Axes | None) -> Axes:
@@ -63,6 +68,7 @@ def sampled(shown: int, total: int) -> str:
 
 def legend(ax: Axes, handles: Sequence[Artist], labels: Sequence[str]) -> None:
     """Put a legend under the plot, where it hides no data."""
+    lines = math.ceil(len(labels) / max(1, LEGEND_LETTERS // (max(map(len, labels)) + 5)))
     box = ax.legend(
         handles,
         [""] * len(labels),
@@ -70,7 +76,7 @@ def legend(ax: Axes, handles: Sequence[Artist], labels: Sequence[str]) -> None:
         bbox_to_anchor=(0.5, 0),
         borderaxespad=4.4 if len(ax.get_xticks()) else 2.6,
         borderpad=0,
-        ncols=int(np.clip(64 // (max(map(len, labels)) + 6), 1, len(labels))),
+        ncols=math.ceil(len(labels) / lines),
         frameon=False,
         fontsize="small",
         handlelength=1.3,
