@@ -13,13 +13,14 @@ from nearkin._tables import duplicate_groups
 from nearkin._types import Array, IntArray
 from nearkin._workflow.baselines import baselines
 from nearkin._workflow.describe import describe_data
-from nearkin._workflow.inputs import count, read_answers, take
+from nearkin._workflow.inputs import read_answers, take
 from nearkin._workflow.paths import Source, source_name
 from nearkin._workflow.records import Description, Evaluation, Examples
 from nearkin._workflow.saved import Saved
 from nearkin._workflow.scores import score
 from nearkin._workflow.targets import answered_rows, as_targets, in_model_spelling
 from nearkin._workflow.watcher import Watcher
+from nearkin._workflow.wording import count
 
 #: Test rows per search. Fewer move the progress bar more often; more search a little faster.
 SCORING_BLOCK = 8_192

@@ -7,7 +7,7 @@ from typing import Any, TypeAlias
 import numpy as np
 import pyarrow as pa
 
-from nearkin._io.names import distinct_names, numbered_names
+from nearkin._io.names import distinct_names, find_columns, numbered_names
 from nearkin._io.read import read_labels
 from nearkin._io.records import Data, ReadOptions
 from nearkin._types import Array, IntArray
@@ -31,6 +31,19 @@ def rows_of(data: Data) -> Rows:
     """Return a table or a two-dimensional array."""
     values = data.values
     return values[:, None] if isinstance(values, np.ndarray) and values.ndim == 1 else values
+
+
+def without_columns(table: pa.Table, references: Sequence[str]) -> pa.Table:
+    """Return the columns of a table that rows are to be compared by."""
+    rest = table.drop_columns(find_columns(references, table.column_names))
+    if not rest.num_columns:
+        raise ValueError("no column is left to compare rows by; if one should be, pass --separator")
+    return rest
+
+
+def chosen_columns(rows: Rows, references: Sequence[str]) -> pa.Table | None:
+    """Return the columns that the user named, if any."""
+    return rows.select(find_columns(references, rows.column_names)) if references else None
 
 
 def take(rows: Rows, positions: IntArray) -> Rows:
@@ -76,14 +89,3 @@ def sample(n_rows: int, size: int, seed: int = 0) -> IntArray:
     if n_rows <= size:
         return np.arange(n_rows)
     return np.sort(np.random.default_rng(seed).choice(n_rows, size, replace=False))
-
-
-def listing(values: Sequence[object], limit: int = 4) -> str:
-    """Return the first few values in quotes, for a message."""
-    shown = ", ".join(f'"{value}"' for value in values[:limit])
-    return shown + (f" and {len(values) - limit:,} more" if len(values) > limit else "")
-
-
-def count(number: int, noun: str) -> str:
-    """Return "1 row" or "1,200 rows"."""
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"

@@ -12,12 +12,23 @@ from nearkin._io.records import Data, ReadOptions
 from nearkin._tables import duplicate_groups
 from nearkin._types import Array, IntArray
 from nearkin._workflow.describe import describe_data
-from nearkin._workflow.inputs import as_table, listing, read_answers, rows_of, take
+from nearkin._workflow.inputs import (
+    as_table,
+    chosen_columns,
+    read_answers,
+    rows_of,
+    take,
+    without_columns,
+)
 from nearkin._workflow.paths import Source
 from nearkin._workflow.queries import Origin
 from nearkin._workflow.records import Description, Examples, Rows
 from nearkin._workflow.targets import answered_rows, as_targets, check_classes, infer_task
 from nearkin._workflow.watcher import Watcher
+from nearkin._workflow.wording import listing
+
+#: A target with more whole numbers than this is so seldom classes that no note suggests it.
+DOUBTFUL_VALUES = 200
 
 
 @dataclass(frozen=True)
@@ -55,15 +66,17 @@ class Lesson:
 def prepare(name: str, data: Data, roles: Roles, options: ReadOptions, watcher: Watcher) -> Lesson:
     """Split the columns by role, and keep the rows that have an answer."""
     rows = as_table(rows_of(data)) if roles.references else rows_of(data)
-    answers = _select(rows, roles.targets) or read_answers(data, roles.labels)
+    answers = chosen_columns(rows, roles.targets) or read_answers(data, roles.labels)
     if answers is None:
         hint = f"; the columns are {listing(rows.column_names, 12)}" if _is_table(rows) else ""
         raise ValueError(f"say what to predict with --target COLUMN or --labels FILE{hint}")
     kept = answered_rows(answers, watcher)
     y, regression = _targets(answers.take(kept), roles, data, watcher)
-    X = _inputs(rows, roles)
-    ids = _select(rows, roles.ids) or (pa.table({"file": data.files}) if data.files else None)
-    groups = _select(rows, roles.group)
+    X = without_columns(rows, roles.references) if roles.references else rows
+    ids = chosen_columns(rows, roles.ids) or (
+        pa.table({"file": data.files}) if data.files else None
+    )
+    groups = chosen_columns(rows, roles.group)
     shown = replace(data, values=rows, image_shape=_image_shape(data, roles, X))
     if _is_table(rows) and not data.kinds:
         shown.kinds = dict.fromkeys(rows.column_names, "number")
@@ -90,19 +103,6 @@ def _is_table(rows: Rows) -> bool:
     return isinstance(rows, pa.Table)
 
 
-def _select(rows: Rows, references: Sequence[str]) -> pa.Table | None:
-    return rows.select(find_columns(references, rows.column_names)) if references else None
-
-
-def _inputs(rows: Rows, roles: Roles) -> Rows:
-    if not roles.references:
-        return rows
-    X = rows.drop_columns(find_columns(roles.references, rows.column_names))
-    if not X.num_columns:
-        raise ValueError("no column is left to learn from; if there should be, pass --separator")
-    return X
-
-
 def _withheld(rows: Rows, roles: Roles) -> dict[str, str]:
     flags = {"--ignore": roles.ignore, "--id": roles.ids, "--group": roles.group}
     return {
@@ -122,7 +122,7 @@ def _targets(answers: pa.Table, roles: Roles, data: Data, watcher: Watcher) -> t
     if task == "classification":
         check_classes(y, answers.column_names, watcher)
     in_doubt = roles.task is None and not from_folders and y.dtype.kind != "U"
-    if in_doubt and not (y % 1).any() and (distinct := len(np.unique(y))) > 2:
+    if in_doubt and not (y % 1).any() and 2 < (distinct := len(np.unique(y))) <= DOUBTFUL_VALUES:
         other = "regression" if task == "classification" else "classification"
         watcher.note(
             f"The target holds {distinct:,} different whole numbers, taken as a {task}; "

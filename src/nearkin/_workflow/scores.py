@@ -143,5 +143,7 @@ def _rmse_interval(squares: FloatArray, groups: IntArray) -> tuple[float, float]
     mean = float(squares.mean())
     if mean == 0:
         return 0.0, 0.0
-    factor = math.exp(Z_95 * _standard_error(squares / mean, groups) / 2)
+    # A few errors can look alike by luck, so assume at least the spread of Gaussian ones.
+    error = max(_standard_error(squares / mean, groups), math.sqrt(2 / len(np.unique(groups))))
+    factor = math.exp(Z_95 * error / 2)
     return math.sqrt(mean) / factor, math.sqrt(mean) * factor

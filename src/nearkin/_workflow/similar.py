@@ -1,7 +1,7 @@
 """``nearkin similar``: the rows most like some others, with no target needed."""
 
 import difflib
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -11,7 +11,6 @@ import pyarrow.compute as pc
 
 from nearkin._estimators import NearestNeighbors
 from nearkin._io.model_file import is_model_file
-from nearkin._io.names import find_columns
 from nearkin._io.read import read, read_lines
 from nearkin._io.records import Data, ReadOptions
 from nearkin._io.write import table_writer
@@ -20,12 +19,14 @@ from nearkin._types import FloatArray, IntArray
 from nearkin._workflow.inputs import (
     Columns,
     as_table,
+    chosen_columns,
     guess_sentences,
     keeping_text,
     named_columns,
     rows_of,
     table_of,
     take,
+    without_columns,
 )
 from nearkin._workflow.paths import Source, source_name
 from nearkin._workflow.queries import Origin, QueryReader
@@ -89,6 +90,7 @@ def similar(
         catalogue = _model_catalogue(Saved.load(source))
     else:
         catalogue = _data_catalogue(source, likeness, options, watcher)
+    results: Iterable[pa.Table]
     if queries is None:
         results = _among_own_rows(catalogue, rows, like, k)
     else:
@@ -124,8 +126,8 @@ def _data_catalogue(
     ids = names
     if withheld:
         everything = as_table(everything)
-        X = everything.drop_columns(find_columns(withheld, everything.column_names))
-        ids = names or everything.select(find_columns(likeness.ids, everything.column_names))
+        X = without_columns(everything, withheld)
+        ids = names or chosen_columns(everything, likeness.ids)
     named = isinstance(X, pa.Table)
     encoder = fit_encoder(X, scaling=likeness.scaling or ("standard" if named else "none"))
     watcher.tell(f'Not comparing "{name}": {why}.' for name, why in encoder.set_aside.items())
@@ -174,7 +176,7 @@ def _among_own_rows(
     )
     distances, rows = catalogue.search(catalogue.fetch(own), k + 1)
     others = np.argsort(rows == own[:, None], axis=1, kind="stable")[:, :-1]
-    distances, rows = (np.take_along_axis(found, others, 1) for found in (distances, rows))
+    distances, rows = np.take_along_axis(distances, others, 1), np.take_along_axis(rows, others, 1)
     labels = [*map(str, numbers), *names] if names else numbers
     return [_results(catalogue, pa.array(labels), distances, rows)]
 

@@ -9,13 +9,15 @@ import pyarrow.compute as pc
 
 from nearkin._io.cells import as_numbers
 from nearkin._types import Array, FloatArray, IntArray
-from nearkin._workflow.inputs import count, listing
 from nearkin._workflow.watcher import Watcher
+from nearkin._workflow.wording import count, listing
 
-#: Whole numbers with at most this many values are classes. More would take ages for classes.
+#: Whole numbers with at most this many values are classes. More would mistake counts for classes.
 FEW_CLASSES = 20
 #: More whole numbers are still classes if they run up from 0 or 1, none this much rarer than usual.
 CLASS_IMBALANCE = 3
+#: Beyond this, squared errors would overflow when summed.
+LARGEST_TARGET = 1e140
 _PLAIN_INTEGER = re.compile(r"0|-?[1-9][0-9]{0,17}")
 
 
@@ -69,6 +71,8 @@ def as_targets(answers: pa.Table, task: str, decimal: str) -> Array:
 
 def _measurements(name: str, column: pa.ChunkedArray, decimal: str) -> FloatArray:
     if (numbers := _numbers(column, decimal)) is not None:
+        if np.abs(numbers).max() > LARGEST_TARGET:
+            raise ValueError(f'target "{name}" passes {LARGEST_TARGET:g}; use a larger unit')
         return numbers
     # Halve the column until only a cell that spoils it is left.
     while len(column) > 1:

@@ -14,13 +14,14 @@ from nearkin._tuning import KNeighborsClassifierCV, KNeighborsRegressorCV
 from nearkin._tuning.splits import holdout
 from nearkin._types import IntArray
 from nearkin._workflow.evaluate import assess, read_test
-from nearkin._workflow.inputs import guess_sentences, keeping_text, listing, take
+from nearkin._workflow.inputs import guess_sentences, keeping_text, take
 from nearkin._workflow.leak import measure_leak
 from nearkin._workflow.lesson import Lesson, Roles, prepare
 from nearkin._workflow.paths import Source, source_name
 from nearkin._workflow.records import Examples, Training
 from nearkin._workflow.saved import Saved
 from nearkin._workflow.watcher import Watcher
+from nearkin._workflow.wording import count, listing
 
 #: With fewer different rows there are too few to hold some out and still choose k.
 FEWEST_ROWS = 5
@@ -119,7 +120,7 @@ def _test_on_held_out_rows(lesson: Lesson, plan: Plan, watcher: Watcher) -> Trai
     return Training(
         **vars(evaluation),
         train=seen,
-        split=f"{len(test_rows):,} of the {len(everything.y):,} rows were held out {how}.",
+        split=f"Held out {count(len(test_rows), 'row')} of {len(everything.y):,} {how}.",
         set_aside=lesson.withheld | saved.model.set_aside_,
         leak=leak,
     )

@@ -1,6 +1,7 @@
 """The wording that the terminal and the report share."""
 
 from nearkin._workflow.records import Evaluation, Training
+from nearkin._workflow.wording import count
 
 SCORE_NAMES = {
     "accuracy": "accuracy",
@@ -18,6 +19,10 @@ SCORE_NAMES = {
 }
 _SHARES = ("accuracy", "balanced_accuracy", "exact_match")
 _IN_TARGET_UNITS = ("rmse", "mse", "mae")
+#: With fewer test rows, which model comes out ahead is mostly luck.
+FEWEST_TO_COMPARE = 10
+#: The ROC AUC from which probabilities are worth recommending.
+USEFUL_RANKING = 0.75
 
 
 def format_number(value: float) -> str:
@@ -44,12 +49,14 @@ def verdict(record: Evaluation) -> list[str]:
         "multilabel": f"the model gets {value} of the labels right",
         "regression": f"the model is typically off by {value}, measured as RMSE",
     }[record.task]
-    rows = len(record.test.y)
-    return [f"On {rows:,} test rows {result} (95% interval: {low} to {high}).", _comparison(record)]
+    rows = count(len(record.test.y), "test row")
+    return [f"On {rows} {result} (95% interval: {low} to {high}).", _comparison(record)]
 
 
 def _comparison(record: Evaluation) -> str:
     """Compare with the baselines. Only a score outside our interval counts as different."""
+    if len(record.test.y) < FEWEST_TO_COMPARE:
+        return "That is too few test rows to say whether nearest neighbours suit this data."
     headline = record.scores.headline
     sign = -1 if headline == "rmse" else 1
     worst, best = sorted(sign * end for end in record.scores.interval)
@@ -58,10 +65,18 @@ def _comparison(record: Evaluation) -> str:
     if sign * linear.score > max(best, sign * dummy.score + (best - worst) / 2):
         return f"{fitted[0].upper()}{fitted[1:]} does better, so prefer it to nearest neighbours."
     if sign * dummy.score >= worst:
-        return f"That is not clearly better than {plain}, so do not rely on this model."
+        return f"That is not clearly better than {plain}, {_advice(record)}."
     if sign * linear.score >= worst:
         return f"That beats {plain}, but is not clearly different from {fitted}."
     return f"That beats both {plain} and {fitted}, so nearest neighbours suit this data."
+
+
+def _advice(record: Evaluation) -> str:
+    """Advise on a model that is no more accurate than the dummy, as is usual with a rare class."""
+    area = record.scores.values.get("roc_auc", 0.0)
+    if area < USEFUL_RANKING:
+        return "so do not rely on this model"
+    return f"but its probabilities rank the rows well (ROC AUC {area:.2f}), so use those"
 
 
 def leak_sentence(record: Training) -> str:

@@ -8,6 +8,7 @@ from click import Choice, IntRange, argument, option
 from nearkin import __version__
 from nearkin._workflow.paths import check_paths
 from nearkin._workflow.watcher import Watcher
+from nearkin._workflow.wording import count
 from nearkin.cli import options
 from nearkin.cli.errors import Commands, printable
 from nearkin.cli.progress import watching
@@ -195,7 +196,6 @@ def predict(
     extras["unusual"] |= explain
     with watching(streams_to_stdout=output is None) as watcher:
         from nearkin._io.records import ReadOptions
-        from nearkin._workflow.inputs import count
         from nearkin._workflow.predict import Extras, predict
 
         how = ReadOptions(**reading)

@@ -27,7 +27,7 @@ def _evaluation(record: Evaluation) -> dict[str, Any]:
         kind: {"name": baseline.name, scores.headline: baseline.score}
         for kind, baseline in zip(("dummy", "linear"), record.baselines, strict=True)
     }
-    plain = {
+    plain: dict[str, Any] = {
         "task": record.task,
         "targets": record.targets,
         "rows": record.data.rows,

@@ -13,6 +13,7 @@ from nearkin._workflow.verdict import (
     leak_sentence,
     verdict,
 )
+from nearkin._workflow.wording import count
 from nearkin.cli.errors import printable
 
 #: With more classes the table of them, and sooner the confusion matrix, would fill the screen.
@@ -43,7 +44,8 @@ def print_description(record: Description) -> None:
 def print_evaluation(record: Evaluation) -> None:
     """Print what was learned from, the verdict and the scores."""
     _say(_size(record.data), bold=True)
-    _say(f"Task: {record.task} of {', '.join(record.targets)}")
+    task = "multi-label classification" if record.task == "multilabel" else record.task
+    _say(f"Task: {task} of {', '.join(record.targets)}")
     if isinstance(record, Training):
         for name, reason in record.set_aside.items():
             _say(f'Not used: "{name}", {reason}')
@@ -80,9 +82,9 @@ def _print_classes(record: Evaluation) -> None:
 
 def _size(record: Description) -> str:
     shape = record.image_shape
-    width = f"{' x '.join(map(str, shape))} images" if shape else f"{record.n_columns:,} columns"
-    repeats = f", {record.duplicate_rows:,} repeated rows" if record.duplicate_rows else ""
-    return f"{record.source}: {record.rows:,} rows, {width}{repeats}"
+    width = f"{' x '.join(map(str, shape))} images" if shape else count(record.n_columns, "column")
+    repeats = f", {count(record.duplicate_rows, 'repeated row')}" if record.duplicate_rows else ""
+    return f"{record.source}: {count(record.rows, 'row')}, {width}{repeats}"
 
 
 def _values(column: ColumnSummary) -> str:

@@ -1,6 +1,7 @@
 """Notes and progress bars, on standard error."""
 
 import sys
+import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
@@ -43,6 +44,14 @@ class BarWatcher(NoteWatcher):
 
 @contextmanager
 def watching(*, streams_to_stdout: bool = False) -> Iterator[Watcher]:
+    """Give a watcher, which also takes the libraries' warnings as notes."""
+    with _watcher(streams_to_stdout) as watcher, warnings.catch_warnings():
+        warnings.showwarning = lambda message, *_, **__: watcher.tell([f"Warning: {message}"])
+        yield watcher
+
+
+@contextmanager
+def _watcher(streams_to_stdout: bool) -> Iterator[Watcher]:
     """Give a watcher, with a bar if there is a terminal on which results will not run over it."""
     if not sys.stderr.isatty() or (streams_to_stdout and sys.stdout.isatty()):
         yield NoteWatcher()
