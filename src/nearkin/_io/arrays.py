@@ -80,8 +80,9 @@ def array_batches(stream: BinaryIO, header: ArrayHeader, *, whole: bool) -> Iter
     """Yield an array's rows, flattened if they are images."""
     if not header.shape or 0 in header.shape:
         raise ValueError("the array has no rows")
-    if header.dtype.kind not in "biufUS" or not header.dtype.itemsize:
-        raise ValueError(f"the array holds {header.dtype}; save a plain array of numbers")
+    is_labels = header.dtype.kind in "US" and len(header.shape) == 1 and header.dtype.itemsize
+    if header.dtype.kind not in "biuf" and not is_labels:
+        raise ValueError(f"the array holds {header.dtype}, not numbers; save a table as CSV")
     rows, *shape = header.shape
     row_bytes = math.prod(shape) * header.dtype.itemsize
     step = rows if whole or header.is_fortran else max(1, BLOCK_BYTES // row_bytes)

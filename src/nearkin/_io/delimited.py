@@ -11,7 +11,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from pyarrow import csv
 
-from nearkin._io.layout import HEAD_ROWS, block_of, looks_like_value
+from nearkin._io.head import looks_like_value
+from nearkin._io.layout import HEAD_ROWS, block_of
 from nearkin._io.records import Grid, Log, ReadOptions, Row
 
 #: Characters parsed at once: fewer calls against the memory of a stream.
@@ -154,7 +155,7 @@ def _score(dialect: Dialect, sample: str) -> tuple[float, float]:
         even = [row for row in rows if widths and len(row) == widths[0][0]]
     if not even:
         return 0, float(dialect.separator == "none")
-    cells = [cell for row in even[-20:] for cell in row[:50]]
+    cells = [cell for row in (even[1:] or even)[-20:] for cell in row[:50]]
     values = sum(map(looks_like_value, cells)) / len(cells)
     # Prose has blanks too, so without numbers they count for less than a real separator.
     is_weak = dialect.mark == _UNUSED and values < 0.7

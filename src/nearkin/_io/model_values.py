@@ -112,12 +112,12 @@ class Encoder:
             return {"values": self.fields({"values": values, "missing": missing})}
         encoded = pc.cast(column, pa.large_string()).fill_null("").dictionary_encode()
         _, starts, text = encoded.dictionary.buffers()
+        starts = np.frombuffer(starts, np.int64)[: len(encoded.dictionary) + 1]
         parts = {
-            "utf8": np.frombuffer(text or b"", np.uint8),
-            "starts": np.frombuffer(starts, np.int64)[: len(encoded.dictionary) + 1],
+            "utf8": np.frombuffer(text or b"", np.uint8)[: starts[-1]],
+            "starts": starts,
             "codes": np.where(missing, -1, encoded.indices.to_numpy()),
         }
-        parts["utf8"] = parts["utf8"][: parts["starts"][-1]]
         return {"texts": self.fields(parts)}
 
     def _sparse(self, matrix: Matrix) -> Any:

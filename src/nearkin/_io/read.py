@@ -15,7 +15,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from nearkin._io import arrays, sheets
-from nearkin._io.cells import CellReader, stand_ins
+from nearkin._io.cells import CellReader, as_numbers, stand_ins
 from nearkin._io.delimited import delimited_grid
 from nearkin._io.layout import find_table
 from nearkin._io.names import find_columns, match_columns, no_such_column, numbered_names
@@ -44,6 +44,7 @@ def read_batches(
     kinds: Mapping[str, Kind] | None,
     *,
     order: Sequence[str] | None = None,
+    targets: Collection[str] = (),
     image_shape: tuple[int, ...] | None = None,
 ) -> Iterator[Data]:
     """Yield a file's rows in constant memory, as the columns that a model was trained on.
@@ -52,6 +53,7 @@ def read_batches(
     ----------
     kinds : the columns wanted; those in ``options.text`` follow them. None wants all, as numbers
     order : all the columns of the training file, which name those of a file with no header
+    targets : those among them that such a file may leave out
     image_shape : the shape that pictures must have
     """
     log, told = Log(), 0
@@ -59,7 +61,7 @@ def read_batches(
     with _reading(source) as stack:
         content = _open(source, options, log, stack, expected=order, image_shape=image_shape)
         if isinstance(content, Sheet):
-            batches = _table_batches(content, options, log, kinds, order)
+            batches = _table_batches(content, options, log, kinds, order, targets)
         else:
             batches = (_masked(batch, options) for batch in content)
         for batch in batches:
@@ -78,6 +80,9 @@ def read_labels(source: PathLike, count: int) -> list[str | None]:
         values[0] if isinstance(values, pa.Table) else pa.array(values.ravel(), from_pandas=True)
     )
     labels = pc.cast(column, pa.string()).to_pylist()
+    first = pa.array(labels[:20], pa.string())
+    if pc.all(pc.match_substring_regex(first, "[,;\t]")).as_py() and as_numbers(first) is None:
+        raise ValueError(f"{source}: labels must be one column; save them without an index or IDs")
     has_header = data.guesses["format"] in ("csv", "excel") and len(labels) == count + 1
     if has_header and labels[0] not in labels[1:]:
         del labels[0]
@@ -176,6 +181,7 @@ def _table_batches(
     log: Log,
     kinds: Mapping[str, Kind] | None,
     order: Sequence[str],
+    targets: Collection[str],
 ) -> Iterator[Data]:
     blocks = _filled_blocks(sheet)
     block: pa.Table | None = next(blocks)
@@ -185,8 +191,9 @@ def _table_batches(
         used = [n for at, n in enumerate(names) if not _is_padding(sheet, block, at)]
         kinds = dict.fromkeys((name for name in used if name not in text), "number")
     else:
-        inputs = [name for name in order if name in kinds]
-        names = _names_in_file(sheet, block, [order, order[:-1], order[1:], inputs], kinds)
+        inputs = [name for name in order if name not in targets]
+        wanted = [name for name in order if name in kinds]
+        names = _names_in_file(sheet, block, [order, inputs, wanted], kinds)
     places = dict(zip(kinds, match_columns(list(kinds), names), strict=True))
     found = {name: at for name, at in places.items() if at is not None}
     if absent := [name for name in kinds if name not in found]:
@@ -228,12 +235,7 @@ def _names_in_file(
         raise ValueError(
             f"columns without names go by position, but there are {used}, not {counts}"
         )
-    best = min(fitting, key=len)
-    if any(len(other) == len(best) and other != best for other in fitting):
-        raise ValueError(
-            "it is unclear which column of the training file is left out; add a header"
-        )
-    return best
+    return min(fitting, key=len)
 
 
 def _masked(data: Data, options: ReadOptions) -> Data:

@@ -22,7 +22,7 @@ def workbook_grid(file: BinaryIO, options: ReadOptions, log: Log) -> Grid:
     from python_calamine import CalamineError, CalamineWorkbook
 
     try:
-        book = CalamineWorkbook.from_filelike(file)
+        book = CalamineWorkbook.from_filelike(file, load_merged_cells=False)
         sheet = _choose_sheet(book, options.sheet, log)
         cells = sheet.to_python(skip_empty_area=False)
     except CalamineError as error:

@@ -4,6 +4,7 @@ import bz2
 import gzip
 import io
 import lzma
+import math
 import re
 import sys
 from contextlib import ExitStack
@@ -12,6 +13,8 @@ from typing import Any, BinaryIO
 
 #: The bytes of a stream that its encoding is guessed from: surer guesses against memory.
 HEAD_BYTES = 1 << 22
+#: How garbled cp1252 text may look: refusing odd text against misreading another encoding.
+_MAX_CHAOS = 0.2
 
 _PACKINGS = {rb"\x1f\x8b": gzip.open, rb"BZh\d1AY&SY": bz2.open, rb"\xfd7zXZ\0": lzma.open}
 _SIGNATURES = {
@@ -92,7 +95,9 @@ def _guess_encoding(head: bytes) -> str:
     end = len(head)
     while len(head) == HEAD_BYTES and end and head[end - 1] >= 0x80:
         end -= 2  # the head of a longer file may stop inside a character
-    match = from_bytes(head[:end], cp_isolation=["utf_8", "utf_16", "cp1252"]).best()
-    if match is None:
+    # Symbols make good UTF-8 look like a mess to the library, so have it rule nothing out for that.
+    found = from_bytes(head[:end], threshold=math.inf, cp_isolation=["utf_8", "utf_16", "cp1252"])
+    match = min(found, key=lambda match: match.encoding == "cp1252", default=None)
+    if match is None or (match.encoding == "cp1252" and match.chaos > _MAX_CHAOS):
         raise ValueError("this is not text in UTF-8, UTF-16 or cp1252; pass --encoding or --format")
     return match.encoding.replace("_", "-")

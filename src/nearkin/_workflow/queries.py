@@ -72,7 +72,12 @@ class QueryReader:
             options = keeping_text(options, *answers)
         order = list(origin.kinds) or None
         for batch in read_batches(
-            source, options, kinds, order=order, image_shape=origin.image_shape
+            source,
+            options,
+            kinds,
+            order=order,
+            targets=origin.targets,
+            image_shape=origin.image_shape,
         ):
             watcher.tell([*guess_sentences(batch), *batch.notes])
             if kinds is not None and not isinstance(batch.values, pa.Table):
