@@ -74,11 +74,14 @@ def search_shard(shard: Shard, queries: Matrix | None, k: int) -> Found:
 
 def merge_found(k: int, *parts: Found) -> Found:
     """Keep the `k` nearest of `parts`, which must come in the order of their shards."""
-    distances = np.hstack([part.distances for part in parts])
     rows = np.hstack([part.rows for part in parts])
     # Among equal distances, places are in the same order as rows, and they find the targets too.
-    places = np.tile(np.arange(rows.shape[1]), (len(rows), 1))
-    distances, places = merge_nearest([Neighbours(distances, places)], min(k, rows.shape[1]))
+    placed, start = [], 0
+    for part in parts:
+        stop = start + part.rows.shape[1]
+        placed.append(Neighbours(part.distances, np.tile(np.arange(start, stop), (len(rows), 1))))
+        start = stop
+    distances, places = merge_nearest(placed, min(k, start))
     chosen = np.arange(len(rows))[:, None], places
     targets = [part.targets for part in parts if part.targets is not None]
     return Found(distances, rows[chosen], np.hstack(targets)[chosen] if targets else None)

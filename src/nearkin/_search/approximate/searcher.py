@@ -134,6 +134,7 @@ class ApproximateSearcher(Searcher):
         return (
             self.recall < 1
             and self.metric in METRICS
+            and self._space is not None
             and not sp.issparse(self.rows)
             and len(self) >= MIN_ROWS
             and MIN_COLUMNS <= self.rows.shape[1] <= MAX_COLUMNS
