@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterator
 from pathlib import Path
+from tokenize import TokenError
 from typing import Any, BinaryIO, NamedTuple
 
 import numpy as np
@@ -38,10 +39,12 @@ class ArrayHeader(NamedTuple):
 def npy_header(stream: Any) -> ArrayHeader:
     """Read the start of a .npy file."""
     npy = np.lib.format
-    is_first = npy.read_magic(stream) == (1, 0)
-    header = ArrayHeader(
-        *(npy.read_array_header_1_0 if is_first else npy.read_array_header_2_0)(stream)
-    )
+    try:
+        is_first = npy.read_magic(stream) == (1, 0)
+        read_header = npy.read_array_header_1_0 if is_first else npy.read_array_header_2_0
+        header = ArrayHeader(*read_header(stream))
+    except (ValueError, SyntaxError, TokenError):
+        raise ValueError("the array's header is damaged") from None
     if header.dtype.hasobject:
         raise ValueError("the array holds Python objects; save numbers, or text as a str array")
     if min(header.shape, default=0) < 0:

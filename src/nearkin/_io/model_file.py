@@ -7,7 +7,6 @@ import json
 import math
 import os
 import struct
-import tokenize
 import zipfile
 from typing import Any, BinaryIO
 
@@ -25,7 +24,7 @@ _MANIFEST = "nearkin.json"
 _FIRST_NAME_AT = 30
 #: All that a damaged archive or a wrong manifest can raise on the way to a model.
 _DAMAGE = (
-    *(zipfile.BadZipFile, EOFError, OSError, struct.error, tokenize.TokenError, SyntaxError),
+    *(zipfile.BadZipFile, EOFError, OSError, struct.error),
     *(ValueError, TypeError, LookupError, AttributeError, ArithmeticError, RuntimeError),
 )
 

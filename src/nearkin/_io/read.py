@@ -1,6 +1,5 @@
 """Read a file of any supported format, whole or in batches."""
 
-import gzip
 import lzma
 import os
 import zlib
@@ -110,8 +109,11 @@ def _reading(source: PathLike) -> Iterator[ExitStack]:
         raise ValueError(
             f"{name}: the text is not all {encoding}; pass --encoding, such as cp1252"
         ) from None
-    except (EOFError, gzip.BadGzipFile, lzma.LZMAError, zlib.error, pa.ArrowException) as error:
-        raise ValueError(f"{name}: the file is damaged or cut short ({error})") from None
+    except (EOFError, OSError, lzma.LZMAError, zlib.error, pa.ArrowException) as error:
+        if getattr(error, "errno", None):  # the system's complaint, and not a decoder's
+            raise
+        cause = " ".join(str(error).split())
+        raise ValueError(f"{name}: the file is damaged or cut short ({cause})") from None
     except ValueError as error:
         raise ValueError(f"{name}: {error}") from None
 

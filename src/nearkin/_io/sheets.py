@@ -22,7 +22,7 @@ def workbook_grid(file: BinaryIO, options: ReadOptions, log: Log) -> Grid:
     from python_calamine import CalamineError, CalamineWorkbook
 
     try:
-        book = CalamineWorkbook.from_filelike(file, load_merged_cells=False)
+        book = CalamineWorkbook.from_filelike(file)
         sheet = _choose_sheet(book, options.sheet, log)
         cells = sheet.to_python(skip_empty_area=False)
     except CalamineError as error:
@@ -43,11 +43,13 @@ def _choose_sheet(book: Any, wanted: str | None, log: Log) -> Any:
         (at,) = match_columns([wanted], names)
         if at is None and not (wanted.isdecimal() and 1 <= int(wanted) <= len(names)):
             raise ValueError(f'there is no sheet "{wanted}"; the sheets are {", ".join(names)}')
-        return book.get_sheet_by_index(int(wanted) - 1 if at is None else at)
+        return book.get_sheet_by_index(
+            int(wanted) - 1 if at is None else at, load_merged_cells=False
+        )
     visible = [
         each.name for each in book.sheets_metadata if each.visible == SheetVisibleEnum.Visible
     ]
-    sheets = [book.get_sheet_by_name(name) for name in visible or names]
+    sheets = [book.get_sheet_by_name(name, load_merged_cells=False) for name in visible or names]
     if not sheets:
         raise ValueError("the workbook has no sheets")
     largest = max(sheet.height * sheet.width for sheet in sheets)
