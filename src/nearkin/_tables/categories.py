@@ -1,0 +1,71 @@
+"""Give each category a place in space."""
+
+from typing import NamedTuple
+
+import numpy as np
+import scipy.sparse as sp
+
+from nearkin._types import FloatArray, IntArray
+
+# The commonest categories get a feature each and the rest share the origin: detail against width.
+# Fewer are needed when the target places the categories as well.
+MAX_ONE_HOT, MAX_ONE_HOT_GUIDED = 64, 16
+# A category's mean target is shrunk as if it had this many more average rows.
+PRIOR_ROWS = 10
+# A category needs this many rows to be placed by its targets; a rarer one would only recall them.
+MIN_ROWS = 4
+MAX_TARGET_FEATURES = 3
+
+
+class Lookup(NamedTuple):
+    """The features of each category of a column. The last rows are for missing, then unseen."""
+
+    column: int
+    table: FloatArray
+
+    def apply(self, cells: FloatArray) -> FloatArray:
+        return self.table[_table_rows(cells[:, self.column], len(self.table))]
+
+
+def fit_lookup(
+    cells: FloatArray, column: int, n_categories: int, targets: FloatArray | None
+) -> Lookup:
+    """Return one-hot features and, given centred `targets`, the categories' mean targets."""
+    rows = _table_rows(cells[:, column], n_categories + 2)
+    counts = np.bincount(rows, minlength=n_categories + 2)
+    common = np.argsort(-counts, kind="stable")[: np.count_nonzero(counts)]
+    if len(common) <= 2:  # One feature does, and other values lie halfway.
+        table = np.zeros((len(counts), 1))
+        table[common, 0] = np.array([1, -1])[: len(common)] / np.sqrt(2)
+        return Lookup(column, table)
+    if targets is None:
+        return Lookup(column, _one_hot(len(counts), common[:MAX_ONE_HOT]))
+    common = common[: max(1, min(MAX_ONE_HOT_GUIDED, int((counts >= MIN_ROWS).sum())))]
+    parts = _one_hot(len(counts), common), _mean_targets(rows, counts, targets)
+    return Lookup(column, np.hstack(parts))
+
+
+def _table_rows(codes: FloatArray, n_rows: int) -> IntArray:
+    return np.where(np.isnan(codes), n_rows - 2, codes).astype(np.intp)
+
+
+def _one_hot(n_rows: int, chosen: IntArray) -> FloatArray:
+    return (np.arange(n_rows)[:, None] == chosen).astype(np.float64)
+
+
+def _mean_targets(rows: IntArray, counts: IntArray, targets: FloatArray) -> FloatArray:
+    """Return the main directions in which mean targets differ; none if chance explains them."""
+    members = sp.csc_array(
+        (np.ones(len(rows)), rows, np.arange(len(rows) + 1)), (len(counts), len(rows))
+    )
+    sums = (members @ targets) * (counts >= MIN_ROWS)[:, None]
+    n_placed = np.count_nonzero(counts >= MIN_ROWS)
+    # By chance, each category explains one row's worth of the targets' unit variance.
+    explained = (sums**2 / np.maximum(counts, 1)[:, None]).sum()
+    if explained <= n_placed + 2 * np.sqrt(2 * n_placed):
+        return np.empty((len(counts), 0))
+    means = sums / (counts + PRIOR_ROWS)[:, None]
+    weighted = means * np.sqrt(counts / len(rows))[:, None]
+    _, spreads, directions = np.linalg.svd(weighted, full_matrices=False)
+    kept = directions[spreads > 0.1 * spreads[0]][:MAX_TARGET_FEATURES]
+    return means @ kept.T / (np.sqrt(2) * spreads[0])

@@ -1,0 +1,141 @@
+"""Turn cells into complete, scaled numbers."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+import scipy.sparse as sp
+
+from nearkin._tables.categories import Lookup, fit_lookup
+from nearkin._tables.scaling import Scaler, fit_scaler, sparse_slopes
+from nearkin._tables.schema import Column
+from nearkin._types import Array, FloatArray, IntArray, Matrix
+
+DAY = 86_400.0
+#: A day, a week and a year, in seconds. Dates get a place on each circle that they go round twice.
+CYCLES = (DAY, 7 * DAY, 365.2425 * DAY)
+# Cells converted at a time: memory against the cost of a call.
+BLOCK_CELLS = 1 << 20
+# Rows from which the medians come, when training has gaps and when it has none: steadiness
+# against time.
+MEDIAN_ROWS, SPARE_MEDIAN_ROWS = 20_000, 500
+
+
+@dataclass(frozen=True)
+class Features:
+    """Scaled numbers, then flags for missing numbers, then date cycles, then categories."""
+
+    #: The columns that hold numbers or dates, and the value that fills their gaps.
+    numbers: IntArray
+    medians: FloatArray
+    #: None leaves the numbers as they are.
+    scaler: Scaler | None
+    #: The columns that had gaps in training.
+    gaps: IntArray
+    cycles: list[tuple[int, float]]
+    lookups: list[Lookup]
+
+    @property
+    def sources(self) -> IntArray:
+        """The column that each feature comes from."""
+        cycles = [[column] * 2 for column, _ in self.cycles]
+        lookups = [[column] * table.shape[1] for column, table in self.lookups]
+        return np.concatenate([self.numbers, self.gaps, *cycles, *lookups]).astype(np.intp)
+
+    def apply(self, cells: Matrix) -> Matrix:
+        """Return the features. Cells that need no work are returned as they are."""
+        if not len(self.medians) and not self.lookups:  # Fitted on a sparse matrix.
+            if self.scaler is None:
+                return cells
+            return sp.csr_array(cells) @ sp.diags_array(self.scaler.slope)
+        if sp.issparse(cells):
+            cells = cells.toarray()
+        idle = self.scaler is None and not (len(self.gaps) or self.cycles or self.lookups)
+        if idle and not (cells.dtype.kind == "f" and np.isnan(cells).any()):
+            return cells
+        return in_blocks(self._apply_block, cells)
+
+    def _apply_block(self, cells: Array) -> FloatArray:
+        numbers = _filled(cells[:, self.numbers], self.medians)
+        parts = [numbers if self.scaler is None else self.scaler.apply(numbers)]
+        if len(self.gaps):
+            parts.append(np.isnan(cells[:, self.gaps]))
+        for column, period in self.cycles:
+            angles = cells[:, column] % period * (2 * np.pi / period)
+            parts.append(np.nan_to_num(np.column_stack([np.cos(angles), np.sin(angles)])))
+        return np.hstack(parts + [lookup.apply(cells) for lookup in self.lookups])
+
+
+def fit_features(
+    cells: Matrix, columns: list[Column], scaling: str, targets: FloatArray | None = None
+) -> Features:
+    """Learn features from training cells.
+
+    `targets`, centred and with a total variance of 1, let the features depend on the target.
+    """
+    numbers = np.flatnonzero([column.kind != "text" for column in columns])
+    if sp.issparse(cells):
+        slopes = None if scaling == "none" else sparse_slopes(cells, scaling)
+        scaler = None if slopes is None else Scaler(np.zeros(0), slopes, [])
+        return Features(numbers, np.zeros(0), scaler, numbers[:0], [], [])
+
+    values = cells if len(numbers) == len(columns) else cells[:, numbers]
+    has_gaps = np.isnan(values).any(axis=0) if cells.dtype.kind == "f" else numbers < 0
+    medians = _medians(values, MEDIAN_ROWS if has_gaps.any() else SPARE_MEDIAN_ROWS)
+    scaler = None if scaling == "none" else fit_scaler(_filled(values, medians), scaling, targets)
+    cycles = [
+        (at, period)
+        for at, column in enumerate(columns)
+        if column.kind == "date"
+        for period in _cycles(cells[:, at])
+    ]
+    lookups = [
+        fit_lookup(cells, at, len(column.categories), targets)
+        for at, column in enumerate(columns)
+        if column.kind == "text"
+    ]
+    return Features(numbers, medians, scaler, numbers[has_gaps], cycles, lookups)
+
+
+def in_blocks(convert: Callable[[Array], Array], rows: Array) -> Array:
+    """Convert a few rows at a time, so that only the result is ever held in full."""
+    size = max(1, BLOCK_CELLS // rows.shape[1])
+    first = convert(rows[:size])
+    if len(rows) <= size:
+        return first
+    result = np.empty((len(rows), first.shape[1]), first.dtype)
+    result[:size] = first
+    for start in range(size, len(rows), size):
+        result[start : start + size] = convert(rows[start : start + size])
+    return result
+
+
+def _filled(values: Array, medians: FloatArray) -> FloatArray:
+    values = values.astype(np.float64, copy=False)
+    missing = np.isnan(values)
+    return np.where(missing, medians, values) if missing.any() else values
+
+
+def _medians(values: Array, n_rows: int) -> FloatArray:
+    """Return the median of a sample of each column; 0 for an empty one."""
+    step = 1 + len(values) // n_rows
+    ordered = np.sort(values[::step].T.astype(np.float64, order="C"))
+    counts, at = (~np.isnan(ordered)).sum(axis=1), np.arange(len(ordered))
+    medians = ordered[at, (counts - 1) // 2] / 2 + ordered[at, counts // 2] / 2
+    for column in np.flatnonzero(counts == 0):  # The sample may have missed the few values.
+        medians[column] = np.fmax.reduce(values[:, column])
+    return np.nan_to_num(medians)
+
+
+def _cycles(seconds: FloatArray) -> list[float]:
+    """Return the cycles that the dates go round twice, at more than one point of the circle."""
+    seconds = seconds[~np.isnan(seconds)]
+    return [
+        period
+        for period in CYCLES
+        if len(seconds) and np.ptp(seconds) >= 2 * period and _angular_spread(seconds, period) > 0.1
+    ]
+
+
+def _angular_spread(seconds: FloatArray, period: float) -> float:
+    return 1 - abs(np.exp(2j * np.pi * (seconds % period) / period).mean())

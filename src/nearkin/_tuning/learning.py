@@ -1,0 +1,180 @@
+"""Learn a distance under which each row's neighbours predict it.
+
+As in neighbourhood components analysis, a row is predicted by a softmax over the other rows, and
+gradient descent lowers the loss. Two changes make it quick and steady. Only a row's nearest few
+take part, found again after each round of steps. And distances are divided by their mean over
+those few, so that dense and sparse regions count alike and the overall scale drops out.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from nearkin._search import Searcher
+from nearkin._tuning.samples import Sample, count_outsiders, groups_are_small, nearest_outsiders
+from nearkin._tuning.targets import Classes
+from nearkin._types import Array
+
+# Each of these trades time against accuracy: rivals per row, rows asked per round, differences
+# held per round, and steps per round.
+N_RIVALS = 30
+MAX_ASKED = 6000
+MAX_CELLS = 3 << 20
+N_STEPS = 8
+# The first step's length, in log weight per feature and in relative change of the rotation.
+WEIGHT_STEP = 0.35
+ROTATION_STEP = 0.04
+# The pull towards the starting point, in rows' worth of evidence: overfitting against freedom.
+WEIGHT_PRIOR = 10.0
+ROTATION_PRIOR = 7.5
+# Added to the right class's share before its logarithm, so that hopeless rows do not dominate.
+MERCY = 0.1
+
+
+@dataclass
+class _Round:
+    """Some rows and their rivals. Arrays of pairs are (rival, row), which sums quickest."""
+
+    #: (pair, feature)
+    differences: Array
+    #: Whether a pair shares a class; or (output, rival, row), the rival's target less the row's.
+    outcomes: Array
+    #: Each row's weight, such that a sum over the rows is a mean over all those asked.
+    weights: Array
+    #: The number of rows that all rounds together look at.
+    evidence: int
+
+    def slopes(self, distances: Array, sharpness: float) -> tuple[Array, float]:
+        """Return the loss's slope along each pair's distance, and along log sharpness."""
+        distances = distances.reshape(-1, len(self.weights))
+        scale = 1 / distances.mean(axis=0)
+        relative = distances * scale
+        shares = np.exp((relative.min(axis=0) - relative) * sharpness)
+        shares /= shares.sum(axis=0)
+        means = (shares * self.outcomes).sum(axis=-2, keepdims=True)
+        if self.outcomes.ndim == 2:
+            gains = (self.outcomes - means) / (means + MERCY)
+        else:  # The logarithm of the mean squared error, with outliers capped.
+            rmse = np.sqrt((means**2).sum(axis=0).mean()) + 1e-12
+            gains = ((means - self.outcomes) * (means / rmse).clip(-3, 3)).sum(axis=0) / rmse
+        slopes = gains * shares * (sharpness * self.weights)
+        along_scale = (slopes * relative).sum(axis=0)
+        return ((slopes - along_scale / len(slopes)) * scale).ravel(), float(along_scale.sum())
+
+
+class Learner:
+    """Learns from `sample`, whose float32 `features` are already on a fair scale."""
+
+    def __init__(self, sample: Sample, seed: int, n_jobs: int | None) -> None:
+        self._sample, self._n_jobs = sample, n_jobs
+        self._random = np.random.default_rng(seed)
+        self._n_rounds = 2 if len(sample) < 2000 else 3 if len(sample) < 8000 else 5
+        targets = sample.targets
+        one_label = isinstance(targets, Classes) and len(targets.sizes) == 1
+        self._targets = targets.values[:, 0] if one_label else _main_directions(targets.guide())
+
+    def weights(self, features: Array, power: int) -> Array:
+        """Return a factor for each feature, for the Minkowski distance of `power` 1 or 2."""
+        logs, sharpness = np.zeros(features.shape[1], np.float32), 8.0
+        momentum, energy = np.zeros_like(logs), np.zeros_like(logs)
+        for schedule in self._schedules():
+            batch = self._round(features, features * np.exp(logs / power), power)
+            if batch is None:
+                break
+            gaps = np.abs(batch.differences) if power == 1 else np.square(batch.differences)
+            for pace, warm_up in schedule:
+                factors = np.exp(logs)
+                distances = gaps @ factors + 1e-9
+                distances = distances if power == 1 else np.sqrt(distances)
+                slopes, along_sharpness = batch.slopes(distances, sharpness)
+                slopes = slopes if power == 1 else slopes / (2 * distances)
+                gradient = slopes @ gaps * factors
+                gradient += (logs - logs.mean()) * (WEIGHT_PRIOR / batch.evidence)
+                momentum += 0.4 * (gradient - momentum)
+                energy += 0.1 * (gradient**2 - energy)
+                norms = np.sqrt(energy) + 0.3 * np.sqrt(energy.mean())
+                logs -= momentum / (norms / warm_up + 1e-12) * (WEIGHT_STEP * pace)
+                sharpness *= 0.9 if along_sharpness > 0 else 1.1
+        return np.exp(logs / power)
+
+    def rotation(self, features: Array) -> Array:
+        """Return a square matrix that mixes the features, for the Euclidean distance."""
+        width = features.shape[1]
+        identity = np.eye(width, dtype=np.float32)
+        matrix, momentum, energy, sharpness = identity.copy(), 0 * identity, 0.0, 8.0
+        for schedule in self._schedules():
+            batch = self._round(features, features @ matrix, 2)
+            if batch is None:
+                break
+            for pace, warm_up in schedule:
+                mixed = batch.differences @ matrix
+                distances = np.sqrt(np.einsum("ij,ij->i", mixed, mixed) + 1e-9)
+                slopes, along_sharpness = batch.slopes(distances, sharpness)
+                gradient = mixed.T @ (mixed * (slopes / distances)[:, None])
+                stretch = matrix.T @ matrix
+                stretch *= width / stretch.trace()
+                gradient += (stretch - identity) * (ROTATION_PRIOR / batch.evidence)
+                momentum += 0.4 * (gradient - momentum)
+                energy += 0.1 * (float((gradient**2).sum()) - energy)
+                step = ROTATION_STEP * pace * width**0.5 / (energy**0.5 / warm_up + 1e-12)
+                matrix -= matrix @ momentum * step
+                sharpness *= 0.9 if along_sharpness > 0 else 1.1
+        return matrix
+
+    def _schedules(self) -> Iterator[list[tuple[float, float]]]:
+        """Yield each round's steps: a slowing pace, and Adam's correction for a cold start."""
+        total = self._n_rounds * N_STEPS
+        steps = [(1 - 0.7 * t / total, (1 - 0.9**t) ** 0.5) for t in range(1, total + 1)]
+        return (steps[start : start + N_STEPS] for start in range(0, total, N_STEPS))
+
+    def _round(self, features: Array, space: Array, power: int) -> _Round | None:
+        """Find the rivals of some rows in `space`; None if there is nothing to learn from them."""
+        room = max(1, MAX_CELLS // (N_RIVALS * features.shape[1]))
+        asked, rivals = self._rivals(space, power, min(MAX_ASKED, 4 * room))
+        if self._targets.ndim == 1:
+            outcomes = self._targets[rivals] == self._targets[asked]
+            useful = np.flatnonzero(outcomes.any(axis=0) & ~outcomes.all(axis=0))
+        else:
+            outcomes = self._targets[:, rivals] - self._targets[:, None, asked]
+            useful = np.arange(len(asked))
+        if not len(useful) or len(rivals) < 2:
+            return None
+        kept = useful[: min(room, MAX_ASKED // 3)]
+        n_seen = len(asked) * len(kept) / len(useful)
+        given = self._sample.vote_weights
+        weights = np.ones(len(kept)) if given is None else given[asked[kept]] / given.mean()
+        differences = features.take(rivals[:, kept], axis=0)
+        differences -= features[asked[kept]]
+        return _Round(
+            differences.reshape(-1, features.shape[1]),
+            np.ascontiguousarray(outcomes[..., kept], np.float32),
+            (weights / n_seen).astype(np.float32),
+            int(min(len(features), n_seen * self._n_rounds)),
+        )
+
+    def _rivals(self, space: Array, power: int, limit: int) -> tuple[Array, Array]:
+        """Return some rows, and the nearest rows of other groups as (rival, row)."""
+        groups = self._sample.groups
+        asked, pool = self._random.permutation(len(groups)), np.arange(len(groups))
+        n_rivals = count_outsiders(groups)
+        if not groups_are_small(groups):
+            held = np.isin(groups, self._random.permutation(np.unique(groups))[::3])
+            asked, pool = asked[held[asked]], pool[~held]
+            n_rivals = len(pool)
+        asked = asked[:limit]
+        if n_rivals == 0:
+            return asked, np.empty((0, len(asked)), np.intp)
+        searcher = Searcher(space[pool], "manhattan" if power == 1 else "euclidean", copy=False)
+        k = min(n_rivals, N_RIVALS)
+        found = nearest_outsiders(
+            searcher, groups[pool], space[asked], groups[asked], k, self._n_jobs
+        )
+        return asked, pool[found.rows.T]
+
+
+def _main_directions(guide: Array, limit: int = 6) -> Array:
+    """Return (direction, row): the targets, reduced if they are many."""
+    if guide.shape[1] > limit:
+        guide = guide @ np.linalg.eigh(guide.T @ guide)[1][:, -limit:]
+    return np.ascontiguousarray(guide.T, np.float32)

@@ -1,0 +1,101 @@
+"""Score many candidates' predictions at once."""
+
+from typing import Any
+
+import numpy as np
+from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
+from sklearn.metrics import get_scorer
+
+from nearkin._tuning.calibration import Smoothing
+from nearkin._tuning.targets import Classes, Targets
+from nearkin._types import Array, FloatArray, Matrix
+
+_ERRORS = ("r2", "neg_mean_squared_error", "neg_root_mean_squared_error", "neg_mean_absolute_error")
+
+
+class Scorer:
+    """The usual scores in a few array operations, and any other through scikit-learn."""
+
+    def __init__(self, scoring: Any, classes: list[Array] | None, smoothing: Smoothing) -> None:
+        """`classes` holds each output's labels, or None for regression."""
+        quick = _ERRORS if classes is None else ("accuracy",)
+        if not (scoring is None or isinstance(scoring, str) or callable(scoring)):
+            raise ValueError(f"scoring must be one scorer's name, or a callable; got {scoring!r}.")
+        scoring = quick[0] if scoring is None else scoring
+        self.name = scoring if isinstance(scoring, str) else getattr(scoring, "__name__", "score")
+        self._scorer = None if scoring in quick else get_scorer(scoring)
+        self._classes, self._smoothing = classes, smoothing
+
+    def keep(self, means: FloatArray, truth: Targets) -> Array:
+        """Return as much of (width, candidate, query) as scoring needs."""
+        return truth.decide(means) if self._scorer is None else means
+
+    def __call__(self, kept: Array, truth: Targets, parts: FloatArray, X: Matrix) -> FloatArray:
+        """Return (candidate, part). `parts` is (query, part): weights that add to 1, or all 0.
+
+        Part 0 is the whole split. R2 measures every part against the variance of that.
+        """
+        if self._scorer is not None:
+            return np.column_stack([self._ask(kept, truth, part, X) for part in parts.T])
+        values = truth.values.T[:, None]
+        if self.name == "accuracy":
+            return (kept == values).all(axis=0) @ parts
+        if self.name == "neg_mean_absolute_error":
+            return -(np.abs(kept - values) @ parts).mean(axis=0)
+        squares = (kept - values) ** 2 @ parts
+        if self.name != "r2":
+            return -(np.sqrt(squares) if "root" in self.name else squares).mean(axis=0)
+        variances = (values - values @ parts[:, :1]) ** 2 @ parts[:, :1]
+        varies = np.ptp(values, axis=2, keepdims=True) > 0
+        unexplained = np.where(varies, squares / np.where(varies, variances, 1), squares > 0)
+        return 1 - unexplained.mean(axis=0)
+
+    def _ask(self, means: FloatArray, truth: Targets, part: FloatArray, X: Matrix) -> list[float]:
+        rows = np.flatnonzero(part)
+        if not len(rows):
+            return [0.0] * means.shape[1]
+        truth, X, weights = truth.take(rows), X[rows], part[rows]
+        options = {"sample_weight": weights} if np.ptp(weights) else {}
+        y = labelled(truth.values.T, self._classes)
+        return [
+            self._scorer(self._stand_in(each, truth), X, y, **options)
+            for each in means[..., rows].swapaxes(0, 1)
+        ]
+
+    def _stand_in(self, means: FloatArray, truth: Targets) -> BaseEstimator:
+        predictions = labelled(truth.decide(means), self._classes)
+        if not isinstance(truth, Classes) or self._classes is None:
+            return _Regressor(predictions)
+        proba = [self._smoothing.apply(shares).T for shares in truth.split(means)]
+        if len(proba) == 1:
+            return _Classifier(predictions, proba[0], self._classes[0])
+        return _Classifier(predictions, proba, self._classes)
+
+
+def labelled(outputs: Array, classes: list[Array] | None) -> Array:
+    """Turn (output, query) into y as users shape and spell it."""
+    columns = list(outputs) if classes is None else list(map(np.take, classes, outputs))
+    return columns[0] if len(columns) == 1 else np.column_stack(columns)
+
+
+class _Regressor(RegressorMixin, BaseEstimator):
+    """Hands a scorer predictions that are already made."""
+
+    def __init__(self, predictions: Array) -> None:
+        self.predictions = predictions
+
+    def predict(self, X: Any) -> Array:
+        return self.predictions
+
+
+class _Classifier(ClassifierMixin, BaseEstimator):
+    """Hands a scorer predictions and probabilities that are already made."""
+
+    def __init__(self, predictions: Array, proba: Any, classes: Any) -> None:
+        self.predictions, self.proba, self.classes_ = predictions, proba, classes
+
+    def predict(self, X: Any) -> Array:
+        return self.predictions
+
+    def predict_proba(self, X: Any) -> Any:
+        return self.proba

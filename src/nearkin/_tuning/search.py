@@ -1,0 +1,172 @@
+"""Run the trials, pick a winner, and say how well such a pick does on rows it has not seen."""
+
+from collections.abc import Callable
+from itertools import count
+from typing import Any, NamedTuple
+
+import numpy as np
+import scipy.sparse as sp
+from scipy.stats import rankdata
+
+from nearkin._tuning.calibration import HeldOut
+from nearkin._tuning.candidates import Plan
+from nearkin._tuning.records import KCurve
+from nearkin._tuning.samples import Sample
+from nearkin._tuning.spaces import Recipe
+from nearkin._tuning.splits import Fold, own_folds
+from nearkin._tuning.trials import Judge, Trial, available_neighbours, run_trial
+from nearkin._tuning.votes import Vote
+from nearkin._types import FloatArray
+
+# Held-out rows that calibrate probabilities and intervals: steady coverage against time.
+N_WITNESSES = 3000
+# A local fit predicts several times more slowly than a vote, so it must win by this factor.
+LOCAL_FIT_HANDICAP = 1.02
+# Past this many cells, recipes first compete on this many rows, and only the best few go on.
+SCREEN_CELLS, SCREEN_ROWS, N_SURVIVORS = 8_000_000, 6000, 3
+# Scores that differ by less than this are tied, whatever order their terms were added in.
+DIGITS = 12
+
+
+class Candidate(NamedTuple):
+    """A space and a vote."""
+
+    recipe: Recipe
+    vote: Vote
+
+    def params(self) -> dict[str, Any]:
+        """Return the constructor arguments that ask for just this candidate."""
+        scaling, columns, metric, p = self.recipe
+        params = {
+            "n_neighbors": self.vote.k,
+            "metric": metric,
+            "weights": self.vote.weights,
+            "scaling": scaling,
+            "feature_weights": columns if isinstance(columns, str) else list(columns),
+        }
+        extras = {"p": p, "ridge": self.vote.ridge}
+        return params | {name: value for name, value in extras.items() if value is not None}
+
+
+class Outcome(NamedTuple):
+    """What a search found."""
+
+    winner: Candidate
+    place: int
+    score: float
+    results: dict[str, Any]
+    curve: KCurve
+    held_out: HeldOut
+
+
+def search(
+    sample: Sample,
+    folds: list[Fold],
+    plan: Plan,
+    judge: Judge,
+    progress: Callable[[int, int], Any] | None,
+) -> Outcome:
+    """Try `plan` on every fold."""
+    ticks, total = count(1), len(folds) * len(plan)
+
+    def tick() -> None:
+        if progress is not None:
+            progress(next(ticks), total)
+
+    trials = [run_trial(sample, f, plan, judge, -(-N_WITNESSES // len(folds)), tick) for f in folds]
+    candidates = _candidates(plan)
+    # Leave-one-out folds are one sample cut up. Other splits count alike, as in GridSearchCV.
+    weights = np.array([trial.sizes[0] if trial.fold.shared else 1.0 for trial in trials])
+    losses = np.average([trial.losses[..., 0] for trial in trials], axis=0, weights=weights)
+    handicaps = _handicaps(candidates, judge)
+    index = _best(losses, handicaps)
+    results = _results(candidates, np.array([trial.scores[:, 0] for trial in trials]), weights)
+    if judge.by_loss:
+        results["mean_test_loss"] = losses.min(axis=0)
+    score = _unseen_score(trials, handicaps) if judge.halves else results["mean_test_score"][index]
+    parts = zip(*(trial.held_out(sample, *candidates[index]) for trial in trials), strict=True)
+    held = HeldOut(*(np.concatenate(part, axis=int(at == 0)) for at, part in enumerate(parts)))
+    curve = _curve(candidates, index, results)
+    return Outcome(candidates[index], index, float(score), results, curve, held)
+
+
+def screened(sample: Sample, folds: list[Fold], plan: Plan, judge: Judge) -> Plan:
+    """On a large table, drop the recipes that lose on a sample of rows that no fold asks about."""
+    if sp.issparse(sample.cells) or sample.cells.size < SCREEN_CELLS or len(plan) <= N_SURVIVORS:
+        return plan
+    asked = np.isin(sample.groups, sample.groups[np.concatenate([fold.test for fold in folds])])
+    spare = np.random.default_rng(judge.seed).permutation(np.flatnonzero(~asked))
+    if len(spare) < SCREEN_ROWS:
+        return plan
+    small = sample.take(spare[:SCREEN_ROWS])
+    fold = own_folds(small, judge.seed, every_row=False)[0]
+    if available_neighbours(small, fold) < max(v.ks[-1] for each in plan.values() for v in each):
+        return plan
+    trial = run_trial(small, fold, plan, judge._replace(halves=False), 1, lambda: None)
+    candidates = _candidates(plan)
+    ranked = (candidates[at].recipe for at in trial.losses[..., 0].min(axis=0).argsort())
+    survivors = list(dict.fromkeys(ranked))[:N_SURVIVORS]
+    return {recipe: votes for recipe, votes in plan.items() if recipe in survivors}
+
+
+def _candidates(plan: Plan) -> list[Candidate]:
+    """List the candidates in the order of a trial, which is that of GridSearchCV for k alone."""
+    return [
+        Candidate(r, vote) for r, each in plan.items() for votes in each for vote in votes.each()
+    ]
+
+
+def _handicaps(candidates: list[Candidate], judge: Judge) -> FloatArray:
+    slow = np.array([candidate.vote.ridge is not None for candidate in candidates])
+    return np.where(slow & judge.by_loss, LOCAL_FIT_HANDICAP, 1.0)
+
+
+def _best(losses: FloatArray, handicaps: FloatArray) -> int:
+    """Return the first candidate with the least of (variant, candidate); NaN loses."""
+    losses = np.nan_to_num(losses.min(axis=0) * handicaps, nan=np.inf, posinf=np.inf)
+    return int(np.argmax(losses <= losses.min() + abs(losses.min()) * 10.0**-DIGITS))
+
+
+def _unseen_score(trials: list[Trial], handicaps: FloatArray) -> float:
+    """Let each half of a fold choose a candidate, and score that on the other half.
+
+    The fold's spaces were learned without either half, so nothing has seen the scored rows. A
+    fold of one row or group has no halves, and the other folds choose for it.
+    """
+    scores, sizes = [], []
+    total = np.nansum([trial.losses[..., 0] for trial in trials], axis=0)
+    for trial in trials:
+        choosers = {0: total - trial.losses[..., 0]}
+        if trial.sizes.all() and not np.isnan(trial.scores[:, 1:]).all(axis=0).any():
+            choosers = {1: trial.losses[..., 2], 2: trial.losses[..., 1]}
+        for part, losses in choosers.items():
+            scores.append(trial.scores[_best(losses, handicaps), part])
+            sizes.append(trial.sizes[part])
+    return float(np.average(scores, weights=sizes))
+
+
+def _results(
+    candidates: list[Candidate], scores: FloatArray, weights: FloatArray
+) -> dict[str, Any]:
+    """Return `cv_results_` from the scores (split, candidate)."""
+    params = [candidate.params() for candidate in candidates]
+    results: dict[str, Any] = {"params": params}
+    for name in dict.fromkeys(name for each in params for name in each):
+        values = [each.get(name, np.nan) for each in params]
+        plain = all(isinstance(value, str | int | float) for value in values)
+        results[f"param_{name}"] = np.array(values) if plain else values
+    results |= {f"split{n}_test_score": each for n, each in enumerate(scores)}
+    means = np.average(scores, axis=0, weights=weights)
+    ranks = rankdata(-np.nan_to_num(means, nan=-np.inf, neginf=-np.inf).round(DIGITS), method="min")
+    return results | {
+        "mean_test_score": means,
+        "std_test_score": np.sqrt(np.average((scores - means) ** 2, axis=0, weights=weights)),
+        "rank_test_score": ranks.astype(np.int32),
+    }
+
+
+def _curve(candidates: list[Candidate], index: int, results: dict[str, Any]) -> KCurve:
+    recipe, vote = candidates[index]
+    alike = [at for at, c in enumerate(candidates) if c.recipe == recipe and c.vote[1:] == vote[1:]]
+    keys = "param_n_neighbors", "mean_test_score", "std_test_score"
+    return KCurve(*(results[key][alike] for key in keys))

@@ -1,0 +1,168 @@
+"""Learn the spaces in which distances are measured."""
+
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+import scipy.sparse as sp
+
+from nearkin._tables import Features, fit_features
+from nearkin._tables.features import in_blocks
+from nearkin._tuning.learning import Learner
+from nearkin._tuning.relevance import linear_trends, relevance
+from nearkin._tuning.samples import Sample, spaced
+from nearkin._types import Array, FloatArray, Matrix
+
+#: "learned" weighs each feature and adds linear trends. "rotated" then mixes the features too.
+FEATURE_WEIGHTS = ("none", "learned", "rotated")
+
+# Rows and cells from which weights are learned: accuracy against time.
+MAX_ROWS = 30_000
+MAX_CELLS = 4 << 20
+# Only the most relevant features feed the trends, and only the heaviest are mixed. Their cost
+# grows with the square of these numbers.
+MAX_TREND_FEATURES = 400
+MAX_MIXED_FEATURES = 64
+# The trends' starting spread, relative to that of all features together.
+TREND_SHARE = 0.4
+# Starting weights are relevance to this power: 0 trusts it not at all, and 0.5 fully.
+RELEVANCE_POWER = 0.25
+# The lightest features are dropped, up to this share of the variance: speed against detail.
+NEGLIGIBLE = 0.002
+
+
+class Recipe(NamedTuple):
+    """How to make a space."""
+
+    scaling: str
+    #: A name in `FEATURE_WEIGHTS`, or a factor for each column of the table.
+    feature_weights: str | tuple[float, ...]
+    metric: str
+    p: float | None = None
+
+    @property
+    def metric_params(self) -> dict[str, Any] | None:
+        return None if self.p is None else {"p": self.p}
+
+
+@dataclass(frozen=True)
+class Space:
+    """Maps cells to points."""
+
+    features: Features
+    #: (coordinate, feature). Sparse, so that a row's sums never depend on the rest of its batch.
+    mixing: sp.csr_array | None
+
+    def embed(self, cells: Matrix) -> Matrix:
+        if self.mixing is None:
+            return self.features.apply(cells)
+        if sp.issparse(cells) and not len(self.features.medians):
+            return self.features.apply(cells) @ self.mixing.T
+        return in_blocks(self._embed_block, cells.toarray() if sp.issparse(cells) else cells)
+
+    def _embed_block(self, cells: Array) -> Array:
+        return (self.mixing @ self.features.apply(cells).T).T.copy()
+
+    def column_weights(self, cells: Matrix) -> FloatArray:
+        """Return each column's share of the spread that the points of `cells` have."""
+        features = self.features.apply(cells[spaced(cells.shape[0], 2000)]).astype(np.float64)
+        features = features / (abs(features).max() or 1.0)
+        if sp.issparse(features):
+            variances = np.maximum(features.power(2).mean(axis=0) - features.mean(axis=0) ** 2, 0)
+        else:
+            variances = features.var(axis=0)
+        if self.mixing is not None:
+            variances = variances * self.mixing.power(2).sum(axis=0)
+        spreads = np.sqrt(np.bincount(self.features.sources, variances, cells.shape[1]))
+        return spreads / spreads.sum() if spreads.any() else spreads + 1 / len(spreads)
+
+
+class _Weighted(NamedTuple):
+    """The state after learning weights, from which a rotation goes on."""
+
+    features: Features
+    learner: Learner
+    mixing: sp.csr_array
+    points: Array
+
+
+class SpaceMaker:
+    """Learns spaces from one sample, sharing the work between recipes."""
+
+    def __init__(self, sample: Sample, seed: int, n_jobs: int | None) -> None:
+        self._sample, self._seed, self._n_jobs = sample, seed, n_jobs
+        self._spaces: dict[Any, Space] = {}
+        self._weighted: dict[str, _Weighted] = {}
+
+    def space(self, recipe: Recipe) -> Space:
+        """Return the space of `recipe`: the same object for recipes that differ only in metric."""
+        key = recipe.scaling, recipe.feature_weights
+        if key not in self._spaces:
+            self._spaces[key] = self._learn(*key)
+        return self._spaces[key]
+
+    def _learn(self, scaling: str, weights: str | tuple[float, ...]) -> Space:
+        sample = self._sample
+        if weights in ("learned", "rotated"):
+            if sp.issparse(sample.cells):
+                raise ValueError(f"feature_weights={weights!r} needs dense X.")
+            if scaling not in self._weighted:
+                self._weighted[scaling] = self._learn_weights(scaling)
+            weighted = self._weighted[scaling]
+            mixing = weighted.mixing if weights == "learned" else _rotated(weighted)
+            return Space(weighted.features, mixing)
+        guide = sample.targets.guide() if scaling == "supervised" else None
+        features = fit_features(sample.cells, sample.columns, scaling, guide)
+        if weights == "none":
+            return Space(features, None)
+        factors = np.array([weights[column.place] for column in sample.columns], np.float64)
+        return Space(features, sp.diags_array(factors[features.sources], format="csr"))
+
+    def _learn_weights(self, scaling: str) -> _Weighted:
+        sample = self._sample
+        limit = min(MAX_ROWS, max(2000, MAX_CELLS // len(sample.columns)))
+        if len(sample) > limit:
+            sample = sample.take(np.random.default_rng(self._seed).permutation(len(sample))[:limit])
+        guide = sample.targets.guide()
+        features = fit_features(sample.cells, sample.columns, scaling, guide)
+        values = features.apply(sample.cells).astype(np.float64)
+        values -= values.mean(axis=0)
+        unit = float(np.abs(values).mean()) or 1.0
+        values /= unit
+        mixing, points = _starting_point(values, guide)
+
+        learner = Learner(sample, self._seed, self._n_jobs)
+        factors = learner.weights(points, power=1 if scaling == "supervised" else 2)
+        variances = points.var(axis=0) * factors**2
+        order = np.argsort(-variances, kind="stable")
+        lighter = variances[order][::-1].cumsum()[::-1]
+        kept = order[: max(1, int((lighter > NEGLIGIBLE * lighter[0]).sum()))]
+        factors /= np.sqrt(lighter[0]) or 1.0
+        mixing = sp.csr_array(mixing[kept].multiply(factors[kept, None] / np.float64(unit)))
+        return _Weighted(
+            features, learner, mixing, np.ascontiguousarray((points * factors)[:, kept])
+        )
+
+
+def _starting_point(values: FloatArray, guide: FloatArray) -> tuple[sp.csr_array, Array]:
+    """Weigh features by relevance and add trends. Return that mixing, and points to learn from."""
+    scores = relevance(values, guide)
+    factors = (scores / (scores.max() or 1.0) + 0.003) ** RELEVANCE_POWER
+    best = np.argsort(-scores, kind="stable")[:MAX_TREND_FEATURES]
+    trends = linear_trends(values[:, best] / (values.std() or 1.0), guide)
+    size = TREND_SHARE * np.sqrt((values.var(axis=0) * factors**2).sum())
+    directions = np.zeros((trends.directions.shape[1], values.shape[1]))
+    directions[:, best] = trends.directions.T * size / (values.std() or 1.0)
+    mixing = sp.vstack([sp.diags_array(factors, format="csr"), sp.csr_array(directions)], "csr")
+    # A trend's fitted values know each row's own target, and would earn too much weight.
+    return mixing, np.hstack([values * factors, trends.held_out * size], dtype=np.float32)
+
+
+def _rotated(weighted: _Weighted) -> sp.csr_array:
+    heavy = np.ascontiguousarray(weighted.points[:, :MAX_MIXED_FEATURES])
+    rotation = weighted.learner.rotation(heavy).astype(np.float64)
+    rotation *= (
+        np.sqrt(heavy.var(axis=0).sum() / ((heavy @ rotation).var(axis=0).sum() or 1.0)) or 1.0
+    )
+    top, rest = weighted.mixing[: len(rotation)], weighted.mixing[len(rotation) :]
+    return sp.vstack([sp.csr_array(rotation.T @ top), rest], "csr")

@@ -1,0 +1,134 @@
+"""Split rows so that nothing learned from one side has seen the other."""
+
+from numbers import Integral
+from typing import Any, NamedTuple
+
+import numpy as np
+from sklearn.model_selection import TimeSeriesSplit, check_cv
+
+from nearkin._tables import duplicate_groups
+from nearkin._tuning.repeats import joined_groups, numbered
+from nearkin._tuning.samples import Sample, groups_are_small
+from nearkin._tuning.targets import Classes, Targets
+from nearkin._types import Array, IntArray
+
+# The default deals the rows into this many folds, and stops once it has asked about enough of
+# them, each fold asking about a limited number: a steady choice against time.
+N_FOLDS = 3
+ENOUGH_QUERIES = 3000
+MAX_QUERIES = 8000
+N_TIME_FOLDS = 5
+
+
+class Fold(NamedTuple):
+    """Rows to learn from, and rows to ask about."""
+
+    train: IntArray
+    test: IntArray
+    #: Whether a test row's neighbours are all rows outside its own group, as in leave-one-out,
+    #: so that k is chosen for the full number of rows. Otherwise they are the training rows.
+    shared: bool = False
+
+
+def holdout(
+    X: Any,
+    y: Any,
+    *,
+    stratify: bool,
+    test_size: float = 0.2,
+    groups: Any = None,
+    random_state: int | None = 0,
+) -> tuple[IntArray, IntArray]:
+    """Return sorted training and test rows, with identical rows and each group on one side."""
+    if not 0 < test_size < 1:
+        raise ValueError(f"test_size must lie between 0 and 1; got {test_size}.")
+    joined = joined_groups(duplicate_groups(X), groups)
+    if joined.max() == 0:
+        raise ValueError("No test rows can be held out: all rows are identical or in one group.")
+    strata = numbered(np.asarray(y).reshape(len(joined), -1)[:, 0]) if stratify else None
+    random = np.random.default_rng(random_state)
+    order, before, sizes = _line_up(joined, strata, random)
+    # Take each group in which the running count of test rows owed passes a whole group.
+    chosen = np.zeros(len(order), bool)
+    taken = 0
+    for group, end, size in zip(order, (before + sizes).tolist(), sizes.tolist(), strict=True):
+        if taken + size / 2 <= test_size * end:
+            chosen[group], taken = True, taken + size
+    if chosen.all() or not chosen.any():
+        chosen[order[sizes.argmin()]] ^= True
+    return np.flatnonzero(~chosen[joined]), np.flatnonzero(chosen[joined])
+
+
+def deal(groups: IntArray, strata: Array | None, n_parts: int, seed: int) -> IntArray:
+    """Return a part for each row. Groups stay whole, and strata are shared out evenly."""
+    groups = numbered(groups)
+    order, _, _ = _line_up(groups, strata, np.random.default_rng(seed))
+    parts = np.empty(len(order), np.intp)
+    parts[order] = np.arange(len(order)) % n_parts
+    return parts[groups]
+
+
+def _line_up(
+    groups: IntArray, strata: Array | None, random: np.random.Generator
+) -> tuple[IntArray, IntArray, IntArray]:
+    """Shuffle the groups within strata. Return their order, the rows before each, and sizes."""
+    sizes = np.bincount(groups)
+    order = random.permutation(len(sizes))
+    if strata is not None:
+        of_group = np.empty(len(sizes), strata.dtype)
+        of_group[groups] = strata
+        order = order[of_group[order].argsort(kind="stable")]
+    return order, sizes[order].cumsum() - sizes[order], sizes[order]
+
+
+def strata_of(targets: Targets) -> Array | None:
+    """Return the classes that splits keep in proportion, if any."""
+    return targets.values[:, 0] if isinstance(targets, Classes) else None
+
+
+def own_folds(sample: Sample, seed: int, *, every_row: bool) -> list[Fold]:
+    """Return leave-one-out folds: each learns its spaces without the rows that it asks about."""
+    parts = deal(sample.groups, strata_of(sample.targets), N_FOLDS, seed)
+    shared = groups_are_small(sample.groups)
+    folds: list[Fold] = []
+    for part in range(parts.max() + 1):
+        held = np.flatnonzero(parts == part)
+        test = held
+        if len(held) > MAX_QUERIES and not every_row:
+            test = np.sort(np.random.default_rng(seed).permutation(held)[:MAX_QUERIES])
+        train = np.flatnonzero(~np.isin(sample.groups, sample.groups[test], kind="table"))
+        folds.append(Fold(train, test, shared))
+        if shared and not every_row and sum(len(fold.test) for fold in folds) >= ENOUGH_QUERIES:
+            break
+    return folds
+
+
+def given_folds(cv: Any, sample: Sample, y: Array, groups: Any, seed: int) -> list[Fold]:
+    """Return the folds of a splitter as it gives them; a number or "time" also honours groups."""
+    n_rows, n_groups = len(sample), len(np.unique(sample.groups))
+    if isinstance(cv, Integral) and n_groups < n_rows:
+        if not 2 <= int(cv) <= n_groups:
+            raise ValueError(
+                f"cv={cv} must lie between 2 and the {n_groups} distinct rows or groups."
+            )
+        parts = deal(sample.groups, strata_of(sample.targets), int(cv), seed)
+        return [
+            Fold(np.flatnonzero(parts != n), np.flatnonzero(parts == n)) for n in range(int(cv))
+        ]
+    if isinstance(cv, str):
+        return _time_folds(sample)
+    splitter = check_cv(cv, y, classifier=isinstance(sample.targets, Classes))
+    rows = np.arange(n_rows)
+    return [Fold(rows[a], rows[b]) for a, b in splitter.split(sample.cells, y, groups)]
+
+
+def _time_folds(sample: Sample) -> list[Fold]:
+    """Ask about each stretch of rows from those before it, skipping repeats of the past."""
+    folds = []
+    for train, test in TimeSeriesSplit(N_TIME_FOLDS).split(sample.groups):
+        fresh = test[~np.isin(sample.groups[test], sample.groups[train])]
+        if len(fresh):
+            folds.append(Fold(train, fresh))
+    if not folds:
+        raise ValueError('cv="time" found no later row outside the groups of the earlier rows.')
+    return folds

@@ -1,0 +1,96 @@
+"""Get the training rows ready: which of them vote, and how they are split."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from sklearn.model_selection import LeaveOneOut
+
+from nearkin._tables import Column, twin_groups
+from nearkin._tuning.repeats import joined_groups, look_natural, merge
+from nearkin._tuning.samples import Sample, pick
+from nearkin._tuning.splits import Fold, given_folds, own_folds
+from nearkin._tuning.targets import Targets
+from nearkin._types import Array, FloatArray, IntArray, Matrix
+
+
+class Training(NamedTuple):
+    """The rows that `fit` was given, and those among them that vote."""
+
+    everything: Sample
+    voter_rows: IntArray
+    voters: Sample
+    #: A number per row, shared by the rows that one voter stands for and its twins.
+    identities: IntArray
+    n_duplicates: int
+
+
+def prepare(
+    cells: Matrix,
+    columns: list[Column],
+    targets: Targets,
+    groups: Any,
+    weights: FloatArray | None,
+    *,
+    duplicates: str,
+    merging: bool,
+) -> Training:
+    """Drop rows of no weight and, if `merging` and they are not natural, count repeats once."""
+    twins, rows = twin_groups(cells), np.arange(cells.shape[0])
+    n_duplicates = len(rows) - int(twins.max()) - 1
+    if duplicates == "natural" or (
+        duplicates == "auto" and look_natural(cells, twins, targets.values)
+    ):
+        twins = rows
+    everything = Sample(cells, columns, targets, joined_groups(twins, groups), weights, weights)
+    identities = twins if merging else rows
+    kept, kept_weights = merge(identities, targets.values, weights)
+    if kept_weights is not None:
+        if not kept_weights.any():
+            raise ValueError("Every row's weight is zero: at least one must be above zero.")
+        kept, kept_weights = kept[kept_weights > 0], kept_weights[kept_weights > 0]
+    voters = everything if np.array_equal(kept, rows) else everything.take(kept)
+    voters = voters.weighted(kept_weights, kept_weights)
+    return Training(everything, kept, voters, identities, n_duplicates)
+
+
+def with_class_weights(training: Training, factors: FloatArray) -> Training:
+    """Multiply each voter's vote by its factor. Those left with none stop voting."""
+    voters = training.voters
+    weights = factors if voters.weights is None else factors * voters.weights
+    kept = np.flatnonzero(weights)
+    if not len(kept):
+        raise ValueError("Every class's weight is zero: at least one must be above zero.")
+    voters = voters.take(kept).weighted(pick(voters.weights, kept), weights[kept])
+    return training._replace(voters=voters, voter_rows=training.voter_rows[kept])
+
+
+def merges_repeats(cv: Any) -> bool:
+    """Whether the split is our own. Any other counts on the rows staying as they are."""
+    return cv is None or (isinstance(cv, str) and cv != "time")
+
+
+def make_folds(
+    cv: Any, training: Training, y: Array, groups: Any, seed: int, *, supervised: bool
+) -> tuple[Sample, list[Fold]]:
+    """Return the voters and their folds. `supervised` says whether any space learns from y."""
+    voters, rows = training.voters, np.arange(len(training.voters))
+    if isinstance(cv, LeaveOneOut):
+        voters, cv = voters.grouped(rows), "loo"
+    if merges_repeats(cv):
+        if voters.groups.min() == voters.groups.max():
+            raise ValueError(
+                "Tuning needs at least 2 distinct rows or groups, but there is only 1 sample."
+            )
+        if cv == "loo" and not supervised:
+            return voters, [Fold(rows, rows, shared=True)]
+        return voters, own_folds(voters, seed, every_row=cv == "loo")
+
+    places = np.full(len(training.everything), -1)
+    places[training.voter_rows] = rows
+    folds = []
+    for fold in given_folds(cv, training.everything, y, groups, seed):
+        train, test = places[fold.train], places[fold.test]
+        folds.append(Fold(train[train >= 0], test[test >= 0]))
+    if not folds or not all(len(fold.train) and len(fold.test) for fold in folds):
+        raise ValueError("cv must give at least one split, each with training and test rows.")
+    return voters, folds
