@@ -59,6 +59,12 @@ def test_rows_unlike_the_training_data_are_pointed_out(nearkin, classifier, new_
     assert result.stdout.splitlines()[1 + 17].endswith(",true")
 
 
+def test_unseen_categories_are_pointed_out(nearkin, classifier, new_pets, write):
+    assert "coat" not in nearkin("predict {} {}", classifier, write(new_pets)).stderr
+    new_pets.loc[3, "coat"] = "curly"
+    assert '"curly"' in nearkin("predict {} {}", classifier, write(new_pets)).stderr
+
+
 @pytest.fixture
 def long_file(new_pets, write):
     """A file of several batches."""

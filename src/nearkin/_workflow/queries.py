@@ -5,6 +5,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from nearkin._io.read import read_batches
 from nearkin._io.records import Data, Kind, ReadOptions
@@ -13,6 +14,7 @@ from nearkin._workflow.inputs import as_array, as_table, guess_sentences, keepin
 from nearkin._workflow.paths import Source
 from nearkin._workflow.records import Rows
 from nearkin._workflow.watcher import Watcher
+from nearkin._workflow.wording import listing
 
 
 @dataclass(frozen=True)
@@ -47,7 +49,7 @@ class QueryReader:
     """Reads the columns that a model or an encoder uses."""
 
     origin: Origin
-    #: The used columns, each with a name and a kind.
+    #: The used columns, each with a name, a kind and any categories.
     columns: Sequence[Any]
     #: Whether they came from a table, and so are known by name.
     named: bool
@@ -71,6 +73,7 @@ class QueryReader:
         else:
             options = keeping_text(options, *answers)
         order = list(origin.kinds) or None
+        familiar = {c.name: pa.array(c.categories) for c in self.columns if c.categories}
         for batch in read_batches(
             source,
             options,
@@ -82,6 +85,7 @@ class QueryReader:
             watcher.tell([*guess_sentences(batch), *batch.notes])
             if kinds is not None and not isinstance(batch.values, pa.Table):
                 batch.values = self._with_names(rows_of(batch), kinds)
+            _point_out_new_values(batch.values, familiar, watcher)
             yield batch
 
     def features(self, batch: Data) -> Rows:
@@ -103,6 +107,17 @@ class QueryReader:
             if len(names) == rows.shape[1] and set(wanted) <= set(names):
                 return as_table(rows, names)
         raise _wrong_width(rows, len(wanted))
+
+
+def _point_out_new_values(rows: Rows, familiar: dict[str, pa.Array], watcher: Watcher) -> None:
+    """Name the categories that training never met, and stop watching the columns that have any."""
+    for name, known in list(familiar.items()):
+        values = rows[name].unique().drop_null().cast(pa.string())
+        if new := values.filter(pc.invert(pc.is_in(values, known))).to_pylist():
+            watcher.note(
+                f'Column "{name}" has values that have not been seen before: {listing(new, 3)}.'
+            )
+            del familiar[name]
 
 
 def _wrong_width(rows: Array, expected: int) -> ValueError:
