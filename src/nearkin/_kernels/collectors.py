@@ -7,6 +7,8 @@ those within a radius.
 
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from nearkin._kernels.codes import OPEN, gate, length_of
 from nearkin._kernels.compile import by_class, inlined, kernel, outlined
 from nearkin._kernels.intrinsics import lowest_bit
@@ -127,7 +129,7 @@ class Shortlist(NamedTuple):
         while mask:
             lane = lowest_bit(mask)
             mask &= mask - 1
-            key = (int(scores[lane]) << 32) + first_slot + lane
+            key = (np.int64(scores[lane]) << 32) + first_slot + lane
             key = waiting[count] = replace_largest(leaders, key)
             count += key != NO_KEY
         self.seats.counts[seat, 0] = count
@@ -155,7 +157,7 @@ def _settle(shortlist: Shortlist, query: int, is_last: bool) -> None:
     seats, slots, best = shortlist.seats, shortlist.slots, shortlist.best
     seat, k = query & seats.mask, seats.leaders.shape[1]
     waiting, counts = seats.waiting[seat], seats.counts[seat]
-    limit, filled = int(shortlist.gates[query]), counts[2]
+    limit, filled = np.int64(shortlist.gates[query]), counts[2]
     count = drop_above(waiting, counts[0], limit)
     crowded = 2 * count >= _patience(seats, len(waiting))
     sure = OPEN
@@ -172,7 +174,7 @@ def _settle(shortlist: Shortlist, query: int, is_last: bool) -> None:
                 fetch(shortlist.rows, slots.rows[waiting[i - _AHEAD] & SLOT])
             if i >= stop or waiting[i] >> 32 > limit:
                 continue
-            row = slots.rows[waiting[i] & SLOT]
+            row = np.int64(slots.rows[waiting[i] & SLOT])
             gap = distance(shortlist.rows, row, shortlist.queries, query, shortlist.gauge.metric)
             shortlist.tally[MEASURED] += 1
             while row >= 0 and keep(best, query, filled, gap, row):

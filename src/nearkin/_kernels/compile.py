@@ -5,13 +5,36 @@ from collections.abc import Callable
 from typing import Any
 
 from numba import njit
+from numba.core import codegen, compiler
 from numba.extending import overload
 
 from nearkin._kernels.cache import KernelCache
 
+
+class _LinkOnlyLibrary(codegen.JITCodeLibrary):
+    """Code that is only linked into kernels, and optimised there.
+
+    Numba would optimise it and make machine code at every level of the call tree, which doubles
+    the wait on an empty cache.
+    """
+
+    def _optimize_final_module(self) -> None:
+        pass
+
+    def _finalize_final_module(self) -> None:
+        self._finalized = True
+
+
+class _InnerCompiler(compiler.Compiler):
+    def __init__(self, typing: Any, target: Any, _library: Any, *rest: Any) -> None:
+        # With no machine code there is no entry point. Any unique built-in serves as its key.
+        target = target.subtarget(get_executable=lambda *_: object().__dir__)
+        super().__init__(typing, target, _LinkOnlyLibrary(target.codegen(), "inner"), *rest)
+
+
 # Without Numba's runtime a kernel cannot allocate, and pays for no reference counts.
 _OPTIONS = {"_nrt": False, "error_model": "numpy", "fastmath": False, "no_cfunc_wrapper": True}
-_INNER = _OPTIONS | {"no_cpython_wrapper": True}
+_INNER = _OPTIONS | {"no_cpython_wrapper": True, "pipeline_class": _InnerCompiler}
 
 
 def kernel(function: Callable[..., Any]) -> Any:
@@ -21,22 +44,23 @@ def kernel(function: Callable[..., Any]) -> Any:
     return compiled
 
 
+def _inner(name: Callable[..., Any], choose: Callable[..., Any], inline: bool) -> Any:
+    options = _INNER | {"forceinline": inline}
+    overload(name, jit_options=options, strict=False)(functools.wraps(name)(choose))
+    return name
+
+
 def inlined(function: Callable[..., Any]) -> Any:
     """Compile a function that only kernels call, into its callers."""
-    return njit(forceinline=True, **_INNER)(function)
+    return _inner(function, lambda *_: function, True)
 
 
 def outlined(function: Callable[..., Any]) -> Any:
     """Compile a function that only kernels call, too large or rare to force inline."""
-    return njit(**_INNER)(function)
+    return _inner(function, lambda *_: function, False)
 
 
 def by_class(declaration: Callable[..., Any]) -> Any:
     """Make ``name(record, ...)`` in a kernel run the method ``name`` of the record's class."""
-
-    @overload(declaration, jit_options=_INNER | {"forceinline": True}, strict=False)
-    @functools.wraps(declaration)
-    def choose(record: Any, *_: Any) -> Any:
-        return getattr(record.instance_class, declaration.__name__)
-
-    return declaration
+    name = declaration.__name__
+    return _inner(declaration, lambda record, *_: getattr(record.instance_class, name), True)

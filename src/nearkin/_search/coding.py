@@ -76,7 +76,8 @@ class Frame:
         centre[(present == 0) | (space.embed is not None)] = 0.0
         sizes = np.sort(np.fmax.reduce(abs(sample - centre) * space.scales, axis=1))
         sizes = sizes[sizes > 0]
-        typical = float(sizes[len(sizes) // 2]) if len(sizes) else 1.0
+        has_unit = len(sizes) and not isinstance(space.norm, norms.Mismatches)  # a count has none
+        typical = float(sizes[len(sizes) // 2]) if has_unit else 1.0
         return cls(space, centre, 1 / min(max(typical, 2.0**-500), 2.0**500))
 
     def zoomed(self, factor: float) -> "Frame":

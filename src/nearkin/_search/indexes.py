@@ -103,7 +103,6 @@ def _leaf_order(frame: Frame, rows: DenseRows, which: Array, n_threads: int) -> 
         smallest = tree.LEAF if shared_out else size // 2
         map_threads(lambda s, a=size, b=smallest: split(s, a, b), spans(len(keys), size), n_threads)
         size = smallest
-    del points
     keys &= SLOT
     return which.take(keys)
 

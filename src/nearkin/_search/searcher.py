@@ -58,12 +58,12 @@ class Searcher:
         """Set everything that a pickle leaves out."""
         self._given = {name: value for name, value in self.params.items() if value is not None}
         self._space = space = space_of(self.metric, self._given, rows)
-        if sp.issparse(rows) and isinstance(self.metric, str) and self.metric != "precomputed":
-            if space is None or not supports_sparse(space):
-                raise ValueError(
-                    f"Metric '{self.metric}' not valid for sparse input. Use euclidean, "
-                    "manhattan, cosine or a callable, or pass a dense array."
-                )
+        is_named = isinstance(self.metric, str) and self.metric != "precomputed"
+        if sp.issparse(rows) and is_named and not (space and supports_sparse(space)):
+            raise ValueError(
+                f"Metric '{self.metric}' not valid for sparse input. Use euclidean, "
+                "manhattan, cosine or a callable, or pass a dense array."
+            )
         self._allowed = space.allowed if space else storage.Allowed(np.inf)
         self._segments: list[Segment] = []
         self._spare: Array | None = None

@@ -95,9 +95,9 @@ class Segment:
         """Return up to k neighbours. Rows farther than ``bounds`` may be left out."""
         k = min(k, self.stop - self.first)
         may_skip = self.plan is None and self._algorithm in ("auto", "brute")
-        if may_skip and not sp.issparse(self.values):
-            if not needs_index(self.space, len(self.values), self._expected(queries), k):
-                return self._measure_all(queries, k, n_jobs)
+        may_skip &= not sp.issparse(self.values)
+        if may_skip and not needs_index(self.space, len(self.values), self._expected(queries), k):
+            return self._measure_all(queries, k, n_jobs)
         index = self._index(queries, k, n_jobs)
         repeats = len(index.slots.twins) and bounds is None and not sp.issparse(queries)
         if not (repeats and twins.has_many_twins(queries)):

@@ -1,0 +1,168 @@
+"""Forks, threads, signals, other CPUs and kernel caches in a bad state."""
+
+import os
+import shutil
+import signal
+import subprocess
+import sys
+import textwrap
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import joblib
+import numpy as np
+import oracle
+import pytest
+
+import nearkin
+from nearkin._search import Searcher, threads
+
+HEAD = """
+import numpy as np, oracle
+from nearkin._search import Searcher
+rng = np.random.default_rng(0)
+def check(shape, n_queries, metric="euclidean"):
+    rows = rng.normal(size=shape)
+    found = Searcher(rows, metric).nearest(rows[:n_queries] + 0.5, 5)
+    expected = oracle.nearest(oracle.distances(rows, rows[:9] + 0.5, metric), 5)
+    oracle.assert_same([part[:9] for part in found], expected)
+"""
+SMALL = """
+check((30, 3), 9)
+from nearkin._kernels.order import rank
+print("loaded" if rank.stats.cache_hits else "compiled")
+"""
+posix = pytest.mark.skipif(os.name != "posix", reason="needs fork and signals")
+
+
+def start(code, source=None, **env):
+    paths = [source, Path(oracle.__file__).parent]
+    env = os.environ | {"PYTHONPATH": os.pathsep.join(map(str, filter(None, paths)))} | env
+    command = [sys.executable, "-c", HEAD + textwrap.dedent(code)]
+    return subprocess.Popen(command, env=env, stdout=subprocess.PIPE, text=True)
+
+
+def run(code, source=None, **env):
+    process = start(code, source, **env)
+    output = process.communicate(timeout=300)[0]
+    assert process.returncode == 0
+    return output.strip()
+
+
+@pytest.fixture
+def copy(tmp_path):
+    """Return a folder that holds a copy of the package, with no cache."""
+    package = Path(nearkin.__file__).parent
+    shutil.copytree(package, tmp_path / "nearkin", ignore=shutil.ignore_patterns("__pycache__"))
+    return tmp_path
+
+
+def test_the_cache_is_used_until_damaged_or_outdated(copy):
+    cache = {"NUMBA_CACHE_DIR": str(copy / "cache")}
+    assert run(SMALL, copy, **cache) == "compiled"
+    (entry,) = (copy / "cache").rglob("*.kernel")
+    content = bytearray(entry.read_bytes())
+    content[len(content) // 3] ^= 1
+    entry.write_bytes(content)
+    assert run(SMALL, copy, **cache) == "compiled"
+    assert run(SMALL, copy, **cache) == "loaded"
+    with (copy / "nearkin/_kernels/norms.py").open("a") as callee:
+        callee.write("# edited\n")
+    assert run(SMALL, copy, **cache) == "compiled"
+    assert not entry.exists()
+
+
+def test_no_writable_cache_anywhere(copy):
+    """A file stands where each folder should be, which stops even the superuser."""
+    blocked = copy / "nearkin/_kernels/__pycache__"
+    blocked.touch()
+    homes = dict.fromkeys(("NUMBA_CACHE_DIR", "HOME", "XDG_CACHE_HOME"), str(blocked / "folder"))
+    assert run(SMALL, copy, **homes) == "compiled"
+    assert not list(copy.rglob("*.kernel"))
+
+
+def test_a_cpu_with_no_named_features():
+    code = """
+        check((3000, 3), 3000)
+        check((3000, 21), 300)
+        from nearkin._kernels.vectors import LANES
+        print(LANES)
+    """
+    assert run(code, NUMBA_CPU_NAME="generic") == "4"
+
+
+@posix
+def test_fork_while_another_thread_builds_the_index():
+    code = """
+        import os, signal, threading
+        rows = rng.normal(size=(200_000, 3))
+        expected = Searcher(rows).nearest(rows[:20_000], 3)
+        model = Searcher(rows)
+        busy = threading.Thread(target=model.nearest, args=(rows, 3))
+        busy.start()
+        while not (model._segments and model._segments[0]._locks):
+            pass
+        if (child := os.fork()) == 0:
+            signal.alarm(60)
+            oracle.assert_same(model.nearest(rows[:20_000], 3), expected)
+            os._exit(0)
+        busy.join()
+        print(os.waitpid(child, 0)[1])
+    """
+    assert run(code) == "0"
+
+
+@posix
+def test_ctrl_c_stops_the_kernels_and_leaves_the_model_usable():
+    """Left alone this search takes many minutes: two far groups make every filter useless."""
+    code = """
+        import signal, threading
+        signal.signal(signal.SIGINT, signal.default_int_handler)
+        rows = rng.normal(size=(100_000, 40))
+        rows[::2] += 1e12
+        model = Searcher(rows, algorithm="brute")
+        before = [model.nearest(rows[:20], 3) for _ in range(2)][0]
+        print("searching", flush=True)
+        try:
+            model.nearest(np.tile(rows, (3, 1)), 3)
+        except KeyboardInterrupt:
+            for worker in set(threading.enumerate()) - {threading.main_thread()}:
+                worker.join()
+            oracle.assert_same(model.nearest(rows[:20], 3), before)
+            print("stopped")
+    """
+    process = start(code)
+    try:
+        assert process.stdout.readline() == "searching\n"
+        with pytest.raises(subprocess.TimeoutExpired):
+            process.wait(2)
+        process.send_signal(signal.SIGINT)
+        assert process.communicate(timeout=30)[0] == "stopped\n"
+    finally:
+        process.kill()
+
+
+def test_many_threads_share_one_new_model():
+    rows = np.random.default_rng(0).normal(size=(5000, 12))
+    expected, model = Searcher(rows).nearest(rows[:900], 4), Searcher(rows)
+    sizes = [900, 1, 50, 900, 2, 300] * 4
+    with ThreadPoolExecutor(8) as pool:
+        for size, found in zip(
+            sizes, pool.map(lambda n: model.nearest(rows[:n], 4), sizes), strict=True
+        ):
+            oracle.assert_same(found, [part[:size] for part in expected])
+
+
+def test_thread_count_honours_limits(monkeypatch):
+    monkeypatch.setattr(threads, "_cores", lambda _: 8)
+    monkeypatch.delenv("OMP_NUM_THREADS", raising=False)
+    assert [threads.thread_count(n) for n in (None, -1, -2, 3, -99)] == [8, 8, 7, 3, 1]
+    with joblib.parallel_config(n_jobs=2):
+        assert threads.thread_count(None) == 2
+    monkeypatch.setenv("OMP_NUM_THREADS", "3")
+    assert [threads.thread_count(n) for n in (None, 5)] == [3, 5]
+
+
+def test_a_worker_s_error_reaches_the_caller():
+    with pytest.raises(ZeroDivisionError):
+        threads.map_threads(lambda n: 1 / n, [3, 2, 0, 1], 3)

@@ -1,0 +1,213 @@
+"""The Searcher as its callers see it, whichever index it picks."""
+
+import pickle
+
+import numpy as np
+import oracle
+import pytest
+import scipy.sparse as sp
+from awkward import KINDS, awkward
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from hypothesis.extra.numpy import arrays
+from scipy.spatial.distance import cdist
+
+from nearkin._kernels.vectors import HAS_AVX2
+from nearkin._search import Searcher, driver, merge_nearest, nearest_donors, searcher
+from nearkin._types import Neighbours
+
+
+@pytest.fixture
+def rng():
+    return np.random.default_rng(0)
+
+
+def chosen(model):
+    plan = model._segments[0].plan
+    return plan and plan.name
+
+
+@pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.parametrize("columns", [2, 12, 100])
+def test_automatic_choice_against_oracle(kind, columns, rng):
+    rows, queries = awkward(kind, rng, 6000, 2500 if columns < 100 else 500, columns)
+    found = Searcher(rows).nearest(queries, 6)
+    some = slice(None, None, -len(queries) // 12)
+    expected = oracle.nearest(oracle.distances(rows, queries[some]), 6)
+    oracle.assert_same([part[some] for part in found], expected)
+
+
+@settings(max_examples=150, derandomize=True, deadline=None, database=None)
+@given(
+    st.data(), st.sampled_from(["brute", "kd_tree"]), st.sampled_from(["manhattan", "chebyshev"])
+)
+def test_any_finite_numbers(data, algorithm, metric):
+    shape = data.draw(st.tuples(st.integers(2, 80), st.integers(1, 10)))
+    rows = data.draw(arrays(float, shape, elements=st.floats(-1e150, 1e150)))
+    k, matrix = data.draw(st.integers(1, shape[0])), oracle.distances(rows, rows, metric)
+    model = Searcher(rows, metric, algorithm=algorithm)
+    oracle.assert_same(model.within(rows, matrix[:, 0]), oracle.within(matrix, matrix[:, 0]))
+    found, expected = model.nearest(rows, k), oracle.nearest(matrix, k)
+    np.testing.assert_allclose(found.distances, expected[0], rtol=1e-14)
+
+
+def test_the_choice_follows_the_data(rng):
+    def choice(rows, n_queries):
+        model = Searcher(rows.astype(np.float32))
+        model.nearest(model.rows[:n_queries] + 0.01, 10)
+        return chosen(model)
+
+    assert choice(rng.normal(size=(100, 4)), 30) is None
+    assert choice(rng.normal(size=(20000, 3)), 5000) == "tree"
+    assert choice(rng.normal(size=(20000, 32)), 2000) == "words"
+    assert choice(rng.normal(size=(30000, 3)) @ rng.normal(size=(3, 32)), 30000) == "tree"
+    assert choice(rng.normal(size=(20000, 200)), 3000) == ("bytes" if HAS_AVX2 else "words")
+    assert choice(rng.normal(size=(20000, 24)) @ rng.normal(size=(24, 500)), 3000) == "projected"
+
+
+def test_a_model_called_again_builds_an_index(rng):
+    model = Searcher(rng.normal(size=(3000, 20)))
+    first = model.nearest(model.rows[:1], 3)
+    assert chosen(model) is None
+    oracle.assert_same(model.nearest(model.rows[:1], 3), first)
+    assert chosen(model) is not None
+
+
+@pytest.mark.parametrize("algorithm", ["auto", "brute", "kd_tree"])
+@pytest.mark.parametrize("power", [-1000, -520, -300, 300, 490])
+def test_scaling_by_a_power_of_two_scales_the_distances(algorithm, power, rng):
+    rows = rng.normal(size=(900, 9))
+    plain = Searcher(rows).nearest(rows[:99], 5)
+    scaled = Searcher(rows * 2.0**power, algorithm=algorithm).nearest(rows[:99] * 2.0**power, 5)
+    np.testing.assert_array_equal(scaled.rows, plain.rows)
+    np.testing.assert_allclose(scaled.distances, plain.distances * 2.0**power, rtol=1e-14)
+
+
+def test_each_row_leaves_out_itself_and_not_its_twins(rng):
+    rows = rng.integers(0, 4, (2500, 3)).astype(float)
+    matrix = oracle.distances(rows, rows)
+    np.fill_diagonal(matrix, np.inf)
+    for k in (3, 60):
+        oracle.assert_same(Searcher(rows).nearest(None, k), oracle.nearest(matrix, k))
+    oracle.assert_same(Searcher(rows).within(None, 1.0), oracle.within(matrix, 1.0))
+
+
+def test_radius_results_that_outgrow_their_batch_and_are_sorted(rng, monkeypatch):
+    monkeypatch.setattr(driver, "_MOST_PAIRS", 100)
+    rows = rng.integers(0, 9, (400, 3)).astype(float)
+    distances, order = oracle.nearest(oracle.distances(rows, rows[:30]), 400)
+    found = Searcher(rows).within(rows[:30], np.inf, sort=True)
+    oracle.assert_same(found[:2], (distances.ravel(), order.ravel()))
+
+
+@pytest.mark.parametrize("as_type", [np.asarray, sp.csr_array])
+def test_added_rows_are_searched_as_if_fitted_at_once(as_type, rng):
+    rows = rng.integers(0, 4, (3000, 5)).astype(float)
+    model, count = Searcher(as_type(rows[:2].astype(np.float32))), 2
+    for step in (1, 900, 1, 1, 30, 7, 1500, 2, 100, 3):
+        model.add(as_type(rows[count : count + step]))
+        count += step
+        matrix, k = oracle.distances(rows[:count], rows[-9:]), min(count, 12)
+        oracle.assert_same(model.nearest(rows[-9:], k), oracle.nearest(matrix, k))
+        oracle.assert_same(model.within(rows[-9:], 1.5), oracle.within(matrix, 1.5))
+    assert 1 < len(model._segments) < 5
+    with pytest.raises(ValueError, match="NaN"):
+        model.add(rows[:1] * np.nan)
+    oracle.assert_same(
+        pickle.loads(pickle.dumps(model)).nearest(rows[-9:], k), oracle.nearest(matrix, k)
+    )
+
+
+@pytest.mark.parametrize("dtype", ["f4", "f2", "u1"])
+def test_a_memory_map_is_searched_in_place_in_blocks(dtype, rng, tmp_path, monkeypatch):
+    monkeypatch.setattr(searcher, "_STREAMED_VALUES", 30000)
+    monkeypatch.setattr(searcher, "_STREAMED_MAP", 1000)
+    rows, queries = awkward("lattice", rng, 5003, 40, 20, dtype)
+    np.save(tmp_path / "rows.npy", rows)
+    mapped = np.load(tmp_path / "rows.npy", mmap_mode="r")
+    model, matrix = Searcher(mapped), oracle.distances(rows, queries)
+    oracle.assert_same(model.nearest(queries, 9), oracle.nearest(matrix, 9))
+    assert np.shares_memory(model.rows, mapped)
+    assert not model._segments
+
+
+def test_a_read_only_view_of_writable_memory_is_copied(rng):
+    rows = rng.normal(size=(9, 2))
+    view = rows.view()
+    view.flags.writeable = False
+    assert not np.shares_memory(Searcher(view).rows, rows)
+    rows.flags.writeable = False
+    assert np.shares_memory(Searcher(rows).rows, rows)
+
+
+@pytest.mark.parametrize("metric", ["euclidean", "manhattan", "cosine"])
+def test_sparse_rows_give_the_dense_answer_bit_for_bit(metric, rng):
+    for kind in KINDS:
+        both = awkward(kind, rng, 300, 20, int(rng.choice([5, 16, 43, 200])))
+        rows, queries = (part * (rng.random(part.shape) < 0.15) for part in both)
+        dense, sparse = Searcher(rows, metric), Searcher(sp.coo_array(rows), metric)
+        expected = dense.nearest(queries, 11)
+        radii = expected.distances[:, -1]
+        for model, asked in (
+            (sparse, queries),
+            (sparse, sp.csc_array(queries)),
+            (dense, sp.csr_array(queries)),
+        ):
+            oracle.assert_same(model.nearest(asked, 11), expected)
+            oracle.assert_same(model.within(asked, radii), dense.within(queries, radii))
+
+
+def test_sparse_rows_with_a_trillion_columns():
+    columns = np.array([5, 10**12 - 1, 7, 5, 10**11])
+    rows = sp.csr_array(([3.0, 4, 1, 3, 2], columns, [0, 2, 3, 4, 5]), shape=(4, 10**12))
+    found = Searcher(rows[:3]).nearest(rows[[0, 3]], 2)
+    np.testing.assert_array_equal(found.rows, [[0, 2], [1, 2]])
+    np.testing.assert_array_equal(found.distances, np.sqrt([[0, 16], [5, 13]]))
+
+
+@pytest.mark.parametrize("metric", ["canberra", "braycurtis", "jaccard", "yule"])
+def test_scipy_metrics_follow_the_same_order(metric, rng):
+    rows = rng.integers(0, 2, (300, 6)).astype(float)
+    matrix = cdist(rows[:40], rows, metric)
+    oracle.assert_same(Searcher(rows, metric).nearest(rows[:40], 9), oracle.nearest(matrix, 9))
+    oracle.assert_same(Searcher(rows, metric).within(rows[:40], 0.5), oracle.within(matrix, 0.5))
+
+
+def test_merging_shards_of_any_size(rng):
+    matrix = rng.integers(0, 5, (20, 60)).astype(float)
+    parts = []
+    for start, stop in ((40, 60), (0, 2), (2, 2), (2, 40)):
+        distances, rows = oracle.nearest(matrix[:, start:stop], 7)
+        parts.append(Neighbours(distances, rows + start))
+    oracle.assert_same(merge_nearest(parts, 7), oracle.nearest(matrix, 7))
+
+
+@pytest.mark.parametrize("share", [0.1, 0.8])
+def test_donors_against_oracle(share, rng):
+    rows = rng.integers(0, 4, (400, 6)).astype(float)
+    rows[rng.random(rows.shape) < share], rows[3:, 5] = np.nan, np.nan
+    asker, column = np.nonzero(np.isnan(rows))
+    matrix = oracle.distances(rows, rows, "nan_euclidean")[asker]
+    matrix[np.isnan(matrix) | np.isnan(rows).T[column]] = np.inf
+    distances, donors = oracle.nearest(matrix, 4)
+    oracle.assert_same(
+        nearest_donors(rows, rows, 4), (distances, np.where(distances < np.inf, donors, -1))
+    )
+
+
+@pytest.mark.parametrize(
+    ("rows", "metric", "params", "cause"),
+    [
+        ([[1e200, 0]], "euclidean", {}, "Rescale"),
+        ([[1e-200, 0]], "cosine", {}, "underflow"),
+        ([[np.inf, np.nan]], "nan_euclidean", {}, "infinity"),
+        ([[1, 2]], "minkowski", {"w": [1, -1]}, "'w'"),
+        ([[1, 2]], "minkowski", {"w": [1]}, "shape"),
+        ([[1, 2]], "seuclidean", {"V": [1, 0]}, "constant columns"),
+        ([[1, 2]], "mahalanobis", {}, "needs V or VI"),
+        ([[1, 2]], "minkowski", {"p": 1e-4}, "overflows"),
+    ],
+)
+def test_refusals_name_the_cause(rows, metric, params, cause):
+    with pytest.raises(ValueError, match=cause):
+        Searcher(np.array(rows, float), metric, params).nearest(np.array([[5.0, 7.0]]), 1)
