@@ -84,6 +84,12 @@ def test_refit_keeps_the_choice_and_leaves_the_original(regressor):
     assert larger.score(*houses(300, seed=1)) > 0.9
 
 
+def test_refit_takes_new_text_labels(classifier):
+    X, y = houses(200)
+    labels = np.array(["cheap", "dear", "palace"], object)[np.digitize(y, [90, 120])]
+    assert classifier.refit(X, labels).predict_proba(X).shape == (200, 3)
+
+
 def test_none_leaves_out_each_row_and_its_copies():
     X = np.random.default_rng(0).normal(size=(50, 2)).repeat(2, axis=0)
     distances, rows = KNeighborsRegressorCV().fit(X, X[:, 0]).kneighbors(None, 3)
@@ -106,7 +112,9 @@ def test_a_trend_is_followed_a_little_way():
 
 
 def test_balanced_class_weights_find_the_rare_class():
-    X, y = make_classification(2000, 6, weights=[0.95], class_sep=0.6, random_state=0)
+    random = np.random.default_rng(0)
+    y = random.random(2000) < 0.05
+    X = random.normal(size=(2000, 3)) + 0.7 * y[:, None]
     models = (KNeighborsClassifierCV(class_weight=each) for each in (None, "balanced"))
     plain, balanced = (
         recall_score(y[800:], m.fit(X[:800], y[:800]).predict(X[800:])) for m in models

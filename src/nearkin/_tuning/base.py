@@ -132,7 +132,7 @@ class SelfTuning(BaseEstimator, ABC):
         training = fitted._prepare(schema, cells, y, groups, sample_weight)
         if (
             schema.names != self._predictor.schema.names
-            or fitted.targets_[0].size != self.targets_[0].size
+            or fitted.targets_.shape[1:] != self.targets_.shape[1:]
         ):
             raise ValueError("refit needs the columns and outputs that the model was fitted on.")
         fitted._finish(schema, training)

@@ -39,7 +39,9 @@ class Scorer:
             return np.column_stack([self._ask(kept, truth, part, X) for part in parts.T])
         values = truth.values.T[:, None]
         if self.name == "accuracy":
-            return (kept == values).all(axis=0) @ parts
+            # Whole counts divide to scikit-learn's very bits, so near-ties rank as in GridSearchCV.
+            counts = parts / np.maximum(parts.max(axis=0), 1e-300)
+            return (kept == values).all(axis=0) @ counts / np.maximum(counts.sum(axis=0), 1)
         if self.name == "neg_mean_absolute_error":
             return -(np.abs(kept - values) @ parts).mean(axis=0)
         squares = (kept - values) ** 2 @ parts

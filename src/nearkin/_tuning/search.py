@@ -24,8 +24,6 @@ N_WITNESSES = 3000
 LOCAL_FIT_HANDICAP = 1.02
 # Past this many cells, recipes first compete on this many rows, and only the best few go on.
 SCREEN_CELLS, SCREEN_ROWS, N_SURVIVORS = 8_000_000, 6000, 3
-# Scores that differ by less than this are tied, whatever order their terms were added in.
-DIGITS = 12
 
 
 class Candidate(NamedTuple):
@@ -79,10 +77,10 @@ def search(
     weights = np.array([trial.sizes[0] if trial.fold.shared else 1.0 for trial in trials])
     losses = np.average([trial.losses[..., 0] for trial in trials], axis=0, weights=weights)
     handicaps = _handicaps(candidates, judge)
-    index = _best(losses, handicaps)
     results = _results(candidates, np.array([trial.scores[:, 0] for trial in trials]), weights)
     if judge.by_loss:
         results["mean_test_loss"] = losses.min(axis=0)
+    index = _best(losses if judge.by_loss else -results["mean_test_score"][None], handicaps)
     score = _unseen_score(trials, handicaps) if judge.halves else results["mean_test_score"][index]
     parts = zip(*(trial.held_out(sample, *candidates[index]) for trial in trials), strict=True)
     held = HeldOut(*(np.concatenate(part, axis=int(at == 0)) for at, part in enumerate(parts)))
@@ -123,8 +121,7 @@ def _handicaps(candidates: list[Candidate], judge: Judge) -> FloatArray:
 
 def _best(losses: FloatArray, handicaps: FloatArray) -> int:
     """Return the first candidate with the least of (variant, candidate); NaN loses."""
-    losses = np.nan_to_num(losses.min(axis=0) * handicaps, nan=np.inf, posinf=np.inf)
-    return int(np.argmax(losses <= losses.min() + abs(losses.min()) * 10.0**-DIGITS))
+    return int(np.fmin(losses.min(axis=0) * handicaps, np.inf).argmin())
 
 
 def _unseen_score(trials: list[Trial], handicaps: FloatArray) -> float:
@@ -156,8 +153,8 @@ def _results(
         plain = all(isinstance(value, str | int | float) for value in values)
         results[f"param_{name}"] = np.array(values) if plain else values
     results |= {f"split{n}_test_score": each for n, each in enumerate(scores)}
-    means = np.average(scores, axis=0, weights=weights)
-    ranks = rankdata(-np.nan_to_num(means, nan=-np.inf, neginf=-np.inf).round(DIGITS), method="min")
+    means = np.average(scores.T.copy(), axis=1, weights=weights)
+    ranks = rankdata(np.fmin(-means, np.inf), method="min")
     return results | {
         "mean_test_score": means,
         "std_test_score": np.sqrt(np.average((scores - means) ** 2, axis=0, weights=weights)),

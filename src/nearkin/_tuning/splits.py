@@ -15,7 +15,7 @@ from nearkin._types import Array, IntArray
 # The default deals the rows into this many folds, and stops once it has asked about enough of
 # them, each fold asking about a limited number: a steady choice against time.
 N_FOLDS = 3
-ENOUGH_QUERIES = 3000
+ENOUGH_QUERIES = 2000
 MAX_QUERIES = 8000
 N_TIME_FOLDS = 5
 
