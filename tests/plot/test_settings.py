@@ -39,6 +39,15 @@ def test_a_tuned_model_shows_the_curve_of_its_search(ax):
     assert list(ax.lines[1].get_xdata()) == [model.best_params_["n_neighbors"]]
 
 
+def test_the_votes_that_lost_are_drawn_too(ax):
+    model = KNeighborsRegressorCV(weights=["local_linear", "uniform"]).fit(X, y)
+    plot.score_by_k(model, ax=ax)
+    names = [text.get_text() for text in ax.get_legend().get_texts()]
+    assert names == [f"local linear, k = {model.best_params_['n_neighbors']}", "uniform"]
+    assert set(ax.lines[-1].get_ydata()) < set(model.cv_results_["mean_test_score"])
+    assert len(ax.lines[-1].get_xdata()) > 5
+
+
 def test_a_tuned_model_at_its_own_k_scores_as_it_does_itself(ax):
     model = KNeighborsRegressorCV().fit(X[:100], y[:100])
     plot.score_by_k(

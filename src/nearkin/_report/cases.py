@@ -86,7 +86,7 @@ def worst_mistakes(record: Evaluation) -> Cases:
         confidence = record.probabilities.max(axis=1)
         badness *= confidence
     cases = []
-    for index in _worst(badness, test.X):
+    for index in _worst(badness, test.X, test.positions):
         X = test.X[index : index + 1]
         count = min(NEIGHBOURS_SHOWN, view(record.model).n_distinct)
         distances, rows = record.model.kneighbors(X, count)
@@ -112,7 +112,7 @@ def suspect_labels(record: Training) -> Cases:
     judge = _judge_numbers if record.task == "regression" else _judge_labels
     rivals, doubt = judge(targets, checked, rows)
     cases = []
-    for place in _worst(doubt, X):
+    for place in _worst(doubt, X, distances.mean(axis=1)):
         index, shown = checked[place], np.s_[place, :NEIGHBOURS_SHOWN]
         row, position = X[place : place + 1], train.positions[index]
         lines = _lines(record, row, targets[index], position, distances[shown], rows[shown])
@@ -139,9 +139,9 @@ def _judge_numbers(targets: Array, checked: IntArray, juries: IntArray) -> tuple
     return rivals, np.where(strays >= STRAY_ERRORS, strays, 0).sum(axis=1)
 
 
-def _worst(badness: FloatArray, X: Rows) -> list[int]:
+def _worst(badness: FloatArray, X: Rows, tie_break: Array) -> list[int]:
     """Return the worst rows, worst first, passing over repeats of one already taken."""
-    order = np.argsort(-badness, kind="stable")[: min(np.count_nonzero(badness), 100 * MAX_CASES)]
+    order = np.lexsort((tie_break, -badness))[: min(np.count_nonzero(badness), 100 * MAX_CASES)]
     if not len(order):
         return []
     firsts = np.unique(duplicate_groups(take(X, order), all_columns=True), return_index=True)[1]

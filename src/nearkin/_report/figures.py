@@ -18,7 +18,7 @@ from nearkin.plot._style import INK, MUTED, TARGET_AXIS, literal
 
 #: Inches. Text scales with the picture, so a narrow figure stays legible on a phone.
 WIDTH = 4.35
-HEIGHTS = {"score_by_k": 3.1, "column_weights": 3.1, "errors": 3.2}
+HEIGHTS = {"score_by_k": 3.4, "column_weights": 3.4, "errors": 3.2}
 MAP_HEIGHT = 3.8
 STYLE = {
     "svg.fonttype": "none",  # Text stays text: smaller, searchable, and in any script.
@@ -51,7 +51,7 @@ def _drawings(record: Evaluation, mistakes: Cases) -> dict[str, Drawing]:
         "voronoi": partial(plot.voronoi, model),
         "neighbours": partial(plot.neighbours, model, test.X[worst : worst + 1]),
     }
-    if len(model.k_curve_.n_neighbors) > 1:
+    if len({params["n_neighbors"] for params in model.cv_results_["params"]}) > 1:
         drawings["score_by_k"] = partial(plot.score_by_k, model)
     if record.task == "classification":
         drawings["confusion"] = partial(plot.confusion_matrix, test.y, record.predictions)

@@ -129,7 +129,8 @@ def neighbours(model: Any, query: Any, *, output: int = 0, ax: Axes | None = Non
     if len(found) != 1:
         raise ValueError(f"query must be one row, not {len(found)}.")
     rows = found[0]
-    plane, paint = lay_flat(fitted, query, fitted.rows(rows)), Paint(fitted, output, rows)
+    plane = lay_flat(fitted, query, fitted.rows(rows))
+    paint = Paint(fitted, output, rows, local=True)
     if len(plane.columns) == 1 and is_regressor(model):
         heights = np.append(one_output(model.predict(query), output), paint.values)
         titles = [*plane.columns, style.TARGET_AXIS]
@@ -151,9 +152,13 @@ def neighbours(model: Any, query: Any, *, output: int = 0, ax: Axes | None = Non
 
 
 class Paint:
-    """The colours of the rows on a map, and the key to them."""
+    """The colours of the rows on a map, and the key to them.
 
-    def __init__(self, fitted: Fitted, output: int, rows: IntArray) -> None:
+    A class has the same colour on every map, except that a `local` map of a model with very many
+    classes gives the clearest colours to those in view.
+    """
+
+    def __init__(self, fitted: Fitted, output: int, rows: IntArray, *, local: bool = False) -> None:
         targets = fitted.targets(output)
         self.values = None if targets is None else targets[rows]
         self.classes = fitted.classes(output)
@@ -163,6 +168,8 @@ class Paint:
         if self.classes is None:
             limits = colors.Normalize(self.values.min(), self.values.max())
             self.scale = ScalarMappable(limits, colormaps["viridis"])
+        elif local and len(self.classes) > len(style.PALETTE):
+            self.classes = np.unique(self.values)
         self.row_colours = self.colours(self.values)
 
     def colours(self, targets: Array) -> FloatArray:

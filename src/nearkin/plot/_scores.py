@@ -12,6 +12,8 @@ from nearkin.plot._fitted import one_output, sample_rows
 
 #: With more classes than this the counts are too small to read.
 MAX_CLASSES = 30
+#: Letters x font size that fit across a small plot. More gives larger text, which may overlap.
+LABEL_ROOM = 420
 #: More points show rarer errors, but swell a vector file.
 MAX_POINTS = 1500
 
@@ -41,10 +43,12 @@ def confusion_matrix(actual: Any, predicted: Any, *, ax: Axes | None = None) -> 
     if len(shown) < len(labels):
         names.append("(others)")
         style.note(ax, f"The {len(shown)} most confused of {len(labels):,} classes")
-    _draw_counts(ax, counts)
-    size = min(9.0, 175 / len(names))
-    upright = max(map(len, names)) * len(names) <= 56
-    ax.set_xticks(range(len(names)), names, rotation=0 if upright else 90, fontsize=size)
+    size, longest = min(9.0, 175 / len(names)), max(map(len, names))
+    _draw_counts(ax, counts, LABEL_ROOM - longest * size)
+    ax.set_xticks(range(len(names)), names, fontsize=size)
+    if longest * (len(names) + 1) * size > LABEL_ROOM:
+        for label in ax.get_xticklabels():
+            label.set(rotation=50, ha="right", rotation_mode="anchor")
     ax.set_yticks(range(len(names)), names, fontsize=size)
     ax.set(xlabel="predicted", ylabel="actual")
     ax.tick_params(length=0)
@@ -108,7 +112,7 @@ def _count(codes: IntArray, n_classes: int) -> tuple[IntArray, IntArray]:
     return counts, shown
 
 
-def _draw_counts(ax: Axes, counts: IntArray) -> None:
+def _draw_counts(ax: Axes, counts: IntArray, room: float) -> None:
     size = len(counts)
     right = np.eye(size, dtype=bool)
     depth = np.where(right, _depth(counts * right), 0.6 * _depth(counts * ~right))
@@ -117,7 +121,7 @@ def _draw_counts(ax: Axes, counts: IntArray) -> None:
     ax.imshow(cells, interpolation="none", aspect="auto")
     for draw in (ax.hlines, ax.vlines):
         draw(np.arange(size + 1) - 0.5, -0.5, size - 0.5, color="white", lw=min(3, 20 / size))
-    font = min(13.0, 400 / size / max(2.4, len(f"{counts.max():,}")))
+    font = min(13.0, 0.85 * room / size / max(2.4, len(f"{counts.max():,}")))
     for row, column in np.argwhere((counts > 0) | (size <= 5)):
         ink = "white" if depth[row, column] > 0.7 else style.INK
         text = f"{counts[row, column]:,}"

@@ -1,6 +1,7 @@
 """What k and the column weights do to a model."""
 
 from collections.abc import Sequence
+from itertools import cycle
 from typing import Any
 
 import numpy as np
@@ -10,7 +11,6 @@ from sklearn.base import is_classifier, is_regressor
 from sklearn.metrics import get_scorer
 
 from nearkin._estimators import KNeighborsRegressor
-from nearkin._types import FloatArray
 from nearkin.plot import _style as style
 from nearkin.plot._fitted import Fitted, Tuned, one_output, sample_rows, view
 from nearkin.plot._images import image_shape
@@ -18,7 +18,7 @@ from nearkin.plot._images import image_shape
 #: Each value of k costs a plain model one more search.
 K_LADDER = (1, 2, 3, 5, 7, 10, 15, 20, 30, 50)
 #: More bars than this are too thin to label.
-MAX_BARS = 15
+MAX_BARS = 16
 #: More rows hide the curves; more steps show finer wiggles.
 CURVE_ROWS = 600
 CURVE_STEPS = 400
@@ -40,7 +40,7 @@ def score_by_k(
     model : fitted classifier or regressor
     X, y : array-like, optional
         Rows to score on, which the model was not fitted to. Without them, a self-tuning model
-        shows the curve that its search measured.
+        shows what its search measured, with a faint line for each other way of voting.
     n_neighbors : sequence of int, optional
         The values to score on `X`; by default ten, from 1 to 50.
     scoring : str, optional
@@ -55,40 +55,67 @@ def score_by_k(
     fitted = view(model)
     if X is not None and y is not None:
         ladder = {k for k in (*K_LADDER, fitted.k) if k <= fitted.n_distinct}
-        ks = np.array(sorted(ladder if n_neighbors is None else n_neighbors))
+        ks = sorted(ladder if n_neighbors is None else n_neighbors)
         name = scoring or ("accuracy" if is_classifier(model) else "r2")
-        scores = np.array([get_scorer(name)(fitted.with_k(int(k)), X, y) for k in ks])
+        curves = {"": {k: get_scorer(name)(fitted.with_k(int(k)), X, y) for k in ks}}
     elif isinstance(fitted, Tuned) and all(given is None for given in (X, y, n_neighbors, scoring)):
-        ks, scores, name = model.k_curve_.n_neighbors, model.k_curve_.score, str(model.scoring_)
+        curves, name = _searched_curves(model), str(model.scoring_)
     else:
         raise ValueError(
             "Pass X and y, rows that the model was not fitted to. Only a self-tuning model has "
             "a curve of its own, for the values of k and the score that it searched with."
         )
     ax = style.prepare(ax)
-    _draw_scores(ax, np.asarray(ks), np.asarray(scores), name, fitted.k)
+    _draw_curves(ax, curves, fitted.k, -1 if name.startswith("neg_") else 1)
+    _label_axes(ax, name.removeprefix("neg_"))
     if name == "accuracy" and isinstance(model.classes_, list):
         ax.set_ylabel("rows with all labels right")
     return ax
 
 
-def _draw_scores(ax: Axes, ks: Any, scores: FloatArray, name: str, chosen: int) -> None:
-    if name.startswith("neg_"):
-        name, scores = name.removeprefix("neg_"), -scores
-    ax.plot(ks, scores, "o-", color=style.TEAL, markersize=3.5, lw=1.6)
-    if chosen in ks:
-        mark = ax.plot(chosen, scores[ks == chosen][0], "o", color=style.RUST, markersize=8)
+def _searched_curves(model: Any) -> dict[str, dict[int, float]]:
+    """Return the score at each k for the chosen vote, then for the plain votes that it beat."""
+    best, own, results = model.best_params_, model.k_curve_, model.cv_results_
+    curves = {_vote_name(best): dict(zip(own.n_neighbors, own.score, strict=True))}
+    space = best.keys() - {"n_neighbors", "weights", "ridge"}
+    for params, score in zip(results["params"], results["mean_test_score"], strict=True):
+        if "ridge" not in params and all(params.get(key) == best[key] for key in space):
+            curves.setdefault(_vote_name(params), {})[params["n_neighbors"]] = score
+    return curves
+
+
+def _vote_name(params: dict[str, Any]) -> str:
+    weights = params["weights"]
+    return style.literal(getattr(weights, "__name__", weights)).replace("_", " ")
+
+
+def _draw_curves(ax: Axes, curves: dict[str, dict[int, float]], chosen: int, sign: int) -> None:
+    """Draw the first curve boldly, with a mark at the chosen k, and any others faintly."""
+    (vote, own), *rivals = curves.items()
+    scores = sign * np.array(list(own.values()))
+    key = {vote: ax.plot(list(own), scores, "o-", color=style.TEAL, markersize=3.5, zorder=3)[0]}
+    if chosen in own:
+        mark = ax.plot(chosen, sign * own[chosen], "o", color=style.RUST, markersize=8, zorder=4)
         ax.axvline(chosen, color=style.RUST, lw=0.8, linestyle=":")
-        ax.legend(mark, [f"k = {chosen}"], frameon=False, fontsize="small", handletextpad=0.1)
-    if ks.max() > 25 * ks.min():
+        key = {f"{vote}, k = {chosen}" if rivals else f"k = {chosen}": mark[0]}
+    for (name, curve), dashes in zip(rivals, cycle(["-", "--", ":", "-."])):
+        scores = sign * np.array(list(curve.values()))
+        (key[name],) = ax.plot(list(curve), scores, dashes, color=style.MUTED, lw=0.9)
+    style.legend(ax, list(key.values()), list(key))
+
+
+def _label_axes(ax: Axes, name: str) -> None:
+    if ax.dataLim.xmax > 25 * ax.dataLim.xmin:
         ax.set_xscale("log")
         ax.xaxis.set_major_locator(ticker.LogLocator(subs=(1, 2, 5)))
         ax.xaxis.set_minor_locator(ticker.NullLocator())
     else:
         ax.xaxis.set_major_locator(ticker.MaxNLocator(integer=True, min_n_ticks=1))
     ax.xaxis.set_major_formatter(style.short_numbers())
-    is_share = name.endswith("accuracy")
-    ax.yaxis.set_major_formatter(ticker.PercentFormatter(1) if is_share else style.short_numbers())
+    if name.endswith("accuracy"):
+        ax.yaxis.set_major_formatter(lambda share, _: f"{100 * share:.6g}%" if share <= 1 else "")
+    else:
+        ax.yaxis.set_major_formatter(style.short_numbers())
     ax.set_xlabel("k, the number of neighbours")
     ax.set_ylabel("R²" if name == "r2" else style.literal(name.replace("_", " "), 40))
     ax.grid(axis="y", color=style.RULE, lw=0.5)
