@@ -9,6 +9,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import joblib
 import numpy as np
+import oracle
 import pandas as pd
 import polars as pl
 import pytest
@@ -46,13 +47,11 @@ def whole(n_rows, n_columns, low=0, high=2):
 
 def truth(rows, queries, k, p=2):
     """The k nearest by (distance, row). With queries=None, each row asks for the others."""
-    rows = np.asarray(rows, float)
-    gaps = np.asarray(rows if queries is None else queries, float)[:, None] - rows
-    distances = np.linalg.norm(gaps, p, axis=2)
+    metric = {1: "manhattan", 2: "euclidean"}[p]
+    distances = oracle.distances(rows, rows if queries is None else queries, metric)
     if queries is None:
         np.fill_diagonal(distances, np.inf)
-    order = np.argsort(distances, axis=1, kind="stable")[:, :k]
-    return np.take_along_axis(distances, order, axis=1), order
+    return oracle.nearest(distances, k)
 
 
 def search(rows, queries, k, **params):
@@ -361,6 +360,12 @@ def test_imputer_against_one_gap_at_a_time(table):
         nearest = squares.argsort(kind="stable")[: min(3, squares.count())]
         want[row, column] = (donors[nearest] if len(nearest) else donors)[:, column].mean()
     assert_allclose(KNNImputer(n_neighbors=3).fit_transform(table), want, rtol=1e-12)
+
+
+@pytest.mark.parametrize("weights", ["distance", "inverse_square", "softmax"])
+def test_a_row_at_an_undefined_distance_gets_no_weight(weights):
+    model = nearkin.KNeighborsRegressor(2, weights=weights, metric="nan_euclidean")
+    assert model.fit([[np.nan, 1], [1, np.nan]], [10, 20]).predict([[0, np.nan]]).tolist() == [20]
 
 
 def test_imputer_takes_a_donor_at_distance_zero_alone():

@@ -6,8 +6,8 @@ import numpy as np
 
 from nearkin._estimators.base import NearestSearching, RadiusSearching
 from nearkin._estimators.supervised import EVERY_QUERY, Supervised
-from nearkin._search import Searcher
-from nearkin._types import Array, IntArray, Matrix, Neighbourhoods, Neighbours
+from nearkin._search import Searcher, results
+from nearkin._types import Array, IntArray, Matrix, Neighbours
 from nearkin._voting import Ballots, nearest_ballots, neighbours_needed, radius_ballots
 from nearkin._voting.weights import split_by_query
 
@@ -43,7 +43,7 @@ class NearestPoll(NearestSearching, Supervised):
         else:
             wanted = neighbours_needed(k, self.weights, n_voters - 1)
             found = self._nearest_voters(_part(self._fit_X, batch), wanted + 1)
-            found = _nearest_others(found, np.arange(*batch.indices(self.n_samples_fit_)))
+            found = _nearest_others(found, batch.start or 0)
         return nearest_ballots(
             found, k, self.weights, temperature=self.temperature, row_weights=self._row_weights
         )
@@ -83,7 +83,8 @@ class RadiusPoll(RadiusSearching, Supervised):
         sort = sort or self.weights not in ("uniform", None) or self._breaks_ties_by_distance()
         found = self._within(_part(self._fit_X if queries is None else queries, batch), None, sort)
         if queries is None:
-            found = _others_within(found, np.arange(*batch.indices(self.n_samples_fit_)))
+            own_rows = np.arange(*batch.indices(self.n_samples_fit_))
+            found = results.only(found, found.rows != own_rows[results.owners(found)])
         return radius_ballots(
             found,
             self.radius,
@@ -103,13 +104,7 @@ def _part(rows: Matrix, batch: slice) -> Matrix:
     return rows if batch is EVERY_QUERY else rows[batch]  # Slicing would copy sparse rows.
 
 
-def _nearest_others(found: Neighbours, own_rows: IntArray) -> Neighbours:
-    """Drop each query's own row or, where that is not among them, its last neighbour."""
-    kept = found.rows != own_rows[:, None]
-    kept[kept.all(axis=1), -1] = False
-    return Neighbours(*(values[kept].reshape(len(kept), -1) for values in found))
-
-
-def _others_within(found: Neighbourhoods, own_rows: IntArray) -> Neighbourhoods:
-    kept = np.flatnonzero(found.rows != own_rows.repeat(np.diff(found.starts)))
-    return Neighbourhoods(found.distances[kept], found.rows[kept], kept.searchsorted(found.starts))
+def _nearest_others(found: Neighbours, first: int) -> Neighbours:
+    """Drop each query's own row, where the queries are the training rows from `first` on."""
+    distances, rows = results.without_self(Neighbours(found.distances, found.rows - first))
+    return Neighbours(distances, rows + first)

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
+from nearkin._search import results
 from nearkin._types import Array, FloatArray, IntArray, Neighbourhoods, Neighbours
 from nearkin._voting.votes import Ballots, total_weights
 
@@ -88,11 +89,9 @@ def radius_ballots(
 
     Unless the weights are uniform, each query's rows must be sorted by distance.
     """
-    distances, rows, starts = found
     if row_weights is not None:
-        kept = np.flatnonzero(row_weights[rows])
-        distances, rows, starts = distances[kept], rows[kept], np.searchsorted(kept, starts)
-    owners = np.arange(len(starts) - 1).repeat(starts[1:] - starts[:-1])
+        found = results.only(found, row_weights[found.rows] > 0)
+    (distances, rows, starts), owners = found, results.owners(found)
     ballots = Ballots(distances, rows, None, starts, owners)
     if callable(weights):
         given = weights(split_by_query(distances.copy(), starts))
