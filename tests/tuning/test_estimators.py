@@ -131,6 +131,14 @@ def test_rows_of_no_weight_take_no_part(cv):
     assert good[model.kneighbors(X)[1]].all()
 
 
+@pytest.mark.filterwarnings("error")
+def test_a_scorer_that_needs_every_class_copes_with_a_rare_one():
+    X = np.random.default_rng(0).normal(size=(90, 2))
+    y = np.where(np.arange(90) < 3, 2, X[:, 0] > 0)
+    model = KNeighborsClassifierCV([3, 9], feature_weights=None, scoring="neg_log_loss").fit(X, y)
+    assert -np.log(3) < model.best_score_ < 0
+
+
 def test_several_outputs():
     X = np.random.default_rng(0).normal(size=(300, 4))
     labels = KNeighborsClassifierCV().fit(X, X[:, :3] > 0)

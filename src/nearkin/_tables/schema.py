@@ -61,8 +61,8 @@ class Schema:
             )
         if self.is_matrix and source.matrix is not None:
             return _without_infinity(source.matrix, self.columns)
-        if sp.issparse(source.matrix):
-            source = open_source(source.matrix.toarray())
+        if sp.issparse(X):
+            source = open_source(X.toarray())
         places = self._find(source) if by_name else [column.place for column in self.columns]
         pairs = zip(self.columns, places, strict=True)
         return _stack([_cells(c, source.column(place)) for c, place in pairs], self.columns)

@@ -117,8 +117,8 @@ class SelfTuning(BaseEstimator, ABC):
         outcome = fitted._search(training, options, groups, progress)
         fitted._adopt(outcome, training.voters.targets)
         fitted._finish(schema, training)
-        vars(self).pop("feature_names_in_", None)
-        vars(self).update(vars(fitted))
+        self.__dict__.pop("feature_names_in_", None)
+        self.__dict__.update(vars(fitted))
         return self
 
     def refit(self, X: Any, y: Any, groups: Any = None, sample_weight: Any = None) -> Self:
@@ -267,7 +267,7 @@ class SelfTuning(BaseEstimator, ABC):
         }
         self.n_samples_fit_, self.n_features_in_ = cells.shape[0], len(schema.names)
         self.duplicate_rows_ = training.n_duplicates
-        vars(self).pop("feature_names_in_", None)
+        self.__dict__.pop("feature_names_in_", None)
         if schema.named:
             self.feature_names_in_ = np.array(schema.names, object)
         self._predictor: Predictor = Predictor(

@@ -150,7 +150,7 @@ class KNeighborsClassifierCV(ClassifierMixin, SelfTuning):
     def _weigh(self, training: Training) -> Training:
         if self.class_weight is None:
             return training
-        codes = training.voters.targets.values
+        codes: Array = training.voters.targets.values
         labels = Labels(self.classes_, codes if codes.shape[1] > 1 else codes[:, 0])
         factors = class_weights(self.class_weight, labels, training.voters.weights)
         return with_class_weights(training, factors)

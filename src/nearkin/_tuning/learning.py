@@ -23,10 +23,11 @@ MAX_ASKED = 6000
 MAX_CELLS = 3 << 20
 N_STEPS = 8
 # The first step's length, in log weight per feature and in relative change of the rotation.
-WEIGHT_STEP = 0.35
+# Weights are keyed by Minkowski power: Manhattan's are bolder, and end nearer to a selection.
+WEIGHT_STEP = {1: 0.8, 2: 0.35}
 ROTATION_STEP = 0.04
 # The pull towards the starting point, in rows' worth of evidence: overfitting against freedom.
-WEIGHT_PRIOR = 10.0
+WEIGHT_PRIOR = {1: 3.0, 2: 10.0}
 ROTATION_PRIOR = 7.5
 # Added to the right class's share before its logarithm, so that hopeless rows do not dominate.
 MERCY = 0.1
@@ -90,11 +91,11 @@ class Learner:
                 slopes, along_sharpness = batch.slopes(distances, sharpness)
                 slopes = slopes if power == 1 else slopes / (2 * distances)
                 gradient = slopes @ gaps * factors
-                gradient += (logs - logs.mean()) * (WEIGHT_PRIOR / batch.evidence)
+                gradient += (logs - logs.mean()) * (WEIGHT_PRIOR[power] / batch.evidence)
                 momentum += 0.4 * (gradient - momentum)
                 energy += 0.1 * (gradient**2 - energy)
                 norms = np.sqrt(energy) + 0.3 * np.sqrt(energy.mean())
-                logs -= momentum / (norms / warm_up + 1e-12) * (WEIGHT_STEP * pace)
+                logs -= momentum / (norms / warm_up + 1e-12) * (WEIGHT_STEP[power] * pace)
                 sharpness *= 0.9 if along_sharpness > 0 else 1.1
         return np.exp(logs / power)
 

@@ -26,8 +26,8 @@ def relevance(features: Array, guide: FloatArray) -> FloatArray:
     """Return the share of the target's variance that each centred feature explains alone."""
     n_rows, width = features.shape
     spreads = features.std(axis=0)
-    bins = features * (2.5 / np.where(spreads > 0, spreads, 1)) + N_BINS / 2
-    bins = bins.clip(0, N_BINS - 1).astype(np.int32) + N_BINS * np.arange(width, dtype=np.int32)
+    places = features * (2.5 / np.where(spreads > 0, spreads, 1)) + N_BINS / 2
+    bins = places.clip(0, N_BINS - 1).astype(np.int32) + N_BINS * np.arange(width, dtype=np.int32)
     members = sp.csc_array(
         (np.ones(bins.size), bins.ravel(), np.arange(0, bins.size + 1, width)),
         (width * N_BINS, n_rows),

@@ -1,9 +1,12 @@
 """Score many candidates' predictions at once."""
 
+import warnings
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
 from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
+from sklearn.exceptions import UndefinedMetricWarning
 from sklearn.metrics import get_scorer
 
 from nearkin._tuning.calibration import Smoothing
@@ -23,7 +26,7 @@ class Scorer:
             raise ValueError(f"scoring must be one scorer's name, or a callable; got {scoring!r}.")
         scoring = quick[0] if scoring is None else scoring
         self.name = scoring if isinstance(scoring, str) else getattr(scoring, "__name__", "score")
-        self._scorer = None if scoring in quick else get_scorer(scoring)
+        self._scorer: Any = None if scoring in quick else get_scorer(scoring)
         self._classes, self._smoothing = classes, smoothing
 
     def keep(self, means: FloatArray, truth: Targets) -> Array:
@@ -36,7 +39,8 @@ class Scorer:
         Part 0 is the whole split. R2 measures every part against the variance of that.
         """
         if self._scorer is not None:
-            return np.column_stack([self._ask(kept, truth, part, X) for part in parts.T])
+            whole = self._ask(kept, truth, parts[:, 0], X)
+            return np.column_stack([whole, *(self._try(kept, truth, p, X) for p in parts.T[1:])])
         values = truth.values.T[:, None]
         if self.name == "accuracy":
             # Whole counts divide to scikit-learn's very bits, so near-ties rank as in GridSearchCV.
@@ -52,10 +56,18 @@ class Scorer:
         unexplained = np.where(varies, squares / np.where(varies, variances, 1), squares > 0)
         return 1 - unexplained.mean(axis=0)
 
+    def _try(self, means: FloatArray, truth: Targets, part: FloatArray, X: Matrix) -> list[float]:
+        """Score a half of a split; NaN if it is empty, or lacks a class that the scorer needs."""
+        with (
+            suppress(ValueError),
+            warnings.catch_warnings(action="ignore", category=UndefinedMetricWarning),
+        ):
+            if part.any():
+                return self._ask(means, truth, part, X)
+        return [np.nan] * means.shape[1]
+
     def _ask(self, means: FloatArray, truth: Targets, part: FloatArray, X: Matrix) -> list[float]:
         rows = np.flatnonzero(part)
-        if not len(rows):
-            return [0.0] * means.shape[1]
         truth, X, weights = truth.take(rows), X[rows], part[rows]
         options = {"sample_weight": weights} if np.ptp(weights) else {}
         y = labelled(truth.values.T, self._classes)
