@@ -1,11 +1,12 @@
 """``nearkin predict``: stream a file through a model.
 
-While one batch is searched, the next is read and the last is written, each on its own thread.
-At most three batches exist at a time.
+While some rows are searched, the next are read and the last are written, each on its own thread.
+Reading is at most one batch ahead, and writing at most one search behind.
 """
 
-from collections.abc import Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
+import math
+from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from typing import Any
 
@@ -22,6 +23,8 @@ from nearkin._workflow.records import Predicted
 from nearkin._workflow.saved import Saved
 from nearkin._workflow.watcher import Watcher
 
+#: Rows x neighbours per search: memory and cache misses against the cost of starting a search.
+ANSWER_CELLS = 1 << 19
 #: How many unusual rows a note names.
 NAMED_ROWS = 5
 
@@ -53,27 +56,22 @@ def predict(
     watcher.progress("Loading the model")
     saved = Saved.load(model)
     _check_extras(saved, extras)
-    reader = saved.reader
-    batches = reader.batches(source, keeping_text(options or ReadOptions(), *extras.ids), watcher)
-    coverage = {} if extras.coverage is None else {"coverage": extras.coverage}
+    options = keeping_text(options or ReadOptions(), *extras.ids)
+    batches = saved.reader.batches(source, options, watcher)
     n_rows, n_unusual, named = 0, 0, list[int]()
-    batch = next(batches, None)
+
+    def put(carried: Columns, answer: Any) -> None:
+        write(_table(saved, extras, carried, answer))
+
     with table_writer(output) as write, ThreadPoolExecutor(2) as threads:
-        written: Future[None] | None = None
-        while batch is not None:
-            following = threads.submit(next, batches, None)
-            answer = saved.model.consult(reader.features(batch), **coverage)
-            if written is not None:
-                written.result()
-            written = threads.submit(
-                lambda *result: write(_table(saved, extras, *result)), batch, answer
-            )
+        written = threads.submit(lambda: None)
+        for carried, answer in _answers(saved, _read_ahead(batches, threads), extras):
+            written.result()
+            written = threads.submit(put, carried, answer)
             named += (n_rows + np.flatnonzero(answer.far)[: NAMED_ROWS - len(named)]).tolist()
             n_rows, n_unusual = n_rows + len(answer.far), n_unusual + int(answer.far.sum())
             watcher.progress("Predicting", n_rows)
-            batch = following.result()
-        if written is not None:
-            written.result()
+        written.result()
     if n_unusual:
         rows = ", ".join(map(str, named)) + (", ..." if n_unusual > len(named) else "")
         watcher.note(
@@ -90,7 +88,31 @@ def _check_extras(saved: Saved, extras: Extras) -> None:
         raise ValueError("a classification has no intervals; use --probabilities")
 
 
-def _table(saved: Saved, extras: Extras, batch: Data, answer: Any) -> pa.Table:
+def _read_ahead(batches: Iterator[Data], threads: ThreadPoolExecutor) -> Iterator[Data]:
+    """Yield each batch while the next is being read."""
+    batch = next(batches, None)
+    while batch is not None:
+        following = threads.submit(next, batches, None)
+        yield batch
+        batch = following.result()
+
+
+def _answers(
+    saved: Saved, batches: Iterator[Data], extras: Extras
+) -> Iterator[tuple[Columns, Any]]:
+    """Yield the carried columns and the model's answer, for a bounded number of rows at a time."""
+    coverage = {} if extras.coverage is None else {"coverage": extras.coverage}
+    most = max(1, ANSWER_CELLS // saved.model.best_params_["n_neighbors"])
+    for batch in batches:
+        X, carried = saved.reader.features(batch), _carried(batch, extras.ids)
+        step = math.ceil(len(X) / math.ceil(len(X) / most))
+        for start in range(0, len(X), step):
+            part = slice(start, start + step)
+            answer = saved.model.consult(X[part], **coverage)
+            yield [(name, values[part]) for name, values in carried], answer
+
+
+def _table(saved: Saved, extras: Extras, carried: Columns, answer: Any) -> pa.Table:
     results = _per_target("prediction", answer.prediction, saved)
     if extras.probabilities:
         results += _probabilities(saved, answer.proba)
@@ -104,7 +126,7 @@ def _table(saved: Saved, extras: Extras, batch: Data, answer: Any) -> pa.Table:
         columns += [("distance", answer.distances[:, rank]), ("share", answer.shares[:, rank])]
         results += [(f"neighbour{rank + 1}_{name}", values) for name, values in columns]
     # Our own columns go first while names are given out, so a carried namesake gets the suffix.
-    table = table_of(results + _carried(batch, extras.ids))
+    table = table_of(results + carried)
     return table.select(table.column_names[len(results) :] + table.column_names[: len(results)])
 
 
