@@ -3,6 +3,7 @@ import pandas as pd
 import pytest
 from PIL import Image
 from shared_data import shared
+from sklearn.datasets import load_digits
 
 import nearkin as library
 
@@ -137,6 +138,15 @@ def test_a_folder_of_images(nearkin, tmp_path):
     assert "24 rows, 6 x 5 images" in result.stdout
     predicted = nearkin.table("predict {0}/m {0}/pictures", tmp_path)
     assert predicted.prediction.tolist() == [file.split("/")[0] for file in predicted.file]
+
+
+def test_a_table_of_pixels_keeps_its_blank_ones(nearkin, write, tmp_path):
+    digits = load_digits(n_class=2, as_frame=True).frame[:60]
+    line = "train {} --target target --image-shape 8x8 QUICK --model {}"
+    assert "8 x 8 images" in nearkin(line, write(digits), tmp_path / "m").stdout
+    assert library.load(tmp_path / "m").training_rows().shape == (60, 64)
+    predicted = nearkin.table("predict {} {}", tmp_path / "m", write(digits.iloc[:, ::-1]))
+    assert predicted.prediction.tolist() == digits.target.tolist()
 
 
 def test_stand_ins_are_remembered_by_the_model(nearkin, pets, write, tmp_path):

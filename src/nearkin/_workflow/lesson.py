@@ -13,6 +13,7 @@ from nearkin._tables import duplicate_groups
 from nearkin._types import Array, IntArray
 from nearkin._workflow.describe import describe_data
 from nearkin._workflow.inputs import (
+    as_array,
     as_table,
     chosen_columns,
     read_answers,
@@ -66,22 +67,21 @@ class Lesson:
 def prepare(name: str, data: Data, roles: Roles, options: ReadOptions, watcher: Watcher) -> Lesson:
     """Split the columns by role, and keep the rows that have an answer."""
     rows = as_table(rows_of(data)) if roles.references else rows_of(data)
-    answers = chosen_columns(rows, roles.targets) or read_answers(data, roles.labels)
-    if answers is None:
-        hint = f"; the columns are {listing(rows.column_names, 12)}" if _is_table(rows) else ""
-        raise ValueError(f"say what to predict with --target COLUMN or --labels FILE{hint}")
+    answers = _answers(rows, data, roles)
     kept = answered_rows(answers, watcher)
     y, regression = _targets(answers.take(kept), roles, data, watcher)
     X = without_columns(rows, roles.references) if roles.references else rows
-    ids = chosen_columns(rows, roles.ids) or (
-        pa.table({"file": data.files}) if data.files else None
-    )
+    files = pa.table({"file": data.files}) if data.files else None
+    ids = chosen_columns(rows, roles.ids) or files
     groups = chosen_columns(rows, roles.group)
     shown = replace(data, values=rows, image_shape=_image_shape(data, roles, X))
     if _is_table(rows) and not data.kinds:
         shown.kinds = dict.fromkeys(rows.column_names, "number")
     if regression and roles.targets:
         shown.values = _with_numbers(rows, answers.column_names, kept, y)
+    pixels = X.column_names if roles.image_shape and _is_table(X) else []
+    if pixels:  # As an array, an image keeps the pixels that never change.
+        X = as_array(X)
     complete = len(kept) == len(rows)
     return Lesson(
         examples=Examples(X if complete else take(X, kept), y, kept),
@@ -93,6 +93,7 @@ def prepare(name: str, data: Data, roles: Roles, options: ReadOptions, watcher: 
             shown,
             options,
             targets=answers.column_names,
+            pixels=pixels,
             positions=None if complete else kept,
             ids=ids and ids.take(kept),
         ),
@@ -101,6 +102,14 @@ def prepare(name: str, data: Data, roles: Roles, options: ReadOptions, watcher: 
 
 def _is_table(rows: Rows) -> bool:
     return isinstance(rows, pa.Table)
+
+
+def _answers(rows: Rows, data: Data, roles: Roles) -> pa.Table:
+    answers = chosen_columns(rows, roles.targets) or read_answers(data, roles.labels)
+    if answers is None:
+        hint = f"; the columns are {listing(rows.column_names, 12)}" if _is_table(rows) else ""
+        raise ValueError(f"say what to predict with --target COLUMN or --labels FILE{hint}")
+    return answers
 
 
 def _withheld(rows: Rows, roles: Roles) -> dict[str, str]:
@@ -145,4 +154,6 @@ def _image_shape(data: Data, roles: Roles, X: Rows) -> tuple[int, ...] | None:
         return data.image_shape
     if (pixels := math.prod(roles.image_shape)) != X.shape[1]:
         raise ValueError(f"--image-shape needs {pixels:,} columns but there are {X.shape[1]:,}")
+    if _is_table(X) and (others := [c.name for c in X.schema if c.type != pa.float64()]):
+        raise ValueError(f"--image-shape needs numbers, unlike {listing(others)}; pass --ignore")
     return roles.image_shape

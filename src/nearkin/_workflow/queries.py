@@ -27,6 +27,8 @@ class Origin:
     missing: Sequence[str] = ()
     date_order: str | None = None
     image_shape: tuple[int, ...] | None = None
+    #: The columns of a table that were given to the model as the pixels of an image.
+    pixels: Sequence[str] = ()
     #: Where each of the model's rows sits in the file, if some were left out.
     positions: IntArray | None = None
     #: The columns that name each of the model's rows.
@@ -92,7 +94,8 @@ class QueryReader:
         """Return just the used columns of a batch."""
         rows = rows_of(batch)
         if self.named:
-            return rows.select([column.name for column in self.columns])
+            rows = rows.select([column.name for column in self.columns])
+            return as_array(rows) if self.origin.pixels else rows
         if isinstance(rows, pa.Table):
             rows = as_array(rows.select([c.name for c in rows.schema if c.type != pa.string()]))
         if rows.shape[1] != len(self.columns):

@@ -1,6 +1,6 @@
 """A model together with what it remembers of its training file."""
 
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from typing import Any, Self
 
 import numpy as np
@@ -58,6 +58,9 @@ class Saved:
     @property
     def reader(self) -> QueryReader:
         """A reader of new rows for this model."""
+        if pixels := self.origin.pixels:
+            pairs = zip(self.model.columns_, pixels, strict=True)
+            return QueryReader(self.origin, [replace(c, name=name) for c, name in pairs], True)
         named = hasattr(self.model, "feature_names_in_")
         return QueryReader(self.origin, self.model.columns_, named)
 
