@@ -80,6 +80,15 @@ def test_the_rings_are_on_the_nearest_rows(model, frame, ax):
     assert (ax.get_xlabel(), ax.get_ylabel()) == ("height", "weight")
 
 
+def test_a_huge_k_does_not_make_a_huge_picture(ax):
+    X, y = table(20_000)
+    model = KNeighborsClassifier(5000).fit(X, y)
+    _, rings, _, dots = plot.neighbours(model, [0, 0], ax=ax).collections
+    inside = np.hypot(*dots.get_offsets().T) <= np.sort(np.hypot(*X.T))[4999]
+    assert len(inside) == 600
+    assert np.array_equal(rings.get_offsets(), dots.get_offsets()[inside])
+
+
 def test_a_query_on_one_column_sits_at_its_prediction(ax):
     model = KNeighborsRegressor(2).fit([[1], [2], [9]], [7, 8, 4])
     plot.neighbours(model, [0], ax=ax)

@@ -93,7 +93,7 @@ def worst_mistakes(record: Evaluation) -> Cases:
         lines = _lines(record, X, truth[index], test.positions[index], distances[0], rows[0])
         sure = None if confidence is None else float(confidence[index])
         cases.append(Case(index, _answer(record, predicted[index]), sure, lines))
-    return Cases(cases, _shown_columns(record), np.count_nonzero(badness), len(truth))
+    return Cases(cases, _shown_columns(record), int(np.sum(badness > 0)), len(truth))
 
 
 def suspect_labels(record: Training) -> Cases:
@@ -117,7 +117,7 @@ def suspect_labels(record: Training) -> Cases:
         row, position = X[place : place + 1], train.positions[index]
         lines = _lines(record, row, targets[index], position, distances[shown], rows[shown])
         cases.append(Case(index, _answer(record, rivals[place]), None, lines))
-    return Cases(cases, _shown_columns(record), np.count_nonzero(doubt), len(checked))
+    return Cases(cases, _shown_columns(record), int(np.sum(doubt > 0)), len(checked))
 
 
 def _judge_labels(targets: Array, checked: IntArray, juries: IntArray) -> tuple[Array, FloatArray]:

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from nearkin._workflow.records import ClassScores, ColumnSummary, Evaluation, Training
+from nearkin._workflow.records import ClassScores, ColumnSummary, Evaluation, Histogram, Training
 from nearkin._workflow.verdict import format_number, leak_sentence, verdict
 from nearkin.plot._style import shorten
 
@@ -77,8 +77,17 @@ class Column:
     summary: ColumnSummary
     #: "target", why the model does not use it, or nothing.
     role: str
-    #: The heights of a histogram's bars, or of the commonest values', with the tallest as 1.
-    heights: list[float]
+
+    @property
+    def histogram(self) -> Histogram | None:
+        """None where a list of the values says more."""
+        return self.summary.histogram if self.summary.distinct > 2 else None
+
+    @property
+    def heights(self) -> list[float]:
+        """The bars of the histogram or of the commonest values, with the tallest as 1."""
+        counts = self.histogram.counts if self.histogram else [n for _, n in self.summary.common]
+        return [count / max(*counts, 1) for count in counts]
 
 
 @dataclass(frozen=True)
@@ -171,7 +180,7 @@ def _confusions(record: Evaluation) -> list[tuple[str, str, int]]:
     pairs = np.column_stack([record.test.y[wrong], record.predictions[wrong]]).astype(str)
     pairs, counts = np.unique(pairs, axis=0, return_counts=True)
     commonest = np.argsort(-counts, kind="stable")[:MAX_CONFUSIONS]
-    return [(*pairs[place].tolist(), int(counts[place])) for place in commonest]
+    return [(str(pairs[at, 0]), str(pairs[at, 1]), int(counts[at])) for at in commonest]
 
 
 def _columns(record: Evaluation) -> list[Column]:
@@ -185,11 +194,6 @@ def _columns(record: Evaluation) -> list[Column]:
         for c in columns
     ]
     return [
-        Column(column, roles.get(column.name, ""), _heights(column))
+        Column(column, roles.get(column.name, ""))
         for column in _first_by(columns, urgency, MAX_COLUMNS)
     ]
-
-
-def _heights(column: ColumnSummary) -> list[float]:
-    counts = column.histogram.counts if column.histogram else [n for _, n in column.common]
-    return [count / max(*counts, 1) for count in counts]

@@ -1,5 +1,6 @@
 """Maps of the training rows: decision regions, Voronoi cells and a query's neighbours."""
 
+import math
 from dataclasses import replace
 from typing import Any
 
@@ -24,8 +25,8 @@ NEARBY_ROWS = 80
 # Pixels down and across. Each is one query; a cell's border needs finer ones than a region's.
 REGION_PIXELS = (180, 240)
 CELL_PIXELS = (480, 640)
-#: Bounds the neighbours held at once for a background, whatever k is.
-NEIGHBOURS_AT_ONCE = 2_000_000
+#: Past this k, regions get coarser pixels: they are smoother, and each pixel costs more.
+SHARP_K = 50
 #: Past the palette, classes are named on the map itself, and only the largest of them.
 NAMED_CLASSES = 30
 
@@ -54,16 +55,16 @@ def decision_regions(model: Any, *, output: int = 0, ax: Axes | None = None) -> 
     rows = sample_rows(fitted.n_rows, REGION_ROWS)
     plane, paint = lay_flat(fitted, fitted.rows(rows)), Paint(fitted, output, rows)
     ax = style.prepare(ax)
-    pixels = pixel_centres(plane.frame(ax), REGION_PIXELS)
-    blocks = np.array_split(pixels, 1 + len(pixels) * fitted.k // NEIGHBOURS_AT_ONCE)
+    height, width = (math.ceil(n * min(1, math.sqrt(SHARP_K / fitted.k))) for n in REGION_PIXELS)
+    pixels = pixel_centres(plane.frame(ax), (height, width))
     if plane.columns:
-        queries = (fitted.queries(block[:, : len(plane.columns)]) for block in blocks)
-        predicted = [one_output(model.predict(block), output) for block in queries]
+        queries = fitted.queries(pixels[:, : len(plane.columns)])
+        predicted = one_output(model.predict(queries), output)
     else:
         kind = KNeighborsRegressor if paint.classes is None else KNeighborsClassifier
         sketch = kind(min(fitted.k, len(rows))).fit(plane.points, targets[rows])
-        predicted = [sketch.predict(block) for block in blocks]
-    _wash(ax, _pale(paint.colours(np.concatenate(predicted))).reshape(*REGION_PIXELS, 3))
+        predicted = sketch.predict(pixels)
+    _wash(ax, _pale(paint.colours(predicted)).reshape(height, width, 3))
     paint.scatter(ax, plane.points)
     style.note(ax, plane.caveat, style.sampled(len(rows), fitted.n_rows))
     return ax
@@ -128,25 +129,31 @@ def neighbours(model: Any, query: Any, *, output: int = 0, ax: Axes | None = Non
     found = model.kneighbors(query, min(max(NEARBY_ROWS, 3 * fitted.k), fitted.n_distinct))[1]
     if len(found) != 1:
         raise ValueError(f"query must be one row, not {len(found)}.")
-    rows = found[0]
+    ranks = sample_rows(found.size, REGION_ROWS)
+    rows = found[0, ranks]
     plane = lay_flat(fitted, query, fitted.rows(rows))
     paint = Paint(fitted, output, rows, local=True)
-    if len(plane.columns) == 1 and is_regressor(model):
+    if len(plane.columns) == 1 and is_regressor(model) and paint.values is not None:
         heights = np.append(one_output(model.predict(query), output), paint.values)
         titles = [*plane.columns, style.TARGET_AXIS]
         plane = Plane(np.column_stack([plane.points[:, 0], heights]), titles)
     centre, points = plane.points[0], plane.points[1:]
-    nearest = points[: fitted.k]
+    nearest = points[ranks < fitted.k]
     ax = style.prepare(ax)
     plane.frame(ax)
     spokes = [(centre, point) for point in nearest]
     ax.add_collection(LineCollection(spokes, colors=style.RULE, linewidths=0.7, zorder=1))
-    size = _dot_size(len(rows))
-    rings = ax.scatter(*nearest.T, s=4 * size, facecolors="none", edgecolors=style.INK, lw=0.8)
-    star = ax.scatter(*centre, s=230, marker="*", c=style.INK, edgecolors="white", zorder=5)
-    marks = {"query": star, f"{len(nearest)} nearest": rings}
+    x, y = nearest.T
+    rings = ax.scatter(
+        x, y, s=4 * _dot_size(len(rows)), facecolors="none", edgecolors=style.INK, lw=0.8
+    )
+    star = ax.scatter(
+        centre[0], centre[1], s=230, marker="*", c=style.INK, edgecolors="white", zorder=5
+    )
+    marks = {"query": star, f"{fitted.k} nearest": rings}
     paint.scatter(ax, points, marks)
-    nearby = f"The nearest {len(rows):,} of {fitted.n_rows:,} rows"
+    some = "The" if len(rows) == found.size else f"{len(rows)} of the"
+    nearby = f"{some} nearest {found.size:,} of {fitted.n_rows:,} rows"
     style.note(ax, plane.caveat, nearby if len(rows) < fitted.n_rows else "")
     return ax
 
@@ -180,8 +187,8 @@ class Paint:
 
     def scatter(self, ax: Axes, points: FloatArray, marks: dict[str, Any] | None = None) -> None:
         """Draw the rows, and a key that also lists `marks`."""
-        size = _dot_size(len(points))
-        ax.scatter(*points.T, s=size, c=self.row_colours, edgecolors="white", lw=0.4, zorder=3)
+        (x, y), size = points.T, _dot_size(len(points))
+        ax.scatter(x, y, s=size, c=self.row_colours, edgecolors="white", lw=0.4, zorder=3)
         key = list((marks or {}).items())
         if self.values is not None and self.classes is None:
             bar = ax.figure.colorbar(self.scale, ax=ax, format=style.short_numbers(), aspect=30)

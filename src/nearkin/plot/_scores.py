@@ -121,10 +121,10 @@ def _draw_counts(ax: Axes, counts: IntArray, room: float) -> None:
     ax.imshow(cells, interpolation="none", aspect="auto")
     for draw in (ax.hlines, ax.vlines):
         draw(np.arange(size + 1) - 0.5, -0.5, size - 0.5, color="white", lw=min(3, 20 / size))
-    font = min(13.0, 0.85 * room / size / max(2.4, len(f"{counts.max():,}")))
     for row, column in np.argwhere((counts > 0) | (size <= 5)):
         ink = "white" if depth[row, column] > 0.7 else style.INK
         text = f"{counts[row, column]:,}"
+        font = min(12.0, 0.9 * room / size / max(2.2, len(text)))
         ax.text(column, row, text, ha="center", va="center", size=font, c=ink, in_layout=False)
 
 
