@@ -208,3 +208,13 @@ def test_editing_the_input_later_changes_nothing():
 def test_bad_parameters_are_named(params):
     with pytest.raises(ValueError, match=next(iter(params))):
         KNeighborsRegressorCV(**params).fit(*houses(40))
+
+
+def test_one_decisive_column_does_not_push_out_the_others():
+    random = np.random.default_rng(0)
+    X = np.column_stack([random.integers(0, 2, 900), random.normal(size=(900, 2))])
+    detail = np.sin(2 * X[:, 1])
+    y = 1000 * X[:, 0] + detail
+    fixed = {"scaling": "supervised", "feature_weights": "learned", "metric": "manhattan"}
+    model = KNeighborsRegressorCV(5, weights="uniform", **fixed).fit(X[:600], y[:600])
+    assert np.std(model.predict(X[600:]) - y[600:]) < detail.std() / 2

@@ -75,8 +75,12 @@ class Learner:
         one_label = isinstance(targets, Classes) and len(targets.sizes) == 1
         self._targets = targets.values[:, 0] if one_label else _main_directions(targets.guide())
 
-    def weights(self, features: Array, power: int) -> Array:
-        """Return a factor for each feature, for the Minkowski distance of `power` 1 or 2."""
+    def weights(self, features: Array, power: int) -> tuple[Array, float]:
+        """Learn for the Minkowski distance of `power` 1 or 2.
+
+        Return a factor for each feature, and the median squared distance between rivals.
+        """
+        squares = np.zeros((1, features.shape[1]), np.float32)
         logs, sharpness = np.zeros(features.shape[1], np.float32), 8.0
         momentum, energy = np.zeros_like(logs), np.zeros_like(logs)
         for schedule in self._schedules():
@@ -97,7 +101,9 @@ class Learner:
                 norms = np.sqrt(energy) + 0.3 * np.sqrt(energy.mean())
                 logs -= momentum / (norms / warm_up + 1e-12) * (WEIGHT_STEP[power] * pace)
                 sharpness *= 0.9 if along_sharpness > 0 else 1.1
-        return np.exp(logs / power)
+            squares = np.square(batch.differences[::7])
+        factors = np.exp(logs / power)
+        return factors, float(np.median(squares @ factors**2))
 
     def rotation(self, features: Array) -> Array:
         """Return a square matrix that mixes the features, for the Euclidean distance."""

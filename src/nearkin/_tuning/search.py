@@ -2,12 +2,13 @@
 
 from collections.abc import Callable
 from itertools import count
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 import scipy.sparse as sp
 from scipy.stats import rankdata
 
+from nearkin._search.threads import map_threads, thread_count
 from nearkin._tuning.calibration import HeldOut
 from nearkin._tuning.candidates import Plan
 from nearkin._tuning.records import KCurve
@@ -24,6 +25,11 @@ N_WITNESSES = 3000
 LOCAL_FIT_HANDICAP = 1.02
 # Past this many cells, recipes first compete on this many rows, and only the best few go on.
 SCREEN_CELLS, SCREEN_ROWS, N_SURVIVORS = 8_000_000, 6000, 3
+# In a plain grid on fewer cells than this, folds share out the threads, as each search is too short
+# to use them well. Every thread holds a copy of its fold.
+THREADED_CELLS = 2_000_000
+
+Progress: TypeAlias = Callable[[int, int], Any] | None
 
 
 class Candidate(NamedTuple):
@@ -62,16 +68,10 @@ def search(
     folds: list[Fold],
     plan: Plan,
     judge: Judge,
-    progress: Callable[[int, int], Any] | None,
+    progress: Progress,
 ) -> Outcome:
     """Try `plan` on every fold."""
-    ticks, total = count(1), len(folds) * len(plan)
-
-    def tick() -> None:
-        if progress is not None:
-            progress(next(ticks), total)
-
-    trials = [run_trial(sample, f, plan, judge, -(-N_WITNESSES // len(folds)), tick) for f in folds]
+    trials = _run_trials(sample, folds, plan, judge, progress)
     candidates = _candidates(plan)
     # Leave-one-out folds are one sample cut up. Other splits count alike, as in GridSearchCV.
     weights = np.array([trial.sizes[0] if trial.fold.shared else 1.0 for trial in trials])
@@ -86,6 +86,27 @@ def search(
     held = HeldOut(*(np.concatenate(part, axis=int(at == 0)) for at, part in enumerate(parts)))
     curve = _curve(candidates, index, results)
     return Outcome(candidates[index], index, float(score), results, curve, held)
+
+
+def _run_trials(
+    sample: Sample, folds: list[Fold], plan: Plan, judge: Judge, progress: Progress
+) -> list[Trial]:
+    ticks, total = count(1), len(folds) * len(plan)
+
+    def tick() -> None:
+        if progress is not None:
+            progress(next(ticks), total)
+
+    n_threads = thread_count(judge.n_jobs)
+    small_grid = not judge.halves and sample.cells.size < THREADED_CELLS
+    if small_grid and progress is None and len(folds) >= 2 * n_threads:
+        judge = judge._replace(n_jobs=1)
+    else:
+        n_threads = 1
+    n_witnesses = -(-N_WITNESSES // len(folds))
+    return map_threads(
+        lambda fold: run_trial(sample, fold, plan, judge, n_witnesses, tick), folds, n_threads
+    )
 
 
 def screened(sample: Sample, folds: list[Fold], plan: Plan, judge: Judge) -> Plan:

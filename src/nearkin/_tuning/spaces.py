@@ -27,8 +27,10 @@ MAX_MIXED_FEATURES = 64
 TREND_SHARE = 0.4
 # Starting weights are relevance to this power: 0 trusts it not at all, and 0.5 fully.
 RELEVANCE_POWER = 0.25
-# The lightest features are dropped, up to this share of the variance: speed against detail.
-NEGLIGIBLE = 0.002
+# The lightest features are dropped while their variance is under this share of the squared
+# distance between neighbours: speed against detail. The total variance is no yardstick, as one
+# decisive feature can hold nearly all of it.
+NEGLIGIBLE = 0.01
 
 
 class Recipe(NamedTuple):
@@ -132,11 +134,11 @@ class SpaceMaker:
         mixing, points = _starting_point(values, guide)
 
         learner = Learner(sample, self._seed, self._n_jobs)
-        factors = learner.weights(points, power=1 if scaling == "supervised" else 2)
+        factors, rival_square = learner.weights(points, power=1 if scaling == "supervised" else 2)
         variances = points.var(axis=0) * factors**2
         order = np.argsort(-variances, kind="stable")
         lighter = variances[order][::-1].cumsum()[::-1]
-        kept = order[: max(1, int((lighter > NEGLIGIBLE * lighter[0]).sum()))]
+        kept = order[: max(1, int((lighter > NEGLIGIBLE * rival_square).sum()))]
         factors /= np.sqrt(lighter[0]) or 1.0
         mixing = sp.csr_array(mixing[kept].multiply(factors[kept, None] / np.float64(unit)))
         return _Weighted(

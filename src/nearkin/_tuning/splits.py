@@ -17,6 +17,7 @@ from nearkin._types import Array, IntArray
 N_FOLDS = 3
 ENOUGH_QUERIES = 2000
 MAX_QUERIES = 8000
+MAX_QUERY_CELLS = 3_000_000
 N_TIME_FOLDS = 5
 
 
@@ -90,12 +91,13 @@ def own_folds(sample: Sample, seed: int, *, every_row: bool) -> list[Fold]:
     """Return leave-one-out folds: each learns its spaces without the rows that it asks about."""
     parts = deal(sample.groups, strata_of(sample.targets), N_FOLDS, seed)
     shared = groups_are_small(sample.groups)
+    limit = min(MAX_QUERIES, max(ENOUGH_QUERIES, MAX_QUERY_CELLS // len(sample.columns)))
     folds: list[Fold] = []
     for part in range(parts.max() + 1):
         held = np.flatnonzero(parts == part)
         test = held
-        if len(held) > MAX_QUERIES and not every_row:
-            test = np.sort(np.random.default_rng(seed).permutation(held)[:MAX_QUERIES])
+        if len(held) > limit and not every_row:
+            test = np.sort(np.random.default_rng(seed).permutation(held)[:limit])
         train = np.flatnonzero(~np.isin(sample.groups, sample.groups[test], kind="table"))
         folds.append(Fold(train, test, shared))
         if shared and not every_row and sum(len(fold.test) for fold in folds) >= ENOUGH_QUERIES:
