@@ -5,7 +5,12 @@ import pytest
 
 from nearkin._report import write_report
 from nearkin._workflow.evaluate import evaluate
-from nearkin._workflow.train import train
+from nearkin._workflow.train import Plan, train
+
+#: Spares the wide tables a search that their reports do not need.
+QUICK = Plan(
+    {"metric": "euclidean", "weights": "uniform", "scaling": "none", "feature_weights": "none"}
+)
 
 
 def write_table(path, columns):
@@ -42,7 +47,7 @@ def regression(folder, random):
 def multilabel(folder, random):
     X = random.normal(size=(3, 120))
     columns = dict(zip("abc", X, strict=True))
-    columns |= dict(zip(["calm", "sad", "loud"], (X > 0).astype(int), strict=True))
+    columns |= dict(zip(["calm", "sad", "loud"], (random.normal(X) > 0).astype(int), strict=True))
     return train(write_table(folder / "moods.csv", columns), targets=["calm", "sad", "loud"])
 
 
@@ -50,7 +55,7 @@ def images(folder, random):
     """Colour noise, which no picture format can shrink."""
     np.save(folder / "images.npy", random.integers(256, size=(60, 50, 50, 3), dtype=np.uint8))
     np.save(folder / "labels.npy", np.arange(60) % 3)
-    return train(folder / "images.npy", labels=folder / "labels.npy")
+    return train(folder / "images.npy", labels=folder / "labels.npy", plan=QUICK)
 
 
 def markup(folder, random):
@@ -65,7 +70,7 @@ def sprawling(folder, random):
     """Many columns and many classes, all with very long names."""
     columns = {f"{'wide' * 50}{n}": random.normal(size=480).round(2) for n in range(150)}
     columns["y"] = [f"{'long' * 500}{n % 80}" for n in range(480)]
-    return train(write_table(folder / "sprawling.csv", columns), targets=["y"])
+    return train(write_table(folder / "sprawling.csv", columns), targets=["y"], plan=QUICK)
 
 
 def tiny(folder, random):
