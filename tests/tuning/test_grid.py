@@ -33,19 +33,20 @@ def compare(ours, peer, X, y, groups=None, **options):
         {"cv": selection.ShuffleSplit(2, random_state=0), "scoring": "roc_auc"},
         {"cv": 3, "scoring": "neg_log_loss"},
         {"cv": 3, "scoring": make_scorer(fbeta_score, beta=2)},
-        {"cv": selection.LeaveOneOut()},
     ],
 )
 @pytest.mark.filterwarnings("error")
 def test_classifier(options):
     X, y = make_classification(61, 5, random_state=0)
-    ours = KNeighborsClassifierCV
-    if isinstance(options["cv"], selection.LeaveOneOut):
-        scores = ours(KS, **FIXED, **options).fit(X, y).cv_results_["mean_test_score"]
-        expected = [neighbors.KNeighborsClassifier(k).fit(X, y).score(None, y) for k in KS]
-        np.testing.assert_allclose(scores, expected)
-    else:
-        compare(ours, neighbors.KNeighborsClassifier, X, y, **options)
+    compare(KNeighborsClassifierCV, neighbors.KNeighborsClassifier, X, y, **options)
+
+
+@pytest.mark.parametrize("cv", ["loo", selection.LeaveOneOut()])
+def test_leave_one_out(cv):
+    X, y = make_classification(61, 5, random_state=0)
+    scores = KNeighborsClassifierCV(KS, **FIXED, cv=cv).fit(X, y).cv_results_["mean_test_score"]
+    expected = [neighbors.KNeighborsClassifier(k).fit(X, y).score(None, y) for k in KS]
+    np.testing.assert_allclose(scores, expected)
 
 
 @pytest.mark.parametrize("n_targets", [1, 2])

@@ -83,6 +83,14 @@ def test_holdout_keeps_twins_and_groups_together_and_classes_in_proportion():
     assert np.bincount(y[test]).tolist() == [90, 90]
 
 
+@pytest.mark.parametrize("seed", range(5))
+def test_a_huge_group_does_not_push_a_rare_class_into_the_holdout(seed):
+    X = np.append(np.zeros(5000), np.arange(1.0, 101))[:, None]
+    y = X[:, 0] > 50
+    _, test = holdout(X, y, stratify=True, random_state=seed)
+    assert np.bincount(y[test]).tolist() == [10, 10]
+
+
 @pytest.mark.parametrize("k", ["auto", 1])
 def test_sets_cover_and_probabilities_are_never_flat(k):
     X, y = make_classification(4000, 8, n_informative=4, n_classes=4, flip_y=0.1, random_state=0)

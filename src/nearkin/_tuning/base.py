@@ -335,6 +335,8 @@ class SelfTuning(BaseEstimator, ABC):
 
 def joined(batches: Any) -> Any:
     """Join the batches' arrays, or lists of one array per output, or Nones."""
+    if len(batches) == 1:
+        return batches[0]
     if isinstance(batches[0], list):
         return [np.concatenate(output) for output in zip(*batches, strict=True)]
     return None if batches[0] is None else np.concatenate(batches)

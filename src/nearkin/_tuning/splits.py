@@ -47,39 +47,39 @@ def holdout(
     if joined.max() == 0:
         raise ValueError("No test rows can be held out: all rows are identical or in one group.")
     strata = numbered(np.asarray(y).reshape(len(joined), -1)[:, 0]) if stratify else None
-    random = np.random.default_rng(random_state)
-    order, before, sizes = _line_up(joined, strata, random)
-    # Take each group in which the running count of test rows owed passes a whole group.
-    chosen = np.zeros(len(order), bool)
-    taken = 0
-    for group, end, size in zip(order, (before + sizes).tolist(), sizes.tolist(), strict=True):
-        if taken + size / 2 <= test_size * end:
-            chosen[group], taken = True, taken + size
+    order, ends = _line_up(joined, strata, random_state)
+    sizes = np.bincount(joined)
+    chosen = np.zeros(len(sizes), bool)
+    owed, usual = 0.0, float(np.median(sizes))
+    for stratum in np.split(order, ends):
+        owed = min(max(owed, -usual / 2), usual / 2)  # No class pays for another's huge group.
+        fits = sizes[stratum] <= max(test_size * sizes[stratum].sum(), 2 * usual)
+        for group, size in zip(stratum[fits], sizes[stratum[fits]].tolist(), strict=True):
+            owed += test_size * size
+            if owed >= size / 2:
+                chosen[group], owed = True, owed - size
     if chosen.all() or not chosen.any():
-        chosen[order[sizes.argmin()]] ^= True
+        chosen[order[sizes[order].argmin()]] ^= True
     return np.flatnonzero(~chosen[joined]), np.flatnonzero(chosen[joined])
 
 
 def deal(groups: IntArray, strata: Array | None, n_parts: int, seed: int) -> IntArray:
     """Return a part for each row. Groups stay whole, and strata are shared out evenly."""
     groups = numbered(groups)
-    order, _, _ = _line_up(groups, strata, np.random.default_rng(seed))
+    order, _ = _line_up(groups, strata, seed)
     parts = np.empty(len(order), np.intp)
     parts[order] = np.arange(len(order)) % n_parts
     return parts[groups]
 
 
-def _line_up(
-    groups: IntArray, strata: Array | None, random: np.random.Generator
-) -> tuple[IntArray, IntArray, IntArray]:
-    """Shuffle the groups within strata. Return their order, the rows before each, and sizes."""
-    sizes = np.bincount(groups)
-    order = random.permutation(len(sizes))
+def _line_up(groups: IntArray, strata: Array | None, seed: int | None) -> tuple[IntArray, IntArray]:
+    """Return the groups, shuffled within strata, and the places where the stratum changes."""
+    order = np.random.default_rng(seed).permutation(groups.max() + 1)
+    of_group = np.zeros(len(order), np.intp)
     if strata is not None:
-        of_group = np.empty(len(sizes), strata.dtype)
         of_group[groups] = strata
-        order = order[of_group[order].argsort(kind="stable")]
-    return order, sizes[order].cumsum() - sizes[order], sizes[order]
+    order = order[of_group[order].argsort(kind="stable")]
+    return order, np.flatnonzero(np.diff(of_group[order])) + 1
 
 
 def strata_of(targets: Targets) -> Array | None:
