@@ -129,13 +129,13 @@ def table(name: str, target: str, n_queries: int) -> Data:
 def mnist(dtype: type, n_queries: int = 10_000) -> Data:
     """MNIST's training images, its test images as queries, and the training labels."""
     rows, queries = (
-        _idx_bytes(f"{part}-images-idx3", header=16).reshape(-1, 784).astype(dtype)
+        idx_bytes(f"{part}-images-idx3", header=16).reshape(-1, 784).astype(dtype)
         for part in ("train", "t10k")
     )
-    return Data(rows, queries[:n_queries], _idx_bytes("train-labels-idx1", header=8).copy())
+    return Data(rows, queries[:n_queries], idx_bytes("train-labels-idx1", header=8).copy())
 
 
-def _idx_bytes(name: str, header: int) -> Array:
+def idx_bytes(name: str, header: int) -> Array:
     content = gzip.decompress(shared(f"mnist/{name}-ubyte.gz").read_bytes())
     return np.frombuffer(content, np.uint8, offset=header)
 

@@ -20,7 +20,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder, StandardScaler
 
 import nearkin
-from benchmarks.datasets import _idx_bytes, mnist
+from benchmarks.datasets import idx_bytes, mnist
 from benchmarks.measure import (
     MB,
     Process,
@@ -165,7 +165,7 @@ def search() -> None:
 def digits_60k() -> None:
     """Tune on MNIST and score its test images, beside one plain scikit-learn run."""
     rows, queries, labels = mnist(np.uint8)
-    truth = _idx_bytes("t10k-labels-idx1", header=8)
+    truth = idx_bytes("t10k-labels-idx1", header=8)
     print_header("MNIST", "Fit and predict", "Accuracy")
     for name, model in (("scikit-learn, k=5", plain_knn(True)), ("nearkin", tuned(True))):
         run = measure(lambda model=model: model.fit(rows, labels).score(queries, truth))
