@@ -3,7 +3,6 @@
 from typing import NamedTuple
 
 import numpy as np
-import scipy.sparse as sp
 
 from nearkin._types import FloatArray, IntArray
 
@@ -55,10 +54,8 @@ def _one_hot(n_rows: int, chosen: IntArray) -> FloatArray:
 
 def _mean_targets(rows: IntArray, counts: IntArray, targets: FloatArray) -> FloatArray:
     """Return the main directions in which mean targets differ; none if chance explains them."""
-    members = sp.csc_array(
-        (np.ones(len(rows)), rows, np.arange(len(rows) + 1)), (len(counts), len(rows))
-    )
-    sums = (members @ targets) * (counts >= MIN_ROWS)[:, None]
+    sums = np.array([np.bincount(rows, each, len(counts)) for each in targets.T]).T
+    sums[counts < MIN_ROWS] = 0
     n_placed = np.count_nonzero(counts >= MIN_ROWS)
     # By chance, each category explains one row's worth of the targets' unit variance.
     explained = (sums**2 / np.maximum(counts, 1)[:, None]).sum()

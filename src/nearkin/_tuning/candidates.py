@@ -9,7 +9,7 @@ import scipy.sparse as sp
 
 from nearkin._tuning.options import Options
 from nearkin._tuning.samples import Sample, spaced
-from nearkin._tuning.spaces import Recipe
+from nearkin._tuning.spaces import MAX_MIXED_FEATURES, Recipe
 from nearkin._tuning.targets import Classes
 from nearkin._tuning.votes import Votes
 from nearkin._voting.local_fits import LOCAL_FITS
@@ -24,6 +24,8 @@ LOCAL_KS = {"local_linear": (20, 48), "kriging": (20,)}
 RIDGES = {"local_linear": (0.03, 0.3, 3.0), "kriging": (0.05, 0.5)}
 # A rotation has a parameter for each pair of columns, and is tried given this many rows a column.
 ROWS_PER_MIXED_COLUMN = 20
+# With more features than this, local linear fits are tried in one space only: time against choice.
+MAX_CHEAP_FIT_FEATURES = 40
 # With fewer rows than this, no score can tell whether learned weights help.
 MIN_LEARNING_ROWS = 30
 # Cosine distance discards one dimension, and is tried when there are this many.
@@ -63,9 +65,11 @@ def _default_recipes(sample: Sample) -> dict[Recipe, bool]:
             Recipe("none", "none", name): False for name in ("cosine", "euclidean", "manhattan")
         }
     n_columns, classify = len(sample.columns), isinstance(sample.targets, Classes)
+    n_features = sum(max(1, len(column.categories)) for column in sample.columns)
+    more_fits = not classify and n_features <= MAX_CHEAP_FIT_FEATURES
     even = "none" if _share_a_unit(sample) else "minmax"
     recipes = {
-        Recipe("standard", "none", "euclidean"): not classify,
+        Recipe("standard", "none", "euclidean"): more_fits,
         Recipe(even, "none", "euclidean"): classify,
     }
     if n_columns >= MIN_COSINE_COLUMNS and even == "none":
@@ -73,8 +77,10 @@ def _default_recipes(sample: Sample) -> dict[Recipe, bool]:
     if len(sample) < MIN_LEARNING_ROWS:
         return recipes
     smooth = "standard" if classify else "blend"
-    rotate = len(sample) >= ROWS_PER_MIXED_COLUMN * n_columns
-    recipes[Recipe(smooth, "learned", "manhattan")] = not classify
+    rotate = len(sample) >= ROWS_PER_MIXED_COLUMN * max(
+        n_columns, min(n_features, MAX_MIXED_FEATURES)
+    )
+    recipes[Recipe(smooth, "learned", "manhattan")] = more_fits
     recipes[Recipe("supervised", "learned", "manhattan")] = False
     recipes[Recipe(smooth, "rotated" if rotate else "learned", "euclidean")] = True
     return recipes
