@@ -39,7 +39,7 @@ from nearkin._kernels.vectors import (
     LANES,
     Pointer,
     Value,
-    loop,
+    repeat,
     x86,
 )
 from nearkin._types import Array
@@ -73,9 +73,14 @@ class Tile(NamedTuple):
 
     panel: Pointer
     half_squares: Pointer
+    #: Each query's first word, and the distance from one of its words to the next.
     queries: list[Pointer]
+    stride: int
     depth: Value
     width: int
+
+    def query_words(self, at: Value) -> list[Value]:
+        return [(query + at * self.stride).load().splat(self.width) for query in self.queries]
 
     def run(
         self,
@@ -88,10 +93,10 @@ class Tile(NamedTuple):
 
         def advance(i: Value, totals: list[Value]) -> list[Value]:
             rows = (self.panel + (i + first) * self.width).load(self.width)
-            words = [(query + (i + first)).load().splat(self.width) for query in self.queries]
+            words = self.query_words(i + first)
             return [step(total, rows, word) for total, word in zip(totals, words, strict=True)]
 
-        return loop(count or self.depth, totals, advance)
+        return repeat(count or self.depth, totals, advance)
 
     def zeros(self, element: Any) -> list[Value]:
         return [Value(self.depth.builder, element(0)).splat(self.width)] * len(self.queries)
@@ -234,14 +239,14 @@ class Bytes(Words):
 
         def add_span(span: Value, totals: list[Value]) -> list[Value]:
             first = span * SPAN_WORDS
-            lifts = [(q + (tile.depth + span)).load().splat(tile.width) for q in tile.queries]
+            lifts = tile.query_words(tile.depth + span)
             count = (tile.depth - first).at_most(SPAN_WORDS)
             parts = tile.run([lift.view(I16) for lift in lifts], step, first, count)
             widened = [_multiply_words(part, part.like(1)) for part in parts]
             return [total + part for total, part in zip(totals, widened, strict=True)]
 
         totals = [tile.half_squares.load(tile.width)] * len(tile.queries)
-        return loop((tile.depth + (SPAN_WORDS - 1)) >> 4, totals, add_span)
+        return repeat((tile.depth + (SPAN_WORDS - 1)) >> 4, totals, add_span)
 
 
 GAP_BOX = 127

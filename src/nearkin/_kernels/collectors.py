@@ -1,8 +1,8 @@
 """What an index does with the rows that pass a query's gate.
 
 An index asks a collector for three things: ``begin`` a query, which sets its gate; ``collect``
-the passing rows of a panel; and ``finish`` it. ``Shortlist`` finds the k nearest, and ``Pairs``
-those within a radius.
+the passing rows of a panel; and ``settle`` them, when ``collect`` says so and at the end.
+``Shortlist`` finds the k nearest, and ``Pairs`` those within a radius.
 """
 
 from typing import Any, NamedTuple
@@ -10,18 +10,18 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from nearkin._kernels.codes import OPEN, gate, length_of
-from nearkin._kernels.compile import by_class, inlined, kernel, outlined
+from nearkin._kernels.compile import by_class, inlined, kernel
 from nearkin._kernels.intrinsics import lowest_bit
-from nearkin._kernels.keys import NO_KEY, SLOT, drain, drop_above, replace_largest
+from nearkin._kernels.keys import NO_KEY, SLOT, climb, drop_above, select, sort_roughly
 from nearkin._kernels.metrics import reach
 from nearkin._kernels.order import keep
-from nearkin._kernels.rows import distance, fetch
+from nearkin._kernels.rows import distance, fetch, fetch_depth
 from nearkin._types import Array, BoolArray, FloatArray, IntArray, Neighbours
 
 #: Places in a collector's ``tally``. A caller sets STOP to end the search early.
 STOP, MEASURED, SCORED, FOUND = range(4)
-#: Rows being fetched while one is measured.
-_AHEAD = 3
+#: Up to this k, the leaders are kept sorted at every step. Past it, they are selected in bulk.
+_LADDER = 32
 #: The most rows that one call of ``collect`` brings.
 WIDEST_PANEL = 32
 
@@ -51,13 +51,13 @@ def begin(collector: Any, query: int) -> None:
 
 
 @by_class
-def collect(collector: Any, query: int, scores: Array, mask: int, first_slot: int) -> None:
-    """Take the rows of a panel that have a bit in ``mask``."""
+def collect(collector: Any, query: int, scores: Array, mask: int, first_slot: int) -> bool:
+    """Take the rows of a panel that have a bit in ``mask``. Return whether to settle now."""
     raise NotImplementedError
 
 
 @by_class
-def finish(collector: Any, query: int) -> None:
+def settle(collector: Any, query: int, is_last: bool) -> None:
     raise NotImplementedError
 
 
@@ -83,11 +83,9 @@ class Seats(NamedTuple):
     """The working state of the queries in flight: query i sits at ``i & mask``."""
 
     mask: int
-    #: A max-heap of the k best keys not yet measured.
-    leaders: Array
-    #: Other keys that passed the gate, with room behind them for the leaders.
-    waiting: Array
-    #: For each seat: keys waiting, the count at which to settle, and neighbours kept.
+    #: For each seat, the *leaders*, the k best keys not yet measured; then those that wait.
+    keys: Array
+    #: For each seat: the keys held, the number at which to settle, and the neighbours kept.
     counts: Array
 
 
@@ -110,85 +108,107 @@ class Shortlist(NamedTuple):
     #: A guess stretches the k-th score's length by ``stretch`` and allows ``doubt`` slacks.
     stretch: float
     doubt: float
-    #: Starts as rows of -1, at a distance past which nothing is wanted.
+    #: For each query, the distance past which nothing is wanted, and its row in ``best``.
+    bounds: FloatArray
+    places: IntArray
     best: Neighbours
     proven: BoolArray
 
     def begin(self, query: int) -> None:
-        seat = query & self.seats.mask
-        leaders, counts = self.seats.leaders[seat], self.seats.counts[seat]
-        for i in range(len(leaders)):
-            leaders[i] = NO_KEY
-        counts[0], counts[1], counts[2] = 0, _patience(self.seats, 0), 0
-        self.gates[query] = _sure_gate(self.gauge, query, self.best.distances[query, -1])
+        seat, k = np.uint64(query & self.seats.mask), self.best.rows.shape[1]
+        _vacate(self.seats.keys[seat][:k])
+        counts = self.seats.counts[seat]
+        counts[0], counts[1], counts[2] = k, _patience(self, k), 0
+        place, bound = np.uint64(self.places[query]), self.bounds[query]
+        for i in range(k):
+            self.best.distances[place, i], self.best.rows[place, i] = bound, -1
+        self.gates[query] = _sure_gate(self.gauge, query, bound)
 
-    def collect(self, query: int, scores: Array, mask: int, first_slot: int) -> None:
-        seat, gauge = query & self.seats.mask, self.gauge
-        leaders, waiting = self.seats.leaders[seat], self.seats.waiting[seat]
-        count, mask = self.seats.counts[seat, 0], _in_use(self.slots, mask, first_slot)
+    def collect(self, query: int, scores: Array, mask: int, first_slot: int) -> bool:
+        seat, k = np.uint64(query & self.seats.mask), self.best.rows.shape[1]
+        keys, counts = self.seats.keys[seat], self.seats.counts[seat]
+        ladder = keys[: k if k <= _LADDER else 0]
+        count, mask = counts[0], _in_use(self.slots, mask, first_slot)
         while mask:
             lane = lowest_bit(mask)
-            mask &= mask - 1
-            key = (np.int64(scores[lane]) << 32) + first_slot + lane
-            key = waiting[count] = replace_largest(leaders, key)
-            count += key != NO_KEY
-        self.seats.counts[seat, 0] = count
-        if leaders[0] != NO_KEY and self.doubt < OPEN:
-            offset, slack = gauge.offsets[query], gauge.slack[query] * self.doubt
-            length = length_of(gauge.code, leaders[0] >> 32, offset) * self.stretch
-            self.gates[query] = min(self.gates[query], gate(gauge.code, length, slack, offset))
-        if count >= self.seats.counts[seat, 1]:
-            _settle(self, query, False)
+            key = (np.int64(scores[np.uint64(lane)]) << 32) + first_slot + lane
+            keys[np.uint64(count)] = climb(ladder, key)
+            count, mask = count + 1, mask & (mask - 1)
+        counts[0] = count
+        if k <= _LADDER:
+            _guess(self, query, keys[np.uint64(k - 1)])
+        return count >= counts[1]
 
-    def finish(self, query: int) -> None:
-        _settle(self, query, True)
+    def settle(self, query: int, is_last: bool) -> None:
+        """Drop the keys that the gate has passed by, and measure those that cannot wait."""
+        seat, k = np.uint64(query & self.seats.mask), self.best.rows.shape[1]
+        keys, counts = self.seats.keys[seat], self.seats.counts[seat]
+        leaders, count = keys[:k], counts[0]
+        if k > _LADDER:
+            select(keys[:count], k)
+            last = leaders[0]
+            for key in leaders:
+                last = max(last, key)
+            _guess(self, query, last)
+        for turn in range(2):  # the leaders first: they may lower the gate past the others
+            count = k + drop_above(keys[k:count], self.gates[query])
+            if not (is_last or 2 * count > len(keys) or (turn == 0 and self.doubt == np.inf)):
+                break
+            if turn == 0 and k > _LADDER:
+                sort_roughly(leaders)
+            counts[2] = _measure(self, query, keys[k:count] if turn else leaders, counts[2])
+            _vacate(leaders)
+            count = k if turn else count
+        counts[0], counts[1] = count, _patience(self, count)
+        sure = _sure_gate(self.gauge, query, self.best.distances[self.places[query], -1])
+        self.proven[query] = sure <= self.gates[query]
 
 
 @inlined
-def _patience(seats: Seats, waiting: int) -> int:
-    """Return how many keys may wait. Growing it geometrically keeps settling cheap."""
-    k = seats.leaders.shape[1]
-    return min(2 * waiting + 4 * k + 64, seats.waiting.shape[1] - k - WIDEST_PANEL)
+def _vacate(leaders: Array) -> None:
+    for i in range(len(leaders)):
+        leaders[i] = NO_KEY - len(leaders) + i
 
 
-@outlined
-def _settle(shortlist: Shortlist, query: int, is_last: bool) -> None:
-    """Drop the keys that the gate has passed by, and measure those that cannot wait."""
-    seats, slots, best = shortlist.seats, shortlist.slots, shortlist.best
-    seat, k = query & seats.mask, seats.leaders.shape[1]
-    waiting, counts = seats.waiting[seat], seats.counts[seat]
-    limit, filled = np.int64(shortlist.gates[query]), counts[2]
-    count = drop_above(waiting, counts[0], limit)
-    crowded = 2 * count >= _patience(seats, len(waiting))
-    sure = OPEN
-    for turn in range(2 if is_last or crowded or shortlist.doubt >= OPEN else 0):
-        if turn == 0:  # the leaders, nearest first
-            drain(seats.leaders[seat], waiting[count:])
-            stop = count + k
-        elif is_last or 2 * count >= _patience(seats, len(waiting)):
-            count, stop = 0, count
-        else:
-            break
-        for i in range(stop - 1 + _AHEAD, count - 1, -1):
-            if i - _AHEAD >= count and waiting[i - _AHEAD] >> 32 <= limit:
-                fetch(shortlist.rows, slots.rows[waiting[i - _AHEAD] & SLOT])
-            if i >= stop or waiting[i] >> 32 > limit:
-                continue
-            row = np.int64(slots.rows[waiting[i] & SLOT])
-            gap = distance(shortlist.rows, row, shortlist.queries, query, shortlist.gauge.metric)
+@inlined
+def _patience(shortlist: Shortlist, held: int) -> int:
+    """Return how many keys a seat may hold. Growing it geometrically keeps settling cheap."""
+    return min(2 * held + 96, shortlist.seats.keys.shape[1] - WIDEST_PANEL)
+
+
+@inlined
+def _guess(shortlist: Shortlist, query: int, last_leader: int) -> None:
+    gauge, at = shortlist.gauge, np.uint64(query)
+    if last_leader >> 32 <= OPEN and shortlist.doubt < np.inf:
+        length = length_of(gauge.code, last_leader >> 32, gauge.offsets[at]) * shortlist.stretch
+        guess = gate(gauge.code, length, gauge.slack[at] * shortlist.doubt, gauge.offsets[at])
+        shortlist.gates[at] = min(shortlist.gates[at], guess)
+
+
+@inlined
+def _measure(shortlist: Shortlist, query: int, keys: Array, filled: int) -> int:
+    """Measure the keys that pass the gate, spoiling them. Return how many neighbours are kept."""
+    rows, slots, best, gauge = shortlist.rows, shortlist.slots, shortlist.best, shortlist.gauge
+    limit, k = np.int64(shortlist.gates[query]), best.rows.shape[1]
+    count, ahead = drop_above(keys, limit), fetch_depth(rows)
+    place = np.uint64(shortlist.places[query])
+    for i in range(count):  # in a loop of their own, these cache misses overlap
+        keys[i] += slots.rows[keys[i] & SLOT] - (keys[i] & SLOT)
+    for i in range(min(ahead, count)):
+        fetch(rows, keys[i] & SLOT)
+    for i in range(count):
+        if i + ahead < count and keys[i + ahead] >> 32 <= limit:
+            fetch(rows, keys[i + ahead] & SLOT)
+        if keys[i] >> 32 <= limit:
+            row = keys[i] & SLOT
+            gap = distance(rows, row, shortlist.queries, query, gauge.metric)
             shortlist.tally[MEASURED] += 1
-            while row >= 0 and keep(best, query, filled, gap, row):
+            while row >= 0 and keep(best, place, filled, gap, row):
                 row, filled = _next_twin(slots, row), min(filled + 1, k)
                 if filled == k:
-                    limit = min(
-                        limit, _sure_gate(shortlist.gauge, query, best.distances[query, -1])
-                    )
-        count = drop_above(waiting, count, limit)
-    if is_last:
-        sure = _sure_gate(shortlist.gauge, query, best.distances[query, -1])
-        shortlist.proven[query] = sure <= limit
+                    limit = min(limit, _sure_gate(gauge, query, best.distances[place, -1]))
     shortlist.gates[query] = limit
-    counts[0], counts[1], counts[2] = count, _patience(seats, count), filled
+    return filled
 
 
 class Pairs(NamedTuple):
@@ -204,7 +224,7 @@ class Pairs(NamedTuple):
     def begin(self, query: int) -> None:
         self.gates[query] = _sure_gate(self.gauge, query, self.radii[query])
 
-    def collect(self, query: int, scores: Array, mask: int, first_slot: int) -> None:
+    def collect(self, query: int, scores: Array, mask: int, first_slot: int) -> bool:
         found, mask = self.tally[FOUND], _in_use(self.slots, mask, first_slot)
         while mask:
             row = self.slots.rows[first_slot + lowest_bit(mask)]
@@ -213,8 +233,9 @@ class Pairs(NamedTuple):
                 self.keys[min(found, len(self.keys) - 1)] = (query << 32) + row
                 row, found = _next_twin(self.slots, row), found + 1
         self.tally[FOUND] = found
+        return False
 
-    def finish(self, query: int) -> None:
+    def settle(self, query: int, is_last: bool) -> None:
         pass
 
 
@@ -223,7 +244,7 @@ def measure_pairs(metric: Any, rows: Any, queries: Any, radii: FloatArray, out: 
     """Turn the sorted keys in ``out.rows`` into the neighbourhoods within each radius."""
     keys, kept = out.rows, 0
     for i in range(len(keys)):
-        fetch(rows, keys[min(i + 2 * _AHEAD, len(keys) - 1)] & SLOT)
+        fetch(rows, keys[min(i + fetch_depth(rows), len(keys) - 1)] & SLOT)
         query, row = keys[i] >> 32, keys[i] & SLOT
         gap = distance(rows, row, queries, query, metric)
         out.distances[kept], out.rows[kept] = gap, row

@@ -1,55 +1,39 @@
-"""Ordering of int64 keys: an int32 score in the high half, a slot in the low half."""
+"""Ordering of int64 keys: an int32 score in the high half, a slot in the low half.
 
-from nearkin._kernels.compile import inlined
+Indexes in the hottest loops are unsigned, which spares Numba's check for a negative one.
+"""
+
+import numpy as np
+
+from nearkin._kernels.compile import inlined, outlined
 from nearkin._types import Array
 
 SLOT = 2**32 - 1
-#: Greater than any key.
+#: This, or a little less, marks an empty place: its score passes no gate.
 NO_KEY = 2**63 - 1
-#: Up to this many keys, shifting all of them without a branch beats sifting a heap.
-_LADDER = 24
+#: Runs this short are left for an insertion sort to finish.
+_SHORT_RUN = 8
 
 
 @inlined
-def replace_largest(heap: Array, key: int) -> int:
-    """Keep the smallest of a max-heap's keys and this one. Return the key left over."""
-    size, left_over = len(heap), max(heap[0], key)
-    key = min(heap[0], key)
-    at = 0
-    if size <= _LADDER:  # sorted downwards, which is also a heap
-        while at < size - 1:
-            heap[at], key = max(heap[at + 1], key), min(heap[at + 1], key)
-            at += 1
-    else:
-        while 2 * at + 1 < size:
-            child = 2 * at + 1
-            child += heap[min(child + 1, size - 1)] > heap[child]
-            heap[at], key = max(heap[child], key), min(heap[child], key)
-            at = child
-    heap[at] = key
-    return left_over
+def climb(ladder: Array, key: int) -> int:
+    """Insert a key into a sorted array without a branch, and return the key pushed off its end."""
+    for at in range(len(ladder)):
+        ladder[at], key = min(ladder[at], key), max(ladder[at], key)
+    return key
 
 
 @inlined
-def drain(heap: Array, out: Array) -> None:
-    """Move a heap's keys to ``out``, largest first, and leave it filled with NO_KEY."""
-    for i in range(len(heap)):
-        out[i] = heap[i] if len(heap) <= _LADDER else replace_largest(heap, -NO_KEY)
-    for i in range(len(heap)):
-        heap[i] = NO_KEY
-
-
-@inlined
-def drop_above(keys: Array, count: int, score: int) -> int:
-    """Keep the first ``count`` keys whose score is at most this one. Return how many are."""
+def drop_above(keys: Array, score: int) -> int:
+    """Move to the front the keys whose score is at most this one. Return how many they are."""
     kept = 0
-    for i in range(count):
-        key = keys[kept] = keys[i]
+    for key in keys:
+        keys[np.uint64(kept)] = key
         kept += key >> 32 <= score
     return kept
 
 
-@inlined
+@outlined
 def select(keys: Array, boundary: int) -> None:
     """Move the ``boundary`` smallest of some distinct keys to the front."""
     low, high, seed = 0, len(keys), len(keys)
@@ -61,9 +45,27 @@ def select(keys: Array, boundary: int) -> None:
         pivot = max(min(a, b), min(max(a, b), c))
         pivot += pivot < max(a, b, c)  # so that neither side can be empty
         split = low
-        for i in range(low, high):
-            key = keys[i]
-            keys[i] = keys[split]
-            keys[split] = key
+        for i in range(np.uint64(low), np.uint64(high)):
+            key, keys[i] = keys[i], keys[np.uint64(split)]
+            keys[np.uint64(split)] = key
             split += key < pivot
         low, high = (split, high) if split <= boundary else (low, split)
+
+
+@inlined
+def next_run(start: int, size: int) -> int:
+    """Return the longest run that begins here when ``size``, a power of two, is halved in turn."""
+    return size if start == 0 else min(start & -start, size)
+
+
+@inlined
+def sort_roughly(keys: Array) -> None:
+    """Leave each key within a short run of its sorted place."""
+    size = _SHORT_RUN
+    while size < len(keys):
+        size *= 2
+    for start in range(0, len(keys), _SHORT_RUN):
+        run = next_run(start, size)
+        while run > _SHORT_RUN:
+            select(keys[start : start + run], run // 2)
+            run //= 2

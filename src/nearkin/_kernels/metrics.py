@@ -150,11 +150,13 @@ class Cosine(Minkowski):
 
 
 class Haversine(Minkowski):
+    """A row's ``length`` is the cosine of its latitude."""
+
     def between(self, x: Row, q: Row) -> float:
         latitude, longitude = number(x.values, 0), number(x.values, 1)
         north = math.sin((latitude - q.values[0]) / 2)
         east = math.sin((longitude - q.values[1]) / 2)
-        shrink = math.cos(latitude) * math.cos(q.values[0])
+        shrink = x.length * q.length
         square = north * north + shrink * east * east
         if square < _SAFE_TOTAL and shrink > 0:
             return 2 * math.hypot(north, math.sqrt(shrink) * east)
@@ -194,3 +196,9 @@ def direction(metric: Cosine, values: Array, centred: bool) -> tuple[float, floa
 def find_directions(metric: Cosine, values: Array, centred: bool, out: FloatArray) -> None:
     for row in range(len(values)):
         out[row, 0], out[row, 1] = direction(metric, values[row], centred)
+
+
+@kernel
+def find_rings(places: Array, out: FloatArray) -> None:
+    for row in range(len(places)):
+        out[row, 1] = math.cos(number(places[row], 0))

@@ -2,6 +2,8 @@
 
 from typing import Any
 
+import numpy as np
+
 from nearkin._kernels.compile import inlined, kernel
 from nearkin._kernels.rows import distance
 from nearkin._types import Array, FloatArray, IntArray, Neighbours
@@ -17,12 +19,12 @@ def before(gap: float, row: int, other_gap: float, other_row: int) -> bool:
 def keep(best: Neighbours, query: int, filled: int, gap: float, row: int) -> bool:
     """Insert a neighbour into the query's sorted list, of which ``filled`` places are in use."""
     gaps, rows = best.distances[query], best.rows[query]
-    at = min(filled, len(gaps) - 1)
+    at, one = np.uint64(min(filled, len(gaps) - 1)), np.uint64(1)
     if not before(gap, row, gaps[at], rows[at]):
         return False
-    while at > 0 and before(gap, row, gaps[at - 1], rows[at - 1]):
-        gaps[at], rows[at] = gaps[at - 1], rows[at - 1]
-        at -= 1
+    while at and before(gap, row, gaps[at - one], rows[at - one]):
+        gaps[at], rows[at] = gaps[at - one], rows[at - one]
+        at -= one
     gaps[at], rows[at] = gap, row
     return True
 

@@ -8,7 +8,7 @@ from nearkin._kernels.metrics import Cosine, Row, between, direction
 from nearkin._types import Array, FloatArray
 
 #: After this many cache lines of a row, the CPU's own prefetcher has taken over.
-_LINES_AHEAD = 16
+_LINES_AHEAD = 32
 
 
 @by_class
@@ -20,6 +20,12 @@ def distance(rows: Any, row: int, queries: Any, query: int, metric: Any) -> floa
 @by_class
 def fetch(rows: Any, row: int) -> None:
     """Start bringing a row into the cache."""
+    raise NotImplementedError
+
+
+@by_class
+def fetch_depth(rows: Any) -> int:
+    """Return how many rows ahead to fetch."""
     raise NotImplementedError
 
 
@@ -37,8 +43,16 @@ class DenseRows(NamedTuple):
 
     def fetch(self, row: int) -> None:
         columns, line = self.values.shape[1], 64 // self.values.itemsize
-        for column in range(0, min(columns, _LINES_AHEAD * line), line):
-            prefetch(self.values, row * columns + column)
+        at, last = row * columns, row * columns + min(columns, _LINES_AHEAD * line) - 1
+        while at < last:
+            prefetch(self.values, at)
+            at += line
+        prefetch(self.values, last)
+        prefetch(self.directions, 2 * min(row, len(self.directions) - 1))
+
+    def fetch_depth(self) -> int:
+        row_bytes = self.values.shape[1] * self.values.itemsize
+        return 12 if row_bytes <= 128 else 4 if row_bytes <= 512 else 2
 
 
 class SparseRows(NamedTuple):
@@ -59,6 +73,9 @@ class SparseRows(NamedTuple):
     def fetch(self, row: int) -> None:
         prefetch(self.values, self.starts[row])
         prefetch(self.columns, self.starts[row])
+
+    def fetch_depth(self) -> int:
+        return 2
 
     def pair_up(self, row: int, queries: Any, query: int, n_columns: int) -> int:
         pair, grouped = queries.scratch, n_columns & -PARTIAL_SUMS

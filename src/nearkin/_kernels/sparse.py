@@ -4,7 +4,7 @@ from typing import Any, NamedTuple
 
 from numba import types
 
-from nearkin._kernels.collectors import STOP, begin, collect, finish
+from nearkin._kernels.collectors import STOP, begin, collect, settle
 from nearkin._kernels.compile import kernel
 from nearkin._kernels.intrinsics import emits
 from nearkin._kernels.panels import panel_width, passing
@@ -52,6 +52,6 @@ def sweep(rows: Lists, queries: Lists, totals: FloatArray, scores: Array, collec
         for first in range(0, len(totals), panel_width(code)):
             _take_scores(code, totals[first:], rows.alone[first:], queries.alone[query], scores)
             mask = passing(code, scores, collector.gates[query])
-            if mask:
-                collect(collector, query, scores, mask, first)
-        finish(collector, query)
+            is_last = first + panel_width(code) == len(totals)
+            if (mask and collect(collector, query, scores, mask, first)) or is_last:
+                settle(collector, query, is_last)

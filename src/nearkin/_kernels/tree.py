@@ -6,22 +6,24 @@ holds the boxes of nodes ``i * FAN`` onwards of the level below.
 
 from typing import Any, NamedTuple
 
+import numpy as np
 from numba import types
 
 from nearkin._kernels.codes import Floats
-from nearkin._kernels.collectors import SCORED, STOP, begin, collect, finish
+from nearkin._kernels.collectors import SCORED, STOP, begin, collect, settle
 from nearkin._kernels.compile import inlined, kernel
-from nearkin._kernels.intrinsics import emits, float_bits
-from nearkin._kernels.keys import SLOT, select
-from nearkin._kernels.panels import Panels, passing, score_one
-from nearkin._kernels.vectors import F32, I32, ArrayValue, Value, loop
-from nearkin._types import Array, FloatArray, IntArray
+from nearkin._kernels.intrinsics import each_column, emits, float_bits
+from nearkin._kernels.keys import SLOT, next_run, select
+from nearkin._kernels.panels import Panels, passing, score_one, tile_height
+from nearkin._kernels.vectors import F32, I32, ArrayValue, Value, repeat
+from nearkin._types import Array, IntArray
 
 LEAF = Floats.WIDTH
 #: Children of a node. More means fewer levels, and more boxes tested in vain.
 FAN = 16
 #: Points that choose a split's column: enough to find a wide one.
 _SPREAD_SAMPLE = 16
+_TIE_WEIGHT = np.float32(2**-12)
 _NO_CHILD = 2**31 - 1
 
 
@@ -40,39 +42,65 @@ class Trail(NamedTuple):
     taken: IntArray
 
 
+@each_column
+def _add(total: Value, x: Value, weight: Value) -> Value:
+    return total + x * weight
+
+
+@each_column
+def _add_deviation(total: Value, x: Value, mean: Value) -> Value:
+    return total + abs(x - mean)
+
+
+@each_column
+def _add_square(total: Value, x: Value, mean: Value) -> Value:
+    return total + (x - mean) * (x - mean)
+
+
 @inlined
-def _widest_column(points: Array, keys: Array, sums: FloatArray) -> int:
-    """Return the column that varies most in a sample of the keys' points."""
-    for column in range(points.shape[1]):
-        sums[0, column] = sums[1, column] = 0.0
+def _split_columns(points: Array, keys: Array, sums: Array) -> tuple[int, int]:
+    """Return the column that deviates most in a sample, and one to order its ties.
+
+    The median of a one-hot column lies among its zeros. Ordering those by an evenly spread column
+    makes the split useful all the same: on such tables a search visits a quarter of the leaves.
+    """
+    means, deviations, squares = sums[0], sums[1], sums[2]
+    for column in range(len(means)):
+        means[column] = deviations[column] = squares[column] = 0.0
     count = min(len(keys), _SPREAD_SAMPLE + len(keys) // 64, 256)
-    origin, step = points[keys[0] & SLOT], len(keys) // count
+    step = len(keys) // count
     for i in range(count):
-        point = points[keys[i * step] & SLOT]
-        for column in range(points.shape[1]):
-            gap = point[column] - origin[column]
-            sums[0, column] += gap
-            sums[1, column] += gap * gap
-    widest, spread = 0, -1.0
-    for column in range(points.shape[1]):
-        variance = sums[1, column] * count - sums[0, column] * sums[0, column]
-        if variance > spread:
-            widest, spread = column, variance
-    return widest
+        _add(means, means, points[keys[i * step] & SLOT], 1 / count)
+    for i in range(count):
+        _add_deviation(deviations, deviations, points[keys[i * step] & SLOT], means)
+        _add_square(squares, squares, points[keys[i * step] & SLOT], means)
+    widest = evenest = 0
+    for column in range(len(means)):
+        if deviations[column] > deviations[widest]:
+            widest = column
+    most = 0.0
+    for column in range(len(means)):
+        evenness = deviations[column] / squares[column] * deviations[column] * deviations[column]
+        if evenness > most and column != widest:
+            evenest, most = column, evenness
+    return widest, evenest
 
 
 @kernel
-def split(points: Array, keys: Array, size: int, smallest: int, sums: FloatArray) -> None:
+def split(points: Array, keys: Array, size: int, smallest: int, sums: Array) -> None:
     """Halve each run of ``size`` keys at a median, again and again, down to runs of ``smallest``."""
     for start in range(0, len(keys), smallest):
-        run = size if start == 0 else min(start & -start, size)
+        run = next_run(start, size)
         while run > smallest:
             part = keys[start : start + run]
             run //= 2
             if len(part) > run:
-                column = _widest_column(points, part, sums)
+                first, second = _split_columns(points, part, sums)
                 for i in range(len(part)):
-                    bits = float_bits(points[part[i] & SLOT, column])
+                    point = points[part[i] & SLOT]
+                    bits = float_bits(
+                        point[np.uint64(first)] + point[np.uint64(second)] * _TIE_WEIGHT
+                    )
                     part[i] = ((bits ^ (bits >> 32 & _NO_CHILD)) << 32) + (part[i] & SLOT)
                 select(part, run)
 
@@ -83,7 +111,7 @@ def _enclose(lows: ArrayValue, highs: ArrayValue, box: ArrayValue, child: Value)
         more = (lows.data + i * FAN).load(FAN), (highs.data + i * FAN).load(FAN)
         return [ends[0].at_most(more[0]), ends[1].at_least(more[1])]
 
-    ends = loop(
+    ends = repeat(
         lows.shape[0] >> FAN.bit_length() - 1, [lows.data.load(FAN), highs.data.load(FAN)], widen
     )
     (box.data + child).store(ends[0].reduce(Value.at_most))
@@ -100,16 +128,16 @@ def enclose(below: Array, boxes: Array) -> None:
 
 
 @emits(types.void)
-def _key_children(code: Any, boxes: ArrayValue, query: ArrayValue, out: ArrayValue) -> None:
+def _key_children(code: Any, boxes: Any, tile: Any, place: Value, out: Any) -> None:
     """Key each child by the least score of any point in its box, rounded down, and its place."""
 
     def step(column: Value, totals: list[Value]) -> list[Value]:
         low, high = ((boxes.data + (column * 2 + end) * FAN).load(FAN) for end in (0, 1))
-        at = (query.data + column).load().splat(FAN)
+        at = (tile.data + (column * code.HEIGHT + place)).load().splat(FAN)
         return [code.norm.accumulate(totals[0], at - at.at_least(low).at_most(high))]
 
     builder = out.data.builder
-    (totals,) = loop(boxes.shape[0], [Value(builder, F32(0)).splat(FAN)], step)
+    (totals,) = repeat(boxes.shape[0], [Value(builder, F32(0)).splat(FAN)], step)
     out.data.store((totals.view(I32) & -FAN) | Value.counting(builder, FAN))
 
 
@@ -127,18 +155,19 @@ def descend(tree: Tree, queries: Panels, trail: Trail, scores: Array, collector:
         if collector.tally[STOP]:
             return
         begin(collector, query)
+        tile, place = queries.words[query // tile_height(code)], query % tile_height(code)
         level, node, scored = -1, 0, 0
-        while True:
+        while level >= 0 or not scored:
+            is_due = False
             if level < bottom:
                 level += 1
                 boxes = tree.boxes[tree.levels[level, 0] + node]
-                _key_children(code, boxes, queries.words[query], trail.keys[level])
+                _key_children(code, boxes, tile, place, trail.keys[level])
                 trail.taken[level] = -1
             else:
-                score_one(code, tree.leaves, node, queries, query, scores)
+                score_one(code, tree.leaves, node, tile, place, scores)
                 mask = passing(code, scores, gates[query])
-                if mask:
-                    collect(collector, query, scores, mask, node * LEAF)
+                is_due = mask != 0 and collect(collector, query, scores, mask, node * LEAF)
                 node //= FAN
             scored += 1
             while level >= 0:
@@ -149,7 +178,6 @@ def descend(tree: Tree, queries: Panels, trail: Trail, scores: Array, collector:
                 elif child < tree.levels[level, 1]:
                     node = child
                     break
-            if level < 0:
-                break
+            if is_due or level < 0:
+                settle(collector, query, level < 0)
         collector.tally[SCORED] += scored
-        finish(collector, query)

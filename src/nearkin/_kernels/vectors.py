@@ -222,6 +222,9 @@ def wrap(context: Any, builder: Any, kind: Any, raw: Any) -> Any:
     return None if kind == types.none else Value(builder, raw)
 
 
+Step = Callable[[Value, list[Value]], Sequence[Value]]
+
+
 def call(name: str, returns: Any, operands: Sequence[Value]) -> Value:
     builder = operands[0].builder
     kind = ir.FunctionType(returns, [operand.raw.type for operand in operands])
@@ -239,9 +242,13 @@ def x86(name: str, returns: Any, left: Value, right: Value) -> Value:
     return call(f"llvm.x86.{_X86[name][LANES == 16]}", kind, [left, right])
 
 
-def loop(
-    count: Value, state: Sequence[Value], step: Callable[[Value, list[Value]], Sequence[Value]]
-) -> list[Value]:
+def repeat(count: Value, state: Sequence[Value], step: Step) -> list[Value]:
+    """Emit a ``loop`` that is known to run at least once, which frees registers after it."""
+    count.builder.assume((count > 0).raw)
+    return loop(count, state, step)
+
+
+def loop(count: Value, state: Sequence[Value], step: Step) -> list[Value]:
     """Emit ``for i in range(count): state = step(i, state)`` and return the last state."""
     builder = count.builder
     cells = [cgutils.alloca_once(builder, value.raw.type) for value in state]

@@ -10,10 +10,10 @@ import numpy as np
 from nearkin._kernels import codes, norms
 from nearkin._kernels.collectors import Gauge
 from nearkin._kernels.panels import Draft, Panels, pack
-from nearkin._kernels.points import FARTHEST, place
+from nearkin._kernels.points import FARTHEST, find_sizes, place
 from nearkin._kernels.rows import DenseRows
 from nearkin._search.projection import Projection
-from nearkin._search.spaces import Space
+from nearkin._search.spaces import Space, plain_rows
 from nearkin._search.threads import map_threads, spans
 from nearkin._types import Array, FloatArray
 
@@ -51,11 +51,9 @@ def floats(norm: Any) -> codes.Floats:
 
 
 def aligned_zeros(shape: tuple[int, ...], dtype: str) -> Array:
-    """Return zeros that start on a cache line, so that no vector load straddles two."""
-    size = math.prod(shape) * np.dtype(dtype).itemsize
-    memory = np.zeros(size + 64, np.uint8)
-    start = -memory.ctypes.data % 64
-    return memory[start : start + size].view(dtype).reshape(shape)
+    """Return zeros on cache lines of their own: no load straddles two, and no thread shares one."""
+    memory = np.zeros(math.prod(shape) * int(dtype[1]) + 192, np.uint8)
+    return np.ndarray(shape, dtype, memory, 64 + -memory.__array_interface__["data"][0] % 64)
 
 
 @dataclass(frozen=True)
@@ -86,7 +84,7 @@ class Frame:
     def points(self, rows: DenseRows, which: Array, out: Array | None = None) -> Array:
         """Return the chosen rows as float32 points."""
         if self.space.embed is not None:
-            rows = self.space.dense(self.space.mapped(rows, which))
+            rows = plain_rows(self.space.mapped(rows, which))
             which = np.arange(len(which), dtype=np.int32)
         if out is None:
             out = np.empty((len(which), len(self.centre)), np.float32)
@@ -124,13 +122,15 @@ class Coding:
         projecting = self.projection.error if self.projection else 0.0
         return self.frame.space.rounding + 2 * norms.POINT_ERROR + projecting
 
-    def _pack(self, points: Array, out: Panels) -> FloatArray:
+    def _pack(self, points: Array, is_query: bool, out: Panels) -> FloatArray:
         """Write the points' codes and return their residuals."""
         if self.projection:
             points = self.projection.apply(points)
-        words = np.zeros(2 * self.depth, self.code.WORD)
+        words = aligned_zeros((2 * self.depth,), self.code.WORD)
         residuals = np.empty(len(points))
-        pack(self.code, points, Draft(words.view(self.code.NUMBER), words), out, residuals)
+        pack(
+            self.code, points, is_query, Draft(words.view(self.code.NUMBER), words), out, residuals
+        )
         return residuals
 
     def pack_rows(self, rows: DenseRows, which: Array, n_threads: int) -> tuple[Panels, float]:
@@ -144,21 +144,22 @@ class Coding:
 
         def pack_block(block: slice) -> float:
             out = Panels(words[block.start // width :], halves[block])
-            return float(self._pack(self.frame.points(rows, padded[block]), out).max())
+            return float(self._pack(self.frame.points(rows, padded[block]), False, out).max())
 
         return Panels(words, halves), max(self.frame.in_blocks(len(padded), pack_block, n_threads))
 
     def pack_queries(self, queries: DenseRows, row_residual: float) -> Probes:
         count, space = len(queries.values), self.frame.space
         points = self.frame.points(queries, np.arange(count, dtype=np.int32))
-        sizes = np.einsum("ij->i", np.fmax(abs(points), 0), dtype=np.float64)
+        sizes = np.empty(count)
+        find_sizes(norms.Absolutes(1.0, space.norm.columns), points, sizes)
         slack = point_slack(sizes, space.blur * self.frame.scale)
         if self.projection:
             slack += self.projection.slack(points)
         spans_of_bytes = -(-self.depth // codes.SPAN_WORDS) * isinstance(self.code, codes.Bytes)
-        shape = (count + self.code.HEIGHT, self.depth + spans_of_bytes, 1)
-        panels = Panels(np.zeros(shape, self.code.WORD), np.zeros(shape[0], np.int32))
-        residuals = self._pack(points, panels)
+        shape = (-(-count // self.code.HEIGHT), self.depth + spans_of_bytes, self.code.HEIGHT)
+        panels = Panels(np.zeros(shape, self.code.WORD), np.empty(count, np.int32))
+        residuals = self._pack(points, True, panels)
         if not isinstance(self.code, codes.Floats):
             slack += (residuals + row_residual) * (1 + space.rounding) + _PULL_ERROR
         scale = self.frame.scale * (1 + self.relative_error)

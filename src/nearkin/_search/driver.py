@@ -7,7 +7,17 @@ from typing import Any, TypeVar
 import numpy as np
 
 from nearkin._kernels import collectors
-from nearkin._kernels.collectors import FOUND, STOP, Gauge, Pairs, Seats, Shortlist
+from nearkin._kernels.collectors import (
+    FOUND,
+    MEASURED,
+    SCORED,
+    STOP,
+    Gauge,
+    Pairs,
+    Seats,
+    Shortlist,
+)
+from nearkin._search.coding import aligned_zeros
 from nearkin._search.indexes import Index
 from nearkin._search.results import no_neighbours, one_after_another
 from nearkin._search.threads import map_threads, spans, threads_for
@@ -15,7 +25,7 @@ from nearkin._types import Array, FloatArray, IntArray, Matrix, Neighbourhoods, 
 
 Result = TypeVar("Result")
 
-#: Keys that may wait for each query, beyond four for each neighbour.
+#: Keys that may wait for each query, beyond five for each neighbour.
 _WAITING_ROOM = 1024
 #: Numbers that one batch may hold as queries, and as neighbours.
 _BATCH_VALUES = 2**18
@@ -23,9 +33,10 @@ _BATCH_VALUES = 2**18
 _MOST_PAIRS = 2**21
 #: Queries arranged at a time, which bounds the memory that arranging takes.
 _ARRANGED_VALUES = 2**22
-#: A search that could not last this many coordinate steps, even with a useless filter, may
-#: keep the main thread from seeing Ctrl-C.
-_BRIEF = 2e8
+#: Batches shorter than this, in nanoseconds, spend too much of their time in Python.
+_SHORT_BATCH = 1e6
+#: The longest that the main thread may stay in a kernel, blind to Ctrl-C, in nanoseconds.
+_BRIEF = 4e8
 
 
 class Job:
@@ -39,8 +50,13 @@ class Job:
         for tally in self.tallies:
             tally[STOP] = 1
 
+    def interrupt(self, batch_size: int) -> Callable[[], None] | None:
+        """Return a way to stop a batch, if one could last long should every bound fail."""
+        at_worst = batch_size * len(self.index.slots.rows) * (self.index.space.measure_cost + 10)
+        return self._stop if at_worst > _BRIEF else None
+
     def _shared_fields(self, gauge: Gauge) -> tuple[Any, ...]:
-        tally = np.zeros(4, np.intp)
+        tally = aligned_zeros((4,), "i8")
         self.tallies.append(tally)
         tally[STOP] = self._stopped
         gates = np.full(len(gauge.slack) + gauge.code.HEIGHT, -(2**31), np.int32)
@@ -54,35 +70,36 @@ class Job:
         most = max(6, min(self.index.batch, _BATCH_VALUES // width))
         turns = -(-count // (most * n_threads))
         if n_threads > 1 and not self.index.interleaves:  # queries differ in cost
-            turns = max(turns, 4)
+            turns = max(
+                turns, min(4, int(count * self.index.query_cost / (n_threads * _SHORT_BATCH)))
+            )
         size = -(-count // (turns * n_threads))
         size += -size % 6 * (count > 6)
-        at_worst = size * len(self.index.slots.rows) * (min(columns, 2**10) + 40)
-        stop = self._stop if at_worst > _BRIEF else None
-        return map_threads(task, spans(count, size), n_threads, stop)
+        return map_threads(task, spans(count, size), n_threads, self.interrupt(size))
 
     def nearest(
-        self, queries: Matrix, k: int, bounds: FloatArray | None, doubt: float
-    ) -> Neighbours:
-        index, count = self.index, queries.shape[0]
+        self,
+        queries: Matrix,
+        bounds: FloatArray,
+        places: IntArray,
+        best: Neighbours,
+        may_guess: bool = True,
+    ) -> None:
+        """Search one batch, writing query i's neighbours to ``best`` at ``places[i]``."""
+        index, count, k = self.index, len(places), best.rows.shape[1]
         exact, coded, gauge = index.prepare(queries)
-        places, mask = (count, -1) if index.interleaves else (1, 0)
-        seats = Seats(
-            mask,
-            np.empty((places, k), np.int64),
-            np.empty((places, 5 * k + _WAITING_ROOM), np.int64),
-            np.empty((places, 3), np.int64),
-        )
-        best, proven = no_neighbours(count, k, bounds), np.ones(count, bool)
-        fields = (index.rows, exact, seats, index.stretch, doubt, best, proven)
+        n_seats, mask = (count, -1) if index.interleaves else (1, 0)
+        keys = np.empty((n_seats, 6 * k + _WAITING_ROOM), np.int64)
+        seats = Seats(mask, keys, aligned_zeros((n_seats, 3), "i8"))
+        doubt, proven = index.doubt if may_guess else math.inf, np.ones(count, bool)
+        fields = (index.rows, exact, seats, index.stretch, doubt, bounds, places, best, proven)
         index.walk(coded, Shortlist(*self._shared_fields(gauge), *fields))
-        if doubt < math.inf and not proven.all():
+        if doubt < math.inf and not proven.all() and not self._stopped:
             again = np.flatnonzero(~proven)
             if len(again) > 2 + count // 8:
                 index.doubt = math.inf
-            redone = self.nearest(queries[again], k, best.distances[again, -1], math.inf)
-            best.distances[again], best.rows[again] = redone
-        return best
+            places = places[again]
+            self.nearest(queries[again], best.distances[places, -1], places, best, False)
 
     def within(self, queries: Matrix, radii: FloatArray, room: int) -> Neighbourhoods:
         index, count = self.index, len(radii)
@@ -114,20 +131,30 @@ def search_nearest(
     found = Neighbours(np.empty((count, k)), np.empty((count, k), np.intp))
 
     def search_run(run: slice) -> None:
-        some, distances, rows = queries[run], found.distances[run], found.rows[run]
+        some = queries if run == slice(0, count) else queries[run]
         order = index.arrange(some, n_threads)
 
         def search_batch(batch: slice) -> None:
-            which: Array | slice = batch if order is None else order[batch]
+            which = np.arange(batch.start, batch.stop) if order is None else order[batch]
+            places = np.add(which, run.start, dtype=np.intp)
+            limits = np.full(len(places), np.inf) if bounds is None else bounds[places]
             chosen = some[batch] if order is None else some.take(which, axis=0)
-            limits = None if bounds is None else bounds[run][which]
-            distances[which], rows[which] = job.nearest(chosen, k, limits, index.doubt)
+            job.nearest(chosen, limits, places, found)
 
         job.in_batches(search_batch, some, k, n_threads)
 
     for run in spans(count, max(2**15, _ARRANGED_VALUES // (queries.shape[1] + 4))):
         search_run(run)
     return found
+
+
+def count_work(index: Index, queries: Matrix, k: int) -> tuple[float, float]:
+    """Return the rows measured and the tree nodes scored for the average of a few queries."""
+    count, job = queries.shape[0], Job(index)
+    batch = queries, np.full(count, np.inf), np.arange(count), no_neighbours(count, k)
+    map_threads(lambda fields: job.nearest(*fields), [batch], 1, job.interrupt(count))
+    tally = sum(job.tallies) / count
+    return max(tally[MEASURED], 1.0), tally[SCORED]
 
 
 def search_within(

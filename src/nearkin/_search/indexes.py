@@ -12,8 +12,8 @@ from nearkin._kernels.keys import SLOT
 from nearkin._kernels.rows import DenseRows
 from nearkin._kernels.scan import scan
 from nearkin._search.coding import Coding, Frame, aligned_zeros, floats
-from nearkin._search.spaces import Space
-from nearkin._search.threads import map_threads, spans
+from nearkin._search.spaces import Space, plain_rows
+from nearkin._search.threads import map_threads, spans, threads_for
 from nearkin._types import Array, Matrix
 
 #: Codes that stay in the first-level cache while a batch of queries passes over them.
@@ -84,7 +84,7 @@ class Scan(_Coded):
         self._blocks = np.stack([starts, np.minimum(starts + size, count)], axis=1)
 
     def walk(self, coded: Any, collector: Any) -> None:
-        scores = np.empty((self.coding.code.HEIGHT, self.coding.code.WIDTH), np.int32)
+        scores = aligned_zeros((self.coding.code.HEIGHT, self.coding.code.WIDTH), "i4")
         scan(self.panels, self._blocks, coded, scores, collector)
 
 
@@ -95,7 +95,7 @@ def _leaf_order(frame: Frame, rows: DenseRows, which: Array, n_threads: int) -> 
     keys = np.arange(len(which), dtype=np.int64)
 
     def split(run: slice, size: int, smallest: int) -> None:
-        tree.split(points, keys[run], size, smallest, np.empty((2, points.shape[1]), np.float32))
+        tree.split(points, keys[run], size, smallest, aligned_zeros((3, points.shape[1]), "f4"))
 
     size = max(tree.LEAF, 1 << (len(keys) - 1).bit_length())
     while size > tree.LEAF:  # one level at a time until each thread has several short tasks
@@ -132,9 +132,11 @@ class KDTree(_Coded):
         if sp.issparse(queries):
             return None
         everyone = np.arange(len(queries), dtype=np.int32)
-        return _leaf_order(self.coding.frame, self.space.dense(queries), everyone, n_threads)
+        n_threads = threads_for(len(queries) * 30.0, n_threads)
+        rows = self.space.dense(queries) if self.space.unit_length else plain_rows(queries)
+        return _leaf_order(self.coding.frame, rows, everyone, n_threads)
 
     def walk(self, coded: Any, collector: Any) -> None:
         depth = len(self._tree.levels)
-        trail = tree.Trail(np.empty((depth, tree.FAN), np.int32), np.empty(depth, np.int64))
-        tree.descend(self._tree, coded, trail, np.empty(tree.LEAF, np.int32), collector)
+        trail = tree.Trail(aligned_zeros((depth, tree.FAN), "i4"), aligned_zeros((depth,), "i8"))
+        tree.descend(self._tree, coded, trail, aligned_zeros((tree.LEAF,), "i4"), collector)

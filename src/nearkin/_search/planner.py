@@ -15,7 +15,7 @@ from typing import NamedTuple
 import numpy as np
 
 from nearkin._kernels import codes, norms
-from nearkin._kernels.collectors import MEASURED, SCORED, Slots
+from nearkin._kernels.collectors import Slots
 from nearkin._kernels.rows import DenseRows
 from nearkin._kernels.tree import LEAF
 from nearkin._kernels.vectors import HAS_AVX2, LANES
@@ -29,7 +29,7 @@ from nearkin._search.coding import (
     spread_sample,
     word_coding,
 )
-from nearkin._search.driver import Job
+from nearkin._search.driver import count_work
 from nearkin._search.indexes import KDTree, Scan
 from nearkin._search.spaces import Space
 from nearkin._search.threads import threads_for
@@ -42,6 +42,8 @@ DenseIndex = Scan | KDTree
 _TRIAL_ROWS, _TRIAL_QUERIES, _TRIAL_K = 2048, 12, 3
 #: Trials are skipped for a job cheaper than this.
 _WORTH_TRIALS = 8e6
+#: A narrow tree that costs less than this share of a scan is tried in full instead.
+_CHEAP_TREE = 0.15
 #: Python's share of building any index and running it.
 _SET_UP = 3e5
 #: Up to this many columns a tree wins without a trial; under this many, bytes are too coarse.
@@ -53,17 +55,9 @@ _WORD_COST = {codes.Words: 0.022, codes.Bytes: 0.025, codes.ByteGaps: 0.045}
 _FLOAT_COST = {norms.Squares: 0.03, norms.Powers: 0.1, norms.PresentSquares: 0.1}
 
 
-def measure_cost(space: Space) -> float:
-    """Return the time of one float64 distance."""
-    per_column = 15 if isinstance(space.metric.norm, norms.Powers) else 0.25
-    if np.ndim(space.metric.weights) == 2:
-        per_column *= 2 * space.norm.columns
-    return 10 + per_column * space.norm.columns + 50 * (space.embed is not None)
-
-
 def needs_index(space: Space, n_rows: int, n_queries: int, k: int) -> bool:
     """Say whether any index beats measuring every row."""
-    measuring = n_queries * (n_rows * measure_cost(space) + k * k)
+    measuring = n_queries * (n_rows * space.measure_cost + k * k)
     return measuring > _SET_UP + n_rows * _packing_cost(space)
 
 
@@ -109,9 +103,10 @@ class Planner:
     def choose(self, algorithm: str, current: Plan | None) -> Plan:
         """Return the best index. The current one, if any, costs nothing to build."""
         options = self._options(algorithm)
-        is_small = min(map(self._total, options)) < _WORTH_TRIALS
+        scanning = min(map(self._total, options[1:] or options))
+        is_small = scanning < _WORTH_TRIALS
         if not is_small and len(options) > 1:
-            options = [self._after_trial(option) for option in options]
+            options = [self._after_trial(option, scanning) for option in options]
         elif len(options) > 1 and self.space.norm.columns > _FEW_COLUMNS:
             options = [option for option in options if option.name in ("words", "gaps", "floats")]
         best = current
@@ -120,7 +115,7 @@ class Planner:
                 break
             if current is not None and option.name == current.name:
                 continue
-            index = option.build(self.slots, threads_for(option.build_cost, self.n_jobs))
+            index = option.build(self.slots, threads_for(option.build_cost / 3, self.n_jobs))
             index.query_cost = option.query_cost if is_small else self._tried_cost(index)
             if best is None or index.query_cost < best.index.query_cost:
                 best = Plan(option.name, index)
@@ -152,7 +147,7 @@ class Planner:
 
     def _keeping_cost(self, measured: float) -> float:
         """Return the time to shortlist and measure this many rows, each fetched from afar."""
-        return 300 + measured * (measure_cost(self.space) + 40)
+        return 300 + measured * (self.space.measure_cost + 40)
 
     def _node_cost(self) -> float:
         return 20 + LEAF * 1.5 * _pair_cost(Coding(self._frame, floats(self.space.norm)))
@@ -205,12 +200,8 @@ class Planner:
                 yield self._scan("projected", word_coding(frame, sample, components))
 
     def _try(self, index: DenseIndex, k: int) -> tuple[float, float]:
-        """Return the rows measured and the nodes scored for an average query."""
-        some = self.queries[spread_sample(np.arange(self.queries.shape[0]), _TRIAL_QUERIES)]
-        job = Job(index)
-        job.in_batches(lambda s: job.nearest(some[s], k, None, index.doubt), some, k, 1)
-        tally = np.sum(job.tallies, axis=0) / some.shape[0]
-        return max(tally[MEASURED], 1.0), tally[SCORED]
+        chosen = spread_sample(np.arange(self.queries.shape[0]), _TRIAL_QUERIES)
+        return count_work(index, self.queries[chosen], k)
 
     def _cost(self, index: DenseIndex, measured: float, scored: float) -> float:
         if isinstance(index, KDTree):
@@ -220,10 +211,16 @@ class Planner:
     def _tried_cost(self, index: DenseIndex) -> float:
         return self._cost(index, *self._try(index, self.k))
 
-    def _after_trial(self, option: Option) -> Option:
+    def _after_trial(self, option: Option, scanning: float) -> Option:
         """Correct a doubtful option's cost by building it on a sample."""
         count = len(self.slots.rows)
-        if option.name in ("floats", "words") or count < 2 * _TRIAL_ROWS:
+        if option.name in ("floats", "words") or count < 4 * _TRIAL_ROWS:
+            return option
+        if (
+            option.name == "tree"
+            and option.build_cost < scanning * _CHEAP_TREE
+            and self.space.norm.columns < 16
+        ):
             return option
         index = option.build(Slots(spread_sample(self.slots.rows, _TRIAL_ROWS), NO_TWINS), 1)
         measured, scored = self._try(index, _TRIAL_K)

@@ -39,9 +39,7 @@ class Projection:
             padding = np.zeros((-count % Products.HEIGHT, points.shape[1]), np.float32)
             points = np.concatenate([points, padding])
         out = np.empty((len(points), self.columns), np.float32)
-        tile = np.empty((Products.HEIGHT, Products.WIDTH), np.float32)
-        rows = Panels(points.reshape(*points.shape, 1), self._basis.half_squares)
-        multiply(self._code, self._basis, rows, tile, out)
+        multiply(self._code, self._basis, points, out)
         return out[:count]
 
     def slack(self, queries: Array) -> FloatArray:

@@ -5,14 +5,11 @@ from collections.abc import Sequence
 import numpy as np
 
 from nearkin._kernels.order import merge
-from nearkin._types import Array, FloatArray, IntArray, Neighbourhoods, Neighbours
+from nearkin._types import Array, IntArray, Neighbourhoods, Neighbours
 
 
-def no_neighbours(n_queries: int, k: int, bounds: FloatArray | None = None) -> Neighbours:
-    """Return empty places; with ``bounds``, places that only rows that near can take."""
-    distances = np.empty((n_queries, k))
-    distances[:] = np.inf if bounds is None else bounds[:, None]
-    return Neighbours(distances, np.full((n_queries, k), -1, np.intp))
+def no_neighbours(n_queries: int, k: int) -> Neighbours:
+    return Neighbours(np.full((n_queries, k), np.inf), np.full((n_queries, k), -1, np.intp))
 
 
 def mark_undefined(found: Neighbours) -> Neighbours:

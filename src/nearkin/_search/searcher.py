@@ -9,7 +9,7 @@ import scipy.sparse as sp
 from nearkin._kernels.order import merge, sort_neighbourhoods
 from nearkin._search import results, storage
 from nearkin._search.pairwise import Pairwise, check_precomputed
-from nearkin._search.planner import measure_cost, smallest_code_bytes
+from nearkin._search.planner import smallest_code_bytes
 from nearkin._search.segment import Segment
 from nearkin._search.spaces import space_of
 from nearkin._search.sparse import supports_sparse
@@ -215,7 +215,7 @@ class Searcher:
             raise ValueError("The candidates do not match the queries and the training rows.")
         if len(self._segments) != 1 or self._segments[0].stop < len(self):
             self._segments = [self._segment(slice(0, len(self)))]
-        whole, cost = self._segments[0], candidates.size * (measure_cost(self._space) + 40)
+        whole, cost = self._segments[0], candidates.size * (self._space.measure_cost + 40)
         parts = map_threads(
             lambda s: whole.among(queries[s], candidates[s], k),
             spans(len(candidates), 128),

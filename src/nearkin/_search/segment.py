@@ -12,7 +12,7 @@ from nearkin._kernels.order import rank
 from nearkin._search import twins
 from nearkin._search.driver import search_nearest, search_within
 from nearkin._search.indexes import Index, exact_queries
-from nearkin._search.planner import Plan, Planner, measure_cost, needs_index
+from nearkin._search.planner import Plan, Planner, needs_index
 from nearkin._search.results import merge_nearest, no_neighbours
 from nearkin._search.spaces import Space
 from nearkin._search.sparse import InvertedIndex, exact_sparse_queries
@@ -81,7 +81,7 @@ class Segment:
     def _measure_all(self, queries: Matrix, k: int, n_jobs: int | None) -> Neighbours:
         self._exact_rows(n_jobs)
         self._served += queries.shape[0]
-        row_cost, count = queries.shape[0] * measure_cost(self.space), len(self.values)
+        row_cost, count = queries.shape[0] * self.space.len(self.values)
         parts = map_threads(
             lambda s: self.among(queries, np.arange(s.start, s.stop)[None], k),
             spans(count, k + int(_TASK / row_cost)),

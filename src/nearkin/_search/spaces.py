@@ -14,6 +14,7 @@ import scipy.sparse as sp
 
 from nearkin._kernels import metrics, norms
 from nearkin._kernels.intrinsics import PARTIAL_SUMS
+from nearkin._kernels.points import place_on_sphere
 from nearkin._kernels.rows import DenseRows, SparseRows, find_sparse_lengths
 from nearkin._search.storage import Allowed, for_kernels
 from nearkin._search.threads import map_threads, spans, threads_for
@@ -28,7 +29,11 @@ _POWERS = {
 _STEEPEST_FILTER = 12
 #: Weights and lengths outside (1 / this, this) could overflow or underflow a total.
 _WIDEST_WEIGHT, _SHORTEST_DIRECTION = 1e100, 1e-150
-NO_DIRECTIONS = np.array([[0.0, 1.0]])
+_NO_DIRECTIONS = np.array([[0.0, 1.0]])
+
+
+def plain_rows(values: Array) -> DenseRows:
+    return DenseRows(for_kernels(values), _NO_DIRECTIONS)
 
 
 @dataclass(frozen=True)
@@ -55,11 +60,23 @@ class Space:
         """Bound the float64 distance's relative error: a sum, and 1 - cosine's four lost bits."""
         return (self.metric.norm.columns + 16) * 2.0**-46 / min(self.metric.norm.p, 1)
 
+    @functools.cached_property
+    def measure_cost(self) -> float:
+        """About how long one float64 distance takes, in nanoseconds."""
+        per_column = 15 if isinstance(self.metric.norm, norms.Powers) else 0.25
+        if np.ndim(self.metric.weights) == 2:
+            per_column *= 2 * self.norm.columns
+        return 10 + per_column * min(self.norm.columns, 2**20) + 30 * (self.embed is not None)
+
     def dense(self, values: Array, n_jobs: int | None = 1) -> DenseRows:
         """Return C-contiguous rows in the kernels' form."""
         values = for_kernels(values)
+        if isinstance(self.metric, metrics.Haversine):
+            directions = np.zeros((len(values), 2))
+            metrics.find_rings(values, directions)
+            return DenseRows(values, directions)
         if not self.unit_length:
-            return DenseRows(values, NO_DIRECTIONS)
+            return DenseRows(values, _NO_DIRECTIONS)
         directions = np.empty((len(values), 2))
         map_threads(
             lambda s: metrics.find_directions(self.metric, values[s], self.centred, directions[s]),
@@ -149,9 +166,9 @@ def _minkowski(p: float, weights: FloatArray | None, columns: float) -> Space:
 
 
 def _on_sphere(places: Array) -> FloatArray:
-    latitude, longitude = places.T
-    ring = np.cos(latitude)
-    return np.stack([ring * np.cos(longitude), ring * np.sin(longitude), np.sin(latitude)], axis=1)
+    vectors = np.empty((len(places), 3))
+    place_on_sphere(places, vectors)
+    return vectors
 
 
 def _whiten(centre: FloatArray, factor: FloatArray, values: Array) -> FloatArray:

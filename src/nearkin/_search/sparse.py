@@ -10,7 +10,7 @@ from nearkin._kernels.collectors import Gauge, Slots
 from nearkin._kernels.points import FARTHEST
 from nearkin._kernels.rows import SparseRows
 from nearkin._kernels.sparse import Lists, sweep
-from nearkin._search.coding import floats, point_slack
+from nearkin._search.coding import aligned_zeros, floats, point_slack
 from nearkin._search.spaces import Space
 from nearkin._search.twins import NO_TWINS
 from nearkin._types import Array, FloatArray, Matrix
@@ -96,5 +96,5 @@ class InvertedIndex:
         return exact, points, Gauge(self._code, self.space.metric, scale, slack, offsets)
 
     def walk(self, coded: Any, collector: Any) -> None:
-        totals, scores = np.zeros(len(self._lists.alone)), np.empty(self._code.WIDTH, np.int32)
+        totals, scores = np.zeros(len(self._lists.alone)), aligned_zeros((self._code.WIDTH,), "i4")
         sweep(self._lists, coded, totals, scores, collector)

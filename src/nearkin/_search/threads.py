@@ -10,7 +10,7 @@ Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 #: Work that starting and joining one more thread must save, in nanoseconds.
-_WORTH_A_THREAD = 250e3
+_WORTH_A_THREAD = 400e3
 #: How long Ctrl-C waits for workers to notice it, in seconds.
 _GRACE = 0.3
 
