@@ -81,7 +81,7 @@ class Segment:
     def _measure_all(self, queries: Matrix, k: int, n_jobs: int | None) -> Neighbours:
         self._exact_rows(n_jobs)
         self._served += queries.shape[0]
-        row_cost, count = queries.shape[0] * self.space.len(self.values)
+        row_cost, count = queries.shape[0] * self.space.measure_cost, len(self.values)
         parts = map_threads(
             lambda s: self.among(queries, np.arange(s.start, s.stop)[None], k),
             spans(count, k + int(_TASK / row_cost)),
