@@ -185,8 +185,8 @@ def byte_coding(frame: Frame, sample: Array) -> Coding:
     squares = np.square(np.pad(sample, ((0, 0), (0, -sample.shape[1] % span))))
     halves = squares.reshape(-1, codes.SPAN_WORDS, 2, 2).sum(axis=(1, 3))
     zoom = min(
-        codes.BYTE_BOX / _near_top(abs(sample), 0.0005),
-        codes.BYTE_BALL / math.sqrt(_near_top(halves, 0.02)),
+        codes.BYTE_BOX / _near_top(abs(sample), 0.0002),
+        codes.BYTE_BALL / math.sqrt(_near_top(halves, 0.005)),
     )
     return Coding(frame.zoomed(zoom), codes.Bytes(frame.space.norm))
 

@@ -16,8 +16,8 @@ from nearkin._search.spaces import Space, plain_rows
 from nearkin._search.threads import map_threads, spans, threads_for
 from nearkin._types import Array, Matrix
 
-#: Codes that stay in the first-level cache while a batch of queries passes over them.
-_BLOCK_BYTES = 16 * 2**10
+#: Codes that stay in the second-level cache while a batch of queries passes over them.
+_BLOCK_BYTES = 96 * 2**10
 #: A tree this small stays in the cache whatever order its queries come in.
 _CACHED_TREE_BYTES = 2**19
 
@@ -58,7 +58,7 @@ class _Coded:
         excess = getattr(coding.code, "excess", 1.0) ** (2 / min(self.space.norm.p, 1))
         self.stretch = self.space.looseness * excess * (1 + 4 * coding.relative_error)
         # Two slacks always suffice for unclipped rows. Over many columns, errors mostly cancel.
-        self.doubt = 1.4 if isinstance(coding.code, codes.Bytes) else 2.0
+        self.doubt = 1.25 if isinstance(coding.code, codes.Bytes) else 2.0
         if coding.projection:
             self.doubt = math.inf
         self.query_cost = 0.0
@@ -77,7 +77,7 @@ class Scan(_Coded):
     def __init__(self, coding: Coding, rows: DenseRows, slots: Slots, n_threads: int) -> None:
         super().__init__(coding, rows, slots, n_threads)
         count = len(self.panels.words)
-        size = max(1, min(_BLOCK_BYTES // self.panels.words[0].nbytes, count // 8))
+        size = max(1, min(_BLOCK_BYTES // self.panels.words[0].nbytes, count // 16))
         starts = np.arange(0, count, size)
         # In sorted data each row would be nearer than the last, so visit the blocks shuffled.
         starts = starts[np.argsort(np.arange(len(starts)) * 0.6180339887 % 1)]

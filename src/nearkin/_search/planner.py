@@ -44,21 +44,19 @@ _TRIAL_ROWS, _TRIAL_QUERIES, _TRIAL_K = 2048, 12, 3
 _WORTH_TRIALS = 8e6
 #: A narrow tree that costs less than this share of a scan is tried in full instead.
 _CHEAP_TREE = 0.15
-#: Python's share of building any index and running it.
-_SET_UP = 3e5
+#: Python's share of building any index, and of one call through it.
+_SET_UP, CALL_COST = 5e5, 1e5
 #: Up to this many columns a tree wins without a trial; under this many, bytes are too coarse.
 _FEW_COLUMNS, _BYTE_COLUMNS = 6, 48
 #: Fitting principal components, for each column.
 _PROJECTION_FIT = 4e4
 #: The time to score one word of one row, by code, with eight lanes.
-_WORD_COST = {codes.Words: 0.022, codes.Bytes: 0.025, codes.ByteGaps: 0.045}
-_FLOAT_COST = {norms.Squares: 0.03, norms.Powers: 0.1, norms.PresentSquares: 0.1}
+_WORD_COST = {codes.Words: 0.03, codes.Bytes: 0.03, codes.ByteGaps: 0.07}
+_FLOAT_COST = {norms.Squares: 0.04, norms.Powers: 0.1, norms.PresentSquares: 0.1}
 
 
-def needs_index(space: Space, n_rows: int, n_queries: int, k: int) -> bool:
-    """Say whether any index beats measuring every row."""
-    measuring = n_queries * (n_rows * space.measure_cost + k * k)
-    return measuring > _SET_UP + n_rows * _packing_cost(space)
+def least_build_cost(space: Space, n_rows: int) -> float:
+    return _SET_UP + n_rows * _packing_cost(space)
 
 
 def smallest_code_bytes(space: Space) -> int:
@@ -73,7 +71,7 @@ def _packing_cost(space: Space) -> float:
 
 
 def _pair_cost(coding: Coding) -> float:
-    word = _WORD_COST.get(type(coding.code)) or _FLOAT_COST.get(type(coding.code.norm), 0.045)
+    word = _WORD_COST.get(type(coding.code)) or _FLOAT_COST.get(type(coding.code.norm), 0.05)
     return (coding.depth + 1.5) * word * 8 / LANES
 
 
@@ -105,22 +103,23 @@ class Planner:
         options = self._options(algorithm)
         scanning = min(map(self._total, options[1:] or options))
         is_small = scanning < _WORTH_TRIALS
-        if not is_small and len(options) > 1:
-            options = [self._after_trial(option, scanning) for option in options]
-        elif len(options) > 1 and self.space.norm.columns > _FEW_COLUMNS:
-            options = [option for option in options if option.name in ("words", "gaps", "floats")]
+        if is_small and len(options) > 1 and self.space.norm.columns > _FEW_COLUMNS:
+            options = [option for option in options if option.name in ("words", "floats")]
+        untried = set() if is_small or len(options) == 1 else {option.name for option in options}
         best = current
-        for option in sorted(options, key=self._total):
+        while options:
+            options.sort(key=self._total)
+            option = options.pop(0)
             if best is not None and self._total(option) >= best.index.query_cost * self.n_queries:
                 break
-            if current is not None and option.name == current.name:
-                continue
-            index = option.build(self.slots, threads_for(option.build_cost / 3, self.n_jobs))
-            index.query_cost = option.query_cost if is_small else self._tried_cost(index)
-            if best is None or index.query_cost < best.index.query_cost:
-                best = Plan(option.name, index)
-            if is_small:
-                break
+            if option.name in untried:
+                untried.remove(option.name)
+                options.append(self._after_trial(option, scanning))
+            elif current is None or option.name != current.name:
+                index = option.build(self.slots, threads_for(option.build_cost / 3, self.n_jobs))
+                index.query_cost = option.query_cost if is_small else self._tried_cost(index)
+                if best is None or index.query_cost < best.index.query_cost:
+                    best = Plan(option.name, index)
         assert best is not None
         return best
 
@@ -150,7 +149,7 @@ class Planner:
         return 300 + measured * (self.space.measure_cost + 40)
 
     def _node_cost(self) -> float:
-        return 20 + LEAF * 1.5 * _pair_cost(Coding(self._frame, floats(self.space.norm)))
+        return 20 + LEAF * 1.3 * _pair_cost(Coding(self._frame, floats(self.space.norm)))
 
     def _tree(self) -> Option:
         count = len(self.slots.rows)

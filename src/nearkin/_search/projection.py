@@ -16,7 +16,7 @@ from nearkin._types import Array, FloatArray
 #: Outside this range, projecting saves too little or fitting the components costs too much.
 FEWEST_COLUMNS, MOST_COLUMNS = 96, 2**14
 #: More variance kept means a slower scan, and fewer rows to measure after it.
-_VARIANCE_KEPT = 0.9
+_VARIANCE_KEPT = 0.91
 _MOST_COMPONENTS = 160
 
 
@@ -66,9 +66,7 @@ def fit_projection(sample: Array) -> Projection | None:
     most = min(_MOST_COMPONENTS, units.shape[1] // 2, len(units)) // 32 * 32
     if most == 0:
         return None
-    mixed = np.random.default_rng(0).standard_normal((len(units), most), np.float32)
-    basis = np.linalg.qr(units.T @ mixed)[0]
-    basis = np.linalg.qr(units.T @ (units @ basis))[0]
+    basis = np.linalg.qr(units.T @ (units @ units[:: len(units) // most][:most].T))[0]
     projected = units @ basis
     variances, turn = np.linalg.eigh((projected.T @ projected).astype(np.float64))
     kept = np.cumsum(variances[::-1]) / len(units)

@@ -12,7 +12,7 @@ from nearkin._kernels.order import rank
 from nearkin._search import twins
 from nearkin._search.driver import search_nearest, search_within
 from nearkin._search.indexes import Index, exact_queries
-from nearkin._search.planner import Plan, Planner, needs_index
+from nearkin._search.planner import CALL_COST, Plan, Planner, least_build_cost
 from nearkin._search.results import merge_nearest, no_neighbours
 from nearkin._search.spaces import Space
 from nearkin._search.sparse import InvertedIndex, exact_sparse_queries
@@ -89,14 +89,21 @@ class Segment:
         )
         return parts[0] if len(parts) == 1 else merge_nearest(parts, k)
 
+    def _is_better_unindexed(self, queries: Matrix, k: int) -> bool:
+        if sp.issparse(self.values) or self._algorithm not in ("auto", "brute"):
+            return False
+        per_query = len(self.values) * self.space.measure_cost + k * k
+        if queries.shape[0] * per_query < CALL_COST:
+            return True
+        building = least_build_cost(self.space, len(self.values))
+        return self.plan is None and self._expected(queries) * per_query < building
+
     def nearest(
         self, queries: Matrix, k: int, bounds: FloatArray | None, n_jobs: int | None
     ) -> Neighbours:
         """Return up to k neighbours. Rows farther than ``bounds`` may be left out."""
         k = min(k, self.stop - self.first)
-        may_skip = self.plan is None and self._algorithm in ("auto", "brute")
-        may_skip &= not sp.issparse(self.values)
-        if may_skip and not needs_index(self.space, len(self.values), self._expected(queries), k):
+        if self._is_better_unindexed(queries, k):
             return self._measure_all(queries, k, n_jobs)
         index = self._index(queries, k, n_jobs)
         repeats = len(index.slots.twins) and bounds is None and not sp.issparse(queries)
