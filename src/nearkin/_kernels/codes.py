@@ -102,12 +102,17 @@ class Tile(NamedTuple):
         return [Value(self.depth.builder, element(0)).splat(self.width)] * len(self.queries)
 
 
-class Floats(NamedTuple):
-    """The float32 point itself, under any norm. A score is the bits of the float32 total."""
+class Code(NamedTuple):
+    """Subclasses set WIDTH (rows in a panel), HEIGHT (queries in a tile), and the NumPy types
+    of one coordinate (NUMBER) and of the group of them that fills a lane (WORD)."""
 
     norm: Any
-    #: One plus the most by which a float32 total can exceed the true one.
-    excess: float
+    #: For float32, one plus the most by which rounding can raise a total.
+    excess: float = 1.0
+
+
+class Floats(Code):
+    """The float32 point itself, under any norm. A score is the bits of the float32 total."""
 
     WIDTH = 32
     HEIGHT = max(1, _QUERIES * 2 * LANES // 32)
@@ -163,15 +168,13 @@ def _multiply_words(x: Value, q: Value) -> Value:
     return products.pick(range(0, x.lanes, 2)) + products.pick(range(1, x.lanes, 2))
 
 
-class Words(NamedTuple):
+class Words(Code):
     """int16 coordinates, two to a lane, for the Euclidean norm.
 
     Queries are stored negated, and a score is ``|x|**2 // 2 - x.q``, which is at most
     ``(|x - q|**2 - |q|**2) / 2``; ``offset`` is ``|q|**2 // 2``. Codes lie within BALL plus half
     a unit for each column, under 2**15 in length, so every sum is within 1.5 * 2**30.
     """
-
-    norm: Any
 
     WIDTH = 2 * LANES
     HEIGHT = _QUERIES
@@ -252,10 +255,8 @@ class Bytes(Words):
 GAP_BOX = 127
 
 
-class ByteGaps(NamedTuple):
+class ByteGaps(Code):
     """uint8 coordinates, eight to a lane, for the Manhattan norm on x86."""
-
-    norm: Any
 
     WIDTH = LANES
     HEIGHT = _QUERIES

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from nearkin._kernels.compile import inlined, kernel
-from nearkin._kernels.rows import distance
+from nearkin._kernels.rows import distance, fetch, fetch_depth
 from nearkin._types import Array, FloatArray, IntArray, Neighbours
 
 
@@ -32,13 +32,15 @@ def keep(best: Neighbours, query: int, filled: int, gap: float, row: int) -> boo
 @kernel
 def rank(metric: Any, rows: Any, queries: Any, candidates: IntArray, best: Neighbours) -> None:
     """Measure every candidate of each query. One row of candidates serves all queries."""
+    is_scattered = len(candidates) > 1
     for query in range(len(best.rows)):
-        filled = 0
-        for row in candidates[min(query, len(candidates) - 1)]:
-            if row >= 0:
-                filled += keep(
-                    best, query, filled, distance(rows, row, queries, query, metric), row
-                )
+        some, filled, ahead = candidates[min(query, len(candidates) - 1)], 0, fetch_depth(rows)
+        for i in range(-ahead if is_scattered else 0, len(some)):
+            if is_scattered and i + ahead < len(some):
+                fetch(rows, max(some[i + ahead], 0))
+            if i >= 0 and some[i] >= 0:
+                gap = distance(rows, some[i], queries, query, metric)
+                filled += keep(best, query, filled, gap, some[i])
 
 
 @kernel

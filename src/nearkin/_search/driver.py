@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import TypeVar
 
 import numpy as np
 
@@ -16,6 +16,7 @@ from nearkin._kernels.collectors import (
     Pairs,
     Seats,
     Shortlist,
+    Slots,
 )
 from nearkin._search.coding import aligned_zeros
 from nearkin._search.indexes import Index
@@ -55,7 +56,7 @@ class Job:
         at_worst = batch_size * len(self.index.slots.rows) * (self.index.space.measure_cost + 10)
         return self._stop if at_worst > _BRIEF else None
 
-    def _shared_fields(self, gauge: Gauge) -> tuple[Any, ...]:
+    def _shared_fields(self, gauge: Gauge) -> tuple[Gauge, Slots, Array, IntArray]:
         tally = aligned_zeros((4,), "i8")
         self.tallies.append(tally)
         tally[STOP] = self._stopped

@@ -1,5 +1,6 @@
 """The scan and the kd-tree over dense rows. Each proposes rows to a collector."""
 
+import functools
 import math
 from typing import Any, Protocol
 
@@ -55,7 +56,7 @@ class _Coded:
     def __init__(self, coding: Coding, rows: DenseRows, slots: Slots, n_threads: int) -> None:
         self.coding, self.space, self.rows, self.slots = coding, coding.frame.space, rows, slots
         self.panels, self._residual = coding.pack_rows(rows, slots.rows, n_threads)
-        excess = getattr(coding.code, "excess", 1.0) ** (2 / min(self.space.norm.p, 1))
+        excess = coding.code.excess ** (2 / min(self.space.norm.p, 1))
         self.stretch = self.space.looseness * excess * (1 + 4 * coding.relative_error)
         # Two slacks always suffice for unclipped rows. Over many columns, errors mostly cancel.
         self.doubt = 1.25 if isinstance(coding.code, codes.Bytes) else 2.0
@@ -94,14 +95,14 @@ def _leaf_order(frame: Frame, rows: DenseRows, which: Array, n_threads: int) -> 
     frame.in_blocks(len(which), lambda s: frame.points(rows, which[s], points[s]), n_threads)
     keys = np.arange(len(which), dtype=np.int64)
 
-    def split(run: slice, size: int, smallest: int) -> None:
+    def split(size: int, smallest: int, run: slice) -> None:
         tree.split(points, keys[run], size, smallest, aligned_zeros((3, points.shape[1]), "f4"))
 
     size = max(tree.LEAF, 1 << (len(keys) - 1).bit_length())
     while size > tree.LEAF:  # one level at a time until each thread has several short tasks
         shared_out = size <= 2**16 and (n_threads == 1 or len(keys) >= 2 * n_threads * size)
         smallest = tree.LEAF if shared_out else size // 2
-        map_threads(lambda s, a=size, b=smallest: split(s, a, b), spans(len(keys), size), n_threads)
+        map_threads(functools.partial(split, size, smallest), spans(len(keys), size), n_threads)
         size = smallest
     keys &= SLOT
     return which.take(keys)

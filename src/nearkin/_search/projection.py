@@ -29,7 +29,7 @@ class Projection:
         stretch = math.sqrt(abs(gram).sum(axis=1).max()) * (1 + self.columns * 2.0**-23)
         words = (components / stretch).astype(np.float32).reshape(-1, Products.WIDTH, width)
         self._basis = Panels(words.transpose(0, 2, 1).copy(), np.zeros(0, np.int32))
-        self._code = Products(Squares(2.0, float(width)), 1.0)
+        self._code = Products(Squares(2.0, float(width)))
         #: Each float32 dot product is off by at most (width + 1) * 2**-24 * |point|.
         self.error = 1.01 * math.sqrt(self.columns) * (width + 1) * 2.0**-24
 

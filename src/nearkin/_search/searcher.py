@@ -218,7 +218,7 @@ class Searcher:
         whole, cost = self._segments[0], candidates.size * (self._space.measure_cost + 40)
         parts = map_threads(
             lambda s: whole.among(queries[s], candidates[s], k),
-            spans(len(candidates), 128),
+            spans(len(candidates), 256),
             threads_for(cost, n_jobs),
         )
         return Neighbours(*map(np.concatenate, zip(*parts, strict=True)))

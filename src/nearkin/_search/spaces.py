@@ -175,7 +175,7 @@ def _whiten(centre: FloatArray, factor: FloatArray, values: Array) -> FloatArray
     return (values - centre) @ factor
 
 
-def inverse_covariance(params: Mapping[str, Any], columns: int) -> FloatArray:
+def inverse_covariance(params: Mapping[str, Any], columns: int) -> Array:
     if "VI" in params:
         return _parameter(params, "VI", (columns, columns))
     try:
