@@ -43,7 +43,7 @@ class NearestPoll(NearestSearching, Supervised):
         else:
             wanted = neighbours_needed(k, self.weights, n_voters - 1)
             found = self._nearest_voters(_part(self._fit_X, batch), wanted + 1)
-            found = _nearest_others(found, batch.start or 0)
+            found = nearest_others(found, batch.start or 0)
         return nearest_ballots(
             found, k, self.weights, temperature=self.temperature, row_weights=self._row_weights
         )
@@ -102,9 +102,3 @@ class RadiusPoll(RadiusSearching, Supervised):
 
 def _part(rows: Matrix, batch: slice) -> Matrix:
     return rows if batch is EVERY_QUERY else rows[batch]  # Slicing would copy sparse rows.
-
-
-def _nearest_others(found: Neighbours, first: int) -> Neighbours:
-    """Drop each query's own row, where the queries are the training rows from `first` on."""
-    distances, rows = results.without_self(Neighbours(found.distances, found.rows - first))
-    return Neighbours(distances, rows + first)

@@ -88,7 +88,7 @@ def _split_columns(points: Array, keys: Array, sums: Array) -> tuple[int, int]:
 
 @kernel
 def split(points: Array, keys: Array, size: int, smallest: int, sums: Array) -> None:
-    """Halve each run of ``size`` keys at a median, again and again, down to runs of ``smallest``."""
+    """Halve each run of ``size`` keys at a median, and so on down to runs of ``smallest``."""
     for start in range(0, len(keys), smallest):
         run = next_run(start, size)
         while run > smallest:

@@ -93,8 +93,19 @@ class Job:
         keys = np.empty((n_seats, 6 * k + _WAITING_ROOM), np.int64)
         seats = Seats(mask, keys, aligned_zeros((n_seats, 3), "i8"))
         doubt, proven = index.doubt if may_guess else math.inf, np.ones(count, bool)
-        fields = (index.rows, exact, seats, index.stretch, doubt, bounds, places, best, proven)
-        index.walk(coded, Shortlist(*self._shared_fields(gauge), *fields))
+        shortlist = Shortlist(
+            *self._shared_fields(gauge),
+            index.rows,
+            exact,
+            seats,
+            index.stretch,
+            doubt,
+            bounds,
+            places,
+            best,
+            proven,
+        )
+        index.walk(coded, shortlist)
         if doubt < math.inf and not proven.all() and not self._stopped:
             again = np.flatnonzero(~proven)
             if len(again) > 2 + count // 8:

@@ -118,9 +118,8 @@ class Planner:
                 options.append(self._after_trial(option, scanning))
             elif current is None or option.name != current.name:
                 phases = 3 if option.name == "tree" else 1  # each starts its own threads
-                index = option.build(
-                    self.slots, threads_for(option.build_cost / phases, self.n_jobs)
-                )
+                n_threads = threads_for(option.build_cost / phases, self.n_jobs)
+                index = option.build(self.slots, n_threads)
                 index.query_cost = option.query_cost if is_small else self._tried_cost(index)
                 if best is None or index.query_cost < best.index.query_cost:
                     best = Plan(option.name, index)

@@ -67,8 +67,15 @@ def side_by_side(parts: Sequence[Neighbourhoods]) -> Neighbourhoods:
     return Neighbourhoods(joined.distances[order], joined.rows[order], starts)
 
 
-def without_self(found: Neighbours) -> Neighbours:
-    """Drop row i from query i's neighbours; or its last, if earlier twins crowded it out."""
-    is_self = found.rows == np.arange(len(found.rows))[:, None]
-    passed = np.logical_or.accumulate(is_self[:, :-1], axis=1)
-    return Neighbours(*(np.where(passed, part[:, 1:], part[:, :-1]) for part in found))
+def skip_own(values: Array, rows: IntArray, own: IntArray) -> Array:
+    """Drop the entry at each query's own row; or its last, if earlier twins crowded that out."""
+    passed = np.logical_or.accumulate(rows[:, :-1] == own[:, None], axis=1)
+    return np.where(passed, values[:, 1:], values[:, :-1])
+
+
+def nearest_others(found: Neighbours, own: IntArray) -> Neighbours:
+    return Neighbours(*(skip_own(part, found.rows, own) for part in found))
+
+
+def others_within(found: Neighbourhoods, own: IntArray) -> Neighbourhoods:
+    return only(found, found.rows != own[owners(found)])

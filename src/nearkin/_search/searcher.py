@@ -168,7 +168,7 @@ class Searcher:
         if not 1 <= k <= len(self) - (queries is None):
             raise ValueError(f"Cannot find {k} neighbours among {len(self)} training rows.")
         found = self._nearest(self._checked(queries, n_jobs), int(k) + (queries is None), n_jobs)
-        return results.without_self(found) if queries is None else found
+        return results.nearest_others(found, np.arange(len(self))) if queries is None else found
 
     def within(
         self,
@@ -194,7 +194,7 @@ class Searcher:
                     parts[-1].rows[:] += segment.first
             found = results.side_by_side(parts)
         if queries is None:
-            found = results.only(found, found.rows != results.owners(found))
+            found = results.others_within(found, np.arange(len(self)))
         if sort:
             runs = spans(len(radii), 1 + len(radii) * 2**16 // (1 + len(found.rows)))
             map_threads(
