@@ -43,7 +43,7 @@ class NearestPoll(NearestSearching, Supervised):
         else:
             wanted = neighbours_needed(k, self.weights, n_voters - 1)
             found = self._nearest_voters(_part(self._fit_X, batch), wanted + 1)
-            found = nearest_others(found, batch.start or 0)
+            found = results.nearest_others(found, np.arange(*batch.indices(self.n_samples_fit_)))
         return nearest_ballots(
             found, k, self.weights, temperature=self.temperature, row_weights=self._row_weights
         )
@@ -84,7 +84,7 @@ class RadiusPoll(RadiusSearching, Supervised):
         found = self._within(_part(self._fit_X if queries is None else queries, batch), None, sort)
         if queries is None:
             own_rows = np.arange(*batch.indices(self.n_samples_fit_))
-            found = results.only(found, found.rows != own_rows[results.owners(found)])
+            found = results.others_within(found, own_rows)
         return radius_ballots(
             found,
             self.radius,

@@ -12,6 +12,7 @@ import numpy as np
 
 from nearkin._search.approximate.lists import Lists
 from nearkin._search.approximate.native import map_blocks
+from nearkin._search.results import skip_own
 from nearkin._types import Array, BoolArray, IntArray
 
 # Approximate search must promise at least this speed-up, or exact search is used.
@@ -75,16 +76,9 @@ def _hits(lists: Lists, trial: Trial, n_lists: int, n_candidates: int, n_threads
 
     def block_hits(at: slice) -> BoolArray:
         proposed = lists.propose(trial.points[at], n_lists, n_candidates + 1)
-        return _among(without_own_row(proposed, trial.rows[at]), trial.truth[at])
+        return _among(skip_own(proposed, proposed, trial.rows[at]), trial.truth[at])
 
     return np.concatenate(map_blocks(block_hits, trial.points, n_threads))
-
-
-def without_own_row(found: IntArray, own: IntArray) -> IntArray:
-    """Drop each query's own row, or its last one if its own is not there."""
-    keep = found != own[:, None]
-    keep[keep.all(axis=1), -1] = False
-    return found[keep].reshape(len(found), -1)
 
 
 def _among(values: IntArray, allowed: IntArray) -> BoolArray:

@@ -6,11 +6,12 @@ from typing import Any
 import numpy as np
 import scipy.sparse as sp
 
-from nearkin._search.approximate.calibration import Plan, Trial, cheapest_plan, without_own_row
+from nearkin._search.approximate.calibration import Plan, Trial, cheapest_plan
 from nearkin._search.approximate.lists import Lists, fit_centroids
 from nearkin._search.approximate.native import import_faiss, map_blocks
 from nearkin._search.approximate.projection import ANGULAR_METRICS, Projection, fit_projection
 from nearkin._search.approximate.state import Index, index_from_arrays, index_to_arrays
+from nearkin._search.results import nearest_others, skip_own
 from nearkin._search.searcher import Searcher
 from nearkin._search.threads import thread_count
 from nearkin._types import Array, IntArray, Matrix, Neighbours
@@ -113,7 +114,7 @@ class ApproximateSearcher(Searcher):
 
     def _exact_others(self, own: IntArray, k: int, n_jobs: int | None) -> Neighbours:
         """Return the exact neighbours of some training rows, each without itself."""
-        others = without_own_row(super().nearest(self.rows[own], k + 1, n_jobs).rows, own)
+        others = nearest_others(super().nearest(self.rows[own], k + 1, n_jobs), own).rows
         return self.nearest_among(self.rows[own], others, k, n_jobs)
 
     def _plan(self, k: int, n_jobs: int | None) -> Plan | None:
@@ -181,7 +182,7 @@ def _candidates(index: Index, plan: Plan, queries: Array, own: IntArray | None) 
     points[far] = 0
     proposed = index.lists.propose(points, plan.n_lists, plan.n_candidates + (own is not None))
     proposed[far] = -1
-    return proposed if own is None else without_own_row(proposed, own)
+    return proposed if own is None else skip_own(proposed, proposed, own)
 
 
 def _tamed(points: Array) -> Array:
