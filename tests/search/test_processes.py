@@ -1,6 +1,7 @@
 """Forks, threads, signals, other CPUs and kernel caches in a bad state."""
 
 import os
+import platform
 import shutil
 import signal
 import subprocess
@@ -166,3 +167,31 @@ def test_thread_count_honours_limits(monkeypatch):
 def test_a_worker_s_error_reaches_the_caller():
     with pytest.raises(ZeroDivisionError):
         threads.map_threads(lambda n: 1 / n, [3, 2, 0, 1], 3)
+
+
+@pytest.mark.skipif(platform.machine() != "x86_64", reason="needs an x86 build of LLVM")
+def test_the_integer_tiles_compile_for_avx512():
+    """They cannot run on every machine that tests, so read the instructions instead."""
+    code = """
+        import numba
+        from nearkin._kernels import codes, norms
+        from nearkin._kernels.compile import kernel
+        from nearkin._kernels.panels import Panels, screen_tile
+
+        def screen(code, rows, tile, gates, scores):
+            return screen_tile(code, rows, 0, tile, gates, scores)
+
+        lanes = np.zeros(1, "i4")
+        for kind in (codes.Words, codes.Bytes, codes.ByteGaps):
+            words = np.zeros((1, 1, 1), kind.WORD)
+            given = kind(norms.Squares(2.0, 1.0)), Panels(words, lanes), words[0], lanes, lanes
+            compiled = kernel(screen)
+            compiled.compile(tuple(map(numba.typeof, given)))
+            (assembly,) = compiled.inspect_asm().values()
+            print(*{line.split()[0] for line in assembly.splitlines() if "zmm" in line})
+    """
+    cpu = {"NUMBA_CPU_NAME": "skylake-avx512", "NUMBA_CPU_FEATURES": "+avx2,+avx512f,+avx512bw"}
+    words, bytes_, gaps = run(code, **cpu).splitlines()
+    assert "vpmaddwd" in words
+    assert "vpmaddubsw" in bytes_
+    assert "vpsadbw" in gaps

@@ -59,7 +59,9 @@ class Searching:
 
     def _new_searcher(self, rows: Matrix) -> Searcher:
         params = self.effective_metric_params_
-        return Searcher(rows, self.effective_metric_, params, algorithm=self.algorithm)
+        return Searcher(
+            rows, self.effective_metric_, params, algorithm=self.algorithm, n_jobs=self.n_jobs
+        )
 
     def _rows_to_add(self, X: Any) -> Matrix:
         if self.effective_metric_ == "precomputed":

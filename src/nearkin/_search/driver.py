@@ -18,6 +18,7 @@ from nearkin._kernels.collectors import (
     Shortlist,
     Slots,
 )
+from nearkin._kernels.rows import DenseRows
 from nearkin._search.coding import aligned_zeros
 from nearkin._search.indexes import Index
 from nearkin._search.results import no_neighbours, one_after_another
@@ -29,7 +30,7 @@ Result = TypeVar("Result")
 #: Keys that may wait for each query, beyond five for each neighbour.
 _WAITING_ROOM = 1024
 #: Numbers that one batch may hold as queries, and as neighbours.
-_BATCH_VALUES = 2**18
+_BATCH_VALUES = 2**19
 #: Candidate pairs that one batch of a radius search may list before it is split.
 _MOST_PAIRS = 2**21
 #: Queries arranged at a time, which bounds the memory that arranging takes.
@@ -67,7 +68,7 @@ class Job:
         self, task: Callable[[slice], Result], queries: Matrix, k: int, n_threads: int
     ) -> list[Result]:
         count, columns = queries.shape
-        width = max(k, min(columns, 2**10))
+        width = max(k, columns if isinstance(self.index.rows, DenseRows) else 0)
         most = max(6, min(self.index.batch, _BATCH_VALUES // width))
         turns = -(-count // (most * n_threads))
         if n_threads > 1 and not self.index.interleaves:  # queries differ in cost

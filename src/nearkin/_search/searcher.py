@@ -45,14 +45,19 @@ class Searcher:
         *,
         algorithm: str = "auto",
         copy: bool = True,
+        n_jobs: int | None = None,
     ) -> None:
-        self.metric, self.params, self.algorithm = metric, dict(params or {}), algorithm
+        self.metric, self.algorithm = metric, algorithm
+        self.params = {
+            name: value.copy() if isinstance(value, np.ndarray | list) else value
+            for name, value in (params or {}).items()
+        }
         if metric == "precomputed":
             check_precomputed(rows)
             if rows.shape[0] != rows.shape[1]:
                 raise ValueError(f"Precomputed matrix must be square. Its shape is {rows.shape}.")
         self._derive(rows)
-        self.rows = storage.own(rows, self._allowed, copy)
+        self.rows = storage.own(rows, self._allowed, copy, n_jobs)
 
     def _derive(self, rows: Matrix) -> None:
         """Set everything that a pickle leaves out."""
