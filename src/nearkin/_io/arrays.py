@@ -8,6 +8,7 @@ from typing import Any, BinaryIO, NamedTuple
 
 import numpy as np
 
+from nearkin._io.limits import MAX_PIXELS
 from nearkin._io.records import Data, Log
 from nearkin._types import Array
 
@@ -158,6 +159,11 @@ def _open_picture(name: str, file: Any, mode: str | None) -> Any:
 
     try:
         with Image.open(file, formats=_PICTURE_FORMATS) as stored:
+            if stored.width * stored.height > MAX_PIXELS:
+                raise ValueError(
+                    f'"{name}" is {stored.width} x {stored.height} pixels, past the limit of '
+                    f"{MAX_PIXELS:,}; make the pictures smaller"
+                )
             if mode is None:
                 return Image.getmodebase(stored.mode)
             picture = ImageOps.exif_transpose(stored)

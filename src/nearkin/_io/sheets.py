@@ -1,14 +1,17 @@
 """Workbooks, Parquet and ARFF."""
 
+import io
 import re
 from collections.abc import Iterator
 from itertools import islice
 from typing import Any, BinaryIO, TextIO
+from zipfile import BadZipFile
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from nearkin._io.layout import HEAD_ROWS, block_of
+from nearkin._io.limits import check_expansion, check_workbook
 from nearkin._io.names import distinct_names, match_columns, shown
 from nearkin._io.records import Grid, Log, ReadOptions, Row, Sheet
 from nearkin._io.spellings import DATE, Column
@@ -22,10 +25,11 @@ def workbook_grid(file: BinaryIO, options: ReadOptions, log: Log) -> Grid:
     from python_calamine import CalamineError, CalamineWorkbook
 
     try:
+        check_workbook(file)
         book = CalamineWorkbook.from_filelike(file)
         sheet = _choose_sheet(book, options.sheet, log)
         cells = sheet.to_python(skip_empty_area=False)
-    except CalamineError as error:
+    except (CalamineError, BadZipFile, RuntimeError) as error:  # the last, if it is encrypted
         raise ValueError(
             f"this is not a readable workbook ({error}); if it is a zip, unpack it"
         ) from None
@@ -71,6 +75,7 @@ def parquet_sheet(file: BinaryIO) -> Sheet:
     from pyarrow.parquet import ParquetFile
 
     parquet = ParquetFile(file, buffer_size=1 << 16, pre_buffer=False)
+    check_expansion(_unpacked_bytes(parquet.metadata), file.seek(0, io.SEEK_END))
     stored = [name for name in parquet.schema_arrow.names if not name.startswith("__index_level_")]
     first = next(parquet.iter_batches(1, columns=stored), None)
     if first is None or not stored:
@@ -85,6 +90,13 @@ def parquet_sheet(file: BinaryIO) -> Sheet:
             yield pa.table({str(at): column for at, (_, column) in enumerate(columns)})
 
     return Sheet(distinct_names(names), blocks())
+
+
+def _unpacked_bytes(metadata: Any) -> int:
+    """Return about the least that a Parquet file's cells would take as text."""
+    groups = map(metadata.row_group, range(metadata.num_row_groups))
+    chunks = (group.column(at) for group in groups for at in range(group.num_columns))
+    return sum(max(2 * chunk.num_values, chunk.total_uncompressed_size) for chunk in chunks)
 
 
 def _flat_columns(batch: pa.RecordBatch) -> Iterator[tuple[str, Column]]:

@@ -11,6 +11,8 @@ from contextlib import ExitStack
 from dataclasses import dataclass
 from typing import Any, BinaryIO
 
+from nearkin._io.limits import Counted
+
 #: The bytes of a stream that its encoding is guessed from: surer guesses against memory.
 HEAD_BYTES = 1 << 22
 #: How garbled cp1252 text may look: refusing odd text against misreading another encoding.
@@ -53,7 +55,9 @@ def open_source(path: str, stack: ExitStack, *, whole: bool) -> Source:
     source = _look(file, file if file.seekable() and path != "-" else None)
     for mark, unpack in _PACKINGS.items():
         if re.match(mark, source.head):
-            source = _look(stack.enter_context(unpack(source.stream)), None)  # type: ignore[operator]
+            packed = Counted(source.stream)
+            unpacked = stack.enter_context(unpack(packed))  # type: ignore[operator]
+            source = _look(io.BufferedReader(Counted(unpacked, packed)), None)
             break
     if not source.head:
         raise ValueError("the file is empty")

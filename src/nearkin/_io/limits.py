@@ -1,0 +1,76 @@
+"""Refuse a small file that would unpack into something enormous. docs/files.md has the limits."""
+
+import io
+import re
+import zipfile
+from typing import Any, BinaryIO
+
+#: A file may unpack to this many bytes, and to `EXPANSION` times its own size on top. Lower
+#: limits refuse sooner; these are far above what tables and arrays reach.
+FREE_BYTES = 1 << 28
+EXPANSION = 500
+#: A sheet is held as a full rectangle, which may span this many cells, and `SPARSENESS` times
+#: its filled ones on top.
+FREE_CELLS = 20_000_000
+SPARSENESS = 20
+#: Each pixel becomes a column. This admits a phone's photographs.
+MAX_PIXELS = 64_000_000
+
+_CHUNK_BYTES = 1 << 22
+_FILLED_CELL = re.compile(rb'<(?:\w+:)?c [^<>]*?\br="([A-Z]{1,3})(\d{1,10})"[^<>]*+(?<!/)>')
+
+
+def check_expansion(unpacked: int, packed: int) -> None:
+    """Raise if `packed` bytes are too few to stand for `unpacked` ones."""
+    if unpacked > FREE_BYTES + EXPANSION * packed:
+        raise ValueError(
+            f"it unpacks to over {FREE_BYTES >> 20} MB and over {EXPANSION} times its size, which "
+            "is past the limit; if that is right, give it uncompressed or as CSV"
+        )
+
+
+class Counted(io.RawIOBase):
+    """A stream that counts its bytes, and holds them to the limit if they come from `packed`."""
+
+    def __init__(self, stream: Any, packed: "Counted | None" = None) -> None:
+        self._stream, self._packed, self.count = stream, packed, 0
+
+    def readable(self) -> bool:
+        return True
+
+    def readinto(self, buffer: Any) -> int:
+        size: int = self._stream.readinto(memoryview(buffer)[:_CHUNK_BYTES])
+        self.count += size
+        if self._packed is not None:
+            check_expansion(self.count, self._packed.count)
+        return size
+
+
+def check_workbook(file: BinaryIO) -> None:
+    """Raise if a zipped workbook unpacks to too much, or has a cell far from all the others."""
+    if zipfile.is_zipfile(file):
+        with zipfile.ZipFile(file) as archive:
+            members = archive.infolist()
+            check_expansion(sum(member.file_size for member in members), file.seek(0, io.SEEK_END))
+            for member in members:
+                if re.search(r"worksheets/[^/]+\.xml$", member.filename):
+                    with archive.open(member) as sheet:
+                        _check_span(sheet)
+    file.seek(0)
+
+
+def _check_span(sheet: Any) -> None:
+    filled, last_row, letters, rest = 0, 0, {b"A"}, b""
+    while chunk := sheet.read(_CHUNK_BYTES):
+        text, bracket, rest = (rest + chunk).rpartition(b">")
+        if cells := _FILLED_CELL.findall(text + bracket):
+            filled += len(cells)
+            letters.update(column for column, _ in cells)
+            last_row = max(last_row, max(int(row) for _, row in cells))
+    last_column = max(letters, key=lambda column: (len(column), column))
+    width = sum((letter - 64) * 26**place for place, letter in enumerate(reversed(last_column)))
+    if width * last_row > FREE_CELLS + SPARSENESS * filled:
+        raise ValueError(
+            f"a sheet reaches column {last_column.decode()} and row {last_row:,} but is nearly "
+            "empty, which is past the limit; delete its stray cells"
+        )
