@@ -87,7 +87,31 @@ def test_refit_keeps_the_choice_and_leaves_the_original(regressor):
 def test_refit_takes_new_text_labels(classifier):
     X, y = houses(200)
     labels = np.array(["cheap", "dear", "palace"], object)[np.digitize(y, [90, 120])]
-    assert classifier.refit(X, labels).predict_proba(X).shape == (200, 3)
+    model = classifier.refit(X, labels)
+    assert model.predict_proba(X).shape == (200, 3)
+    assert (model.predict(X) == labels).mean() > 0.6
+    assert (model.targets_ == labels).all()
+
+
+def test_a_wide_table_keeps_a_rare_flag_that_decides_a_rare_class():
+    random = np.random.default_rng(0)
+    X = random.normal(size=(1000, 120))
+    X[:, 1] = np.arange(1000) % 50 == 0
+    y = np.where(X[:, 1], 2, X[:, 0] > 0)
+    model = KNeighborsClassifierCV(scaling="standard", feature_weights="learned").fit(X, y)
+    assert sorted(model.column_weights_, key=model.column_weights_.get)[-2:] == ["x1", "x0"]
+
+
+def test_a_wide_vote_wins_when_no_row_tells_candidates_apart():
+    y = np.arange(100) % 2
+    X = np.random.default_rng(0).normal(size=(100, 2)) + 20 * y[:, None]
+    assert KNeighborsClassifierCV().fit(X, y).best_params_["n_neighbors"] > 10
+
+
+def test_one_neighbour_wins_when_classes_come_in_pairs():
+    y = np.arange(40) // 2
+    X = np.random.default_rng(0).normal(size=(40, 1)) + 50 * y[:, None]
+    assert KNeighborsClassifierCV(weights="uniform").fit(X, y).best_params_["n_neighbors"] == 1
 
 
 def test_none_leaves_out_each_row_and_its_copies():

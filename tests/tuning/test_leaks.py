@@ -91,6 +91,27 @@ def test_a_huge_group_does_not_push_a_rare_class_into_the_holdout(seed):
     assert np.bincount(y[test]).tolist() == [10, 10]
 
 
+@pytest.mark.parametrize("seed", range(20))
+def test_holdout_leaves_every_class_in_training(seed):
+    random = np.random.default_rng(seed)
+    X = np.arange(200.0).repeat(random.integers(20, 60, 200))[:, None]
+    y = np.minimum(X[:, 0], 10)  # Ten classes are each one row, copied 20 times or more.
+    y[np.flatnonzero(X[:, 0] == 50)[:15]] = 11  # And one is hidden among another's copies.
+    train, test = holdout(X, y, stratify=True, random_state=seed)
+    assert set(y[train]) == set(y)
+    assert len(test) / len(y) == pytest.approx(0.2, abs=0.03)
+
+
+def test_empty_sets_go_to_the_least_certain_rows_and_fill_at_higher_coverage():
+    X = np.random.default_rng(0).normal(size=(2000, 2))
+    y = (X[:, 0] > X[:, 1]).astype(int)
+    model = KNeighborsClassifierCV().fit(X[:1000], y[:1000])
+    empty = ~model.predict_set(X[1000:], 0.9).any(axis=1)
+    certainty = model.predict_proba(X[1000:]).max(axis=1)
+    assert certainty[empty].max() <= certainty[~empty].min() + 1e-9
+    assert model.predict_set(X[1000:], 0.998).any(axis=1).all()
+
+
 @pytest.mark.parametrize("k", ["auto", 1])
 def test_sets_cover_and_probabilities_are_never_flat(k):
     X, y = make_classification(4000, 8, n_informative=4, n_classes=4, flip_y=0.1, random_state=0)

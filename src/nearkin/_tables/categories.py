@@ -63,6 +63,8 @@ def _mean_targets(rows: IntArray, counts: IntArray, targets: FloatArray) -> Floa
         return np.empty((len(counts), 0))
     means = sums / (counts + PRIOR_ROWS)[:, None]
     weighted = means * np.sqrt(counts / len(rows))[:, None]
+    if targets.shape[1] == 1:
+        return means / (np.sqrt(2) * np.linalg.norm(weighted))
     _, spreads, directions = np.linalg.svd(weighted, full_matrices=False)
     kept = directions[spreads > 0.1 * spreads[0]][:MAX_TARGET_FEATURES]
     return means @ kept.T / (np.sqrt(2) * spreads[0])

@@ -28,6 +28,9 @@ def twin_groups(cells: Matrix) -> IntArray:
         spans = pairwise(cells.indptr)
         keys = (cells.indices[a:b].tobytes() + cells.data[a:b].tobytes() for a, b in spans)
         return np.fromiter((seen.setdefault(key, len(seen)) for key in keys), np.intp)
+    first = np.sort(cells[:, 0])
+    if (first[1:] > first[:-1]).all():  # One column often tells all rows apart.
+        return np.arange(len(cells))
     if cells.dtype.kind == "f":  # Zero and NaN each have several bit patterns.
         cells = np.add(cells, 0.0, order="C")
         cells[np.isnan(cells)] = np.nan

@@ -18,7 +18,7 @@ CYCLES = (DAY, 7 * DAY, 365.2425 * DAY)
 BLOCK_CELLS = 1 << 20
 # Rows from which the medians come, when training has gaps and when it has none: steadiness
 # against time.
-MEDIAN_ROWS, SPARE_MEDIAN_ROWS = 20_000, 500
+MEDIAN_ROWS, SPARE_MEDIAN_ROWS = 20_000, 200
 
 
 @dataclass(frozen=True)
@@ -51,7 +51,7 @@ class Features:
         if sp.issparse(cells):
             cells = cells.toarray()
         idle = self.scaler is None and not (len(self.gaps) or self.cycles or self.lookups)
-        if idle and not (cells.dtype.kind == "f" and np.isnan(cells).any()):
+        if idle and not _has_gaps(cells):
             return cells
         return in_blocks(self._apply_block, cells)
 
@@ -80,8 +80,9 @@ def fit_features(
         return Features(numbers, np.zeros(0), scaler, numbers[:0], [], [])
 
     values = cells if len(numbers) == len(columns) else cells[:, numbers]
-    has_gaps = np.isnan(values).any(axis=0) if cells.dtype.kind == "f" else numbers < 0
-    medians = _medians(values, MEDIAN_ROWS if has_gaps.any() else SPARE_MEDIAN_ROWS)
+    any_gaps = _has_gaps(values)
+    gaps = numbers[np.isnan(values).any(axis=0)] if any_gaps else numbers[:0]
+    medians = _medians(values, MEDIAN_ROWS if any_gaps else SPARE_MEDIAN_ROWS)
     scaler = None if scaling == "none" else fit_scaler(_filled(values, medians), scaling, targets)
     cycles = [
         (at, period)
@@ -94,7 +95,7 @@ def fit_features(
         for at, column in enumerate(columns)
         if column.kind == "text"
     ]
-    return Features(numbers, medians, scaler, numbers[has_gaps], cycles, lookups)
+    return Features(numbers, medians, scaler, gaps, cycles, lookups)
 
 
 def in_blocks(convert: Callable[[Array], Array], rows: Array) -> Array:
@@ -108,6 +109,10 @@ def in_blocks(convert: Callable[[Array], Array], rows: Array) -> Array:
     for start in range(size, len(rows), size):
         result[start : start + size] = convert(rows[start : start + size])
     return result
+
+
+def _has_gaps(values: Array) -> bool:
+    return values.dtype.kind == "f" and bool(np.isnan(values.min(initial=0)))
 
 
 def _filled(values: Array, medians: FloatArray) -> FloatArray:

@@ -89,17 +89,19 @@ def _fit_curve(
     if len(knots) == 1:
         return knots, knots, 1.0
     cut = knots[:0] if targets is None else _threshold(values, targets)
-    knots = np.union1d(knots, cut)
+    knots = np.union1d(knots, cut) if len(cut) else knots
     piece = np.minimum(knots.searchsorted(values, "right"), len(knots) - 1) - 1
     along = (values - knots[piece]) / (knots[1:] - knots[:-1])[piece]
 
     def spread(heights: FloatArray, plus: FloatArray | float = 0.0) -> float:
-        return float((heights[piece] + along * (heights[1:] - heights[:-1])[piece] + plus).std())
+        curve = heights[piece] + along * (heights[1:] - heights[:-1])[piece] + plus
+        curve -= curve.sum() / len(curve)  # On a small table, `std` takes twice as long.
+        return float(curve @ curve / len(curve)) ** 0.5
 
     ranks = (ordered.searchsorted(knots) + ordered.searchsorted(knots, "right")) - len(values)
     heights, factor = ranks / spread(ranks), 1.0
     if targets is not None:
-        climb = _climb(piece, along, np.isin(knots[:-1], cut[:1]), targets)
+        climb = _climb(piece, along, (knots[:-1, None] == cut[:1]).any(axis=1), targets)
         # The column keeps some of its own shape, and all of it where the target is flat.
         factor = 0.25 * spread(climb) + 0.025
         heights = climb - climb[piece].mean() + factor * heights

@@ -1,40 +1,39 @@
-"""What the self-tuning classifier and regressor share."""
+"""How the self-tuning classifier and regressor are fitted."""
 
-from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator
+from abc import abstractmethod
+from collections.abc import Callable
 from copy import copy
 from numbers import Integral
 from typing import Any, ClassVar, Self
 
 import numpy as np
 import scipy.sparse as sp
-from sklearn.base import BaseEstimator
 from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_is_fitted
 
 from nearkin._estimators.inputs import sample_weights, target_array
 from nearkin._search import Searcher
-from nearkin._tables import Column, Schema, fit_schema
+from nearkin._tables import Schema, fit_schema
+from nearkin._tuning.answering import Answering
 from nearkin._tuning.calibration import HeldOut, Smoothing
 from nearkin._tuning.candidates import make_plan
 from nearkin._tuning.options import Options, read_options
-from nearkin._tuning.predictor import Poll, Predictor, usual_limits
-from nearkin._tuning.records import Answer, TableExplanation
+from nearkin._tuning.predictor import Predictor, usual_limits
 from nearkin._tuning.scoring import Scorer
 from nearkin._tuning.search import Candidate, Outcome, screened, search
 from nearkin._tuning.spaces import SpaceMaker
 from nearkin._tuning.targets import Targets
 from nearkin._tuning.training import Training, make_folds, merges_repeats, prepare
 from nearkin._tuning.trials import Judge, available_neighbours
-from nearkin._types import Array, BoolArray, FloatArray, IntArray, Matrix
+from nearkin._types import Array, Matrix
 
 # While searching, a scorer of probabilities sees the vote shares with this much doubt, so that
 # one zero cannot decide a log loss.
 SEARCH_SMOOTHING = Smoothing(doubt=0.01)
 
 
-class SelfTuning(BaseEstimator, ABC):
-    """Searches for the best space and vote, then predicts with them."""
+class SelfTuning(Answering):
+    """Searches for the best space and vote, and fits them on all rows."""
 
     # A `sample_weight` named in `fit` would promise that a weight of 2 equals two copies of a row.
     __metadata_request__fit: ClassVar = {"sample_weight": None, "progress": "$UNUSED$"}
@@ -138,80 +137,6 @@ class SelfTuning(BaseEstimator, ABC):
         fitted._finish(schema, training)
         return fitted
 
-    def predict(self, X: Any) -> Array:
-        """Predict the target of each row of `X`.
-
-        Here and in the other methods, None stands for the training rows, each predicted without
-        itself and its copies.
-        """
-        return np.concatenate([self._decide(poll) for poll in self._polls(X)])
-
-    def consult(self, X: Any, coverage: float = 0.9) -> Answer:
-        """Return predictions, probabilities or intervals, neighbours and far flags at once."""
-        answers = [
-            Answer(
-                self._decide(poll),
-                *self._uncertainty(poll, coverage),
-                self._far(poll),
-                poll.found.distances,
-                self._predictor.voter_rows[poll.found.rows],
-                poll.shares,
-            )
-            for poll in self._polls(X)
-        ]
-        return Answer(*map(joined, zip(*answers, strict=True)))
-
-    def explain(self, X: Any) -> TableExplanation:
-        """Predict, and show the neighbours in original units and the columns that matter most."""
-        answer = self.consult(X)
-        return TableExplanation(
-            answer.prediction,
-            answer.rows,
-            answer.distances,
-            self.targets_[answer.rows],
-            answer.shares,
-            answer.far,
-            self._predictor.in_original_units(answer.rows),
-            dict(sorted(self.column_weights_.items(), key=lambda item: -item[1])),
-        )
-
-    def kneighbors(
-        self, X: Any = None, n_neighbors: int | None = None
-    ) -> tuple[FloatArray, IntArray]:
-        """Return the distances and row numbers of each row's nearest training rows."""
-        cells, model = self._cells(X), self._predictor
-        k = model.vote.k if n_neighbors is None else n_neighbors
-        model.check_k(k, model.available(cells))
-        points = model.embed(model.cells if cells is None else cells)
-        found = model.nearest(points, model.identities if cells is None else None, k, self.n_jobs)
-        return found.distances, model.voter_rows[found.rows]
-
-    def embed(self, X: Any) -> Matrix:
-        """Return the numbers between which ``best_params_["metric"]`` measures distance."""
-        cells = self._cells(X)
-        return self._predictor.embed(self._predictor.cells if cells is None else cells)
-
-    def training_rows(self, rows: Any = None) -> Any:
-        """Return some or all training rows in original units: an Arrow table, or a matrix."""
-        check_is_fitted(self)
-        cells = self._predictor.cells
-        return self._predictor.schema.restore(cells if rows is None else cells[np.ravel(rows)])
-
-    @property
-    def columns_(self) -> list[Column]:
-        """The columns that the model uses."""
-        return self._predictor.schema.columns
-
-    @property
-    def set_aside_(self) -> dict[str, str]:
-        """Why each of the other columns is not used."""
-        return self._predictor.schema.set_aside
-
-    @property
-    def recall_(self) -> float:
-        """The measured share of true neighbours that the search finds."""
-        return getattr(self._predictor.searcher, "measured_recall", 1.0)
-
     def _prepare(
         self, schema: Schema, cells: Matrix, y: Any, groups: Any, sample_weight: Any = None
     ) -> Training:
@@ -270,7 +195,7 @@ class SelfTuning(BaseEstimator, ABC):
         self.__dict__.pop("feature_names_in_", None)
         if schema.named:
             self.feature_names_in_ = np.array(schema.names, object)
-        self._predictor: Predictor = Predictor(
+        self._predictor = Predictor(
             schema,
             cells,
             training.identities,
@@ -294,18 +219,6 @@ class SelfTuning(BaseEstimator, ABC):
             *arguments, self.recall, copy=False, n_neighbors=vote.k, n_jobs=self.n_jobs
         )
 
-    def _cells(self, X: Any) -> Matrix | None:
-        check_is_fitted(self)
-        return None if X is None else self._predictor.schema.read(X, type(self).__name__)
-
-    def _polls(self, X: Any) -> Iterator[Poll]:
-        cells = self._cells(X)
-        return self._predictor.polls(cells, self.n_jobs)
-
-    def _far(self, poll: Poll) -> BoolArray:
-        distant = poll.found.distances[:, 0] > self._far_distance
-        return distant | self._predictor.out_of_range(poll.cells)
-
     def _weigh(self, training: Training) -> Training:
         """Apply class weights, if there are any."""
         return training
@@ -314,8 +227,6 @@ class SelfTuning(BaseEstimator, ABC):
         """Return each output's classes, if there are any."""
         return None
 
-    targets_: Array
-
     @abstractmethod
     def _read_targets(self, y: Array) -> Targets:
         """Check `y`, and set the fitted attributes that describe it."""
@@ -323,23 +234,6 @@ class SelfTuning(BaseEstimator, ABC):
     @abstractmethod
     def _calibrate(self, held: HeldOut, targets: Any) -> None:
         """Learn how far predictions can be trusted."""
-
-    @abstractmethod
-    def _decide(self, poll: Poll) -> Array:
-        """Return the predictions."""
-
-    @abstractmethod
-    def _uncertainty(self, poll: Poll, coverage: float) -> tuple[Any, Any]:
-        """Return the probabilities and the intervals, one of which is None."""
-
-
-def joined(batches: Any) -> Any:
-    """Join the batches' arrays, or lists of one array per output, or Nones."""
-    if len(batches) == 1:
-        return batches[0]
-    if isinstance(batches[0], list):
-        return [np.concatenate(output) for output in zip(*batches, strict=True)]
-    return None if batches[0] is None else np.concatenate(batches)
 
 
 def _seed(random_state: Any) -> int:

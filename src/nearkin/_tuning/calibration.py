@@ -113,7 +113,8 @@ def _best_smoothing(outputs: list[tuple[FloatArray, Array]]) -> Smoothing:
     likelihoods = np.zeros((len(POWERS), len(doubts)))
     for likelihood, power in zip(likelihoods, POWERS, strict=True):
         for shares, codes in outputs:
-            right = Smoothing(power).apply(shares)[codes, np.arange(len(codes)), None]
-            likelihood += np.log(right * (1 - doubts) + doubts / len(shares)).sum(axis=0)
+            right = Smoothing(power).apply(shares)[codes, np.arange(len(codes))]
+            right, counts = np.unique(right, return_counts=True)  # Few votes give few values.
+            likelihood += counts @ np.log(right[:, None] * (1 - doubts) + doubts / len(shares))
     best_power, best_doubt = np.unravel_index(likelihoods.argmax(), likelihoods.shape)
     return Smoothing(POWERS[best_power], float(doubts[best_doubt]))

@@ -6,7 +6,8 @@ import numpy as np
 from sklearn.base import ClassifierMixin
 
 from nearkin._estimators.labels import Labels, class_weights, encode_labels
-from nearkin._tuning.base import SelfTuning, joined
+from nearkin._tuning.answering import joined
+from nearkin._tuning.base import SelfTuning
 from nearkin._tuning.calibration import HeldOut, SetCalibration
 from nearkin._tuning.predictor import Poll
 from nearkin._tuning.scoring import labelled
@@ -131,7 +132,8 @@ class KNeighborsClassifierCV(ClassifierMixin, SelfTuning):
     def predict_set(self, X: Any, coverage: float = 0.9) -> Any:
         """Return sets of classes that hold the true class for a `coverage` share of new rows.
 
-        Where the model is right more often than that, its least certain rows get empty sets.
+        An empty set means "unsure": no class is likely enough. It counts as a miss, and arises
+        when the model is right more often than `coverage`. Ask for more coverage to fill it.
 
         Returns
         -------

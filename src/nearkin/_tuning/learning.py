@@ -22,6 +22,8 @@ N_RIVALS = 30
 MAX_ASKED = 6000
 MAX_CELLS = 3 << 20
 N_STEPS = 8
+# Past this many features a round takes a matching share of the rows, though at least this many.
+FULL_WIDTH, MIN_KEPT = 50, 250
 # The first step's length, in log weight per feature and in relative change of the rotation.
 # Weights are keyed by Minkowski power: Manhattan's are bolder, and end nearer to a selection.
 WEIGHT_STEP = {1: 0.8, 2: 0.35}
@@ -87,7 +89,8 @@ class Learner:
             batch = self._round(features, features * np.exp(logs / power), power)
             if batch is None:
                 break
-            gaps = np.abs(batch.differences) if power == 1 else np.square(batch.differences)
+            squares = np.square(batch.differences[::7])
+            gaps = (np.abs if power == 1 else np.square)(batch.differences, out=batch.differences)
             for pace, warm_up in schedule:
                 factors = np.exp(logs)
                 distances = gaps @ factors + 1e-9
@@ -101,7 +104,6 @@ class Learner:
                 norms = np.sqrt(energy) + 0.3 * np.sqrt(energy.mean())
                 logs -= momentum / (norms / warm_up + 1e-12) * (WEIGHT_STEP[power] * pace)
                 sharpness *= 0.9 if along_sharpness > 0 else 1.1
-            squares = np.square(batch.differences[::7])
         factors = np.exp(logs / power)
         return factors, float(np.median(squares @ factors**2))
 
@@ -137,9 +139,12 @@ class Learner:
 
     def _round(self, features: Array, space: Array, power: int) -> _Round | None:
         """Find the rivals of some rows in `space`; None if there is nothing to learn from them."""
-        room = max(1, MAX_CELLS // (N_RIVALS * features.shape[1]))
-        asked, rivals = self._rivals(space, power, min(MAX_ASKED, 4 * room))
-        if self._targets.ndim == 1:
+        n_rows, width = features.shape
+        room = min(MAX_ASKED // 3, max(1, MAX_CELLS // (N_RIVALS * width)))
+        room = min(room, max(MIN_KEPT, n_rows * FULL_WIDTH // width))
+        by_class = self._targets.ndim == 1  # Then only rows with mixed rivals teach anything.
+        asked, rivals = self._rivals(space, power, min(MAX_ASKED, 4 * room) if by_class else room)
+        if by_class:
             outcomes = self._targets[rivals] == self._targets[asked]
             useful = np.flatnonzero(outcomes.any(axis=0) & ~outcomes.all(axis=0))
         else:
@@ -147,17 +152,17 @@ class Learner:
             useful = np.arange(len(asked))
         if not len(useful) or len(rivals) < 2:
             return None
-        kept = useful[: min(room, MAX_ASKED // 3)]
+        kept = useful[:room]
         n_seen = len(asked) * len(kept) / len(useful)
         given = self._sample.vote_weights
         weights = np.ones(len(kept)) if given is None else given[asked[kept]] / given.mean()
         differences = features.take(rivals[:, kept], axis=0)
         differences -= features[asked[kept]]
         return _Round(
-            differences.reshape(-1, features.shape[1]),
+            differences.reshape(-1, width),
             np.ascontiguousarray(outcomes[..., kept], np.float32),
             (weights / n_seen).astype(np.float32),
-            int(min(len(features), n_seen * self._n_rounds)),
+            int(min(n_rows, n_seen * self._n_rounds)),
         )
 
     def _rivals(self, space: Array, power: int, limit: int) -> tuple[Array, Array]:

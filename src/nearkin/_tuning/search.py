@@ -6,7 +6,6 @@ from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 import scipy.sparse as sp
-from scipy.stats import rankdata
 
 from nearkin._search.threads import map_threads, thread_count
 from nearkin._tuning.calibration import HeldOut
@@ -15,6 +14,7 @@ from nearkin._tuning.records import KCurve
 from nearkin._tuning.samples import Sample
 from nearkin._tuning.spaces import Recipe
 from nearkin._tuning.splits import Fold, own_folds
+from nearkin._tuning.targets import Classes
 from nearkin._tuning.trials import Judge, Trial, available_neighbours, run_trial
 from nearkin._tuning.votes import Vote
 from nearkin._types import FloatArray
@@ -23,6 +23,10 @@ from nearkin._types import FloatArray
 N_WITNESSES = 3000
 # A local fit predicts several times more slowly than a vote, so it must win by this factor.
 LOCAL_FIT_HANDICAP = 1.02
+# Where a few rows decide between candidates, the lowest Brier score is mostly luck. So the sum of
+# the rows' scores, in which a sure mistake counts 2, starts at the first of these over k, plus the
+# second without column weights. Steady choices against following the evidence.
+FEW_VOTERS_LOSS, UNWEIGHTED_LOSS = 5.0, 2.0
 # Past this many cells, recipes first compete on this many rows, and only the best few go on.
 SCREEN_CELLS, SCREEN_ROWS, N_SURVIVORS = 8_000_000, 6000, 3
 # In a plain grid on fewer cells than this, folds share out the threads, as each search is too short
@@ -76,11 +80,12 @@ def search(
     # Leave-one-out folds are one sample cut up. Other splits count alike, as in GridSearchCV.
     weights = np.array([trial.sizes[0] if trial.fold.shared else 1.0 for trial in trials])
     losses = np.average([trial.losses[..., 0] for trial in trials], axis=0, weights=weights)
-    handicaps = _handicaps(candidates, judge)
+    handicaps = _handicaps(candidates, sample, judge)
     results = _results(candidates, np.array([trial.scores[:, 0] for trial in trials]), weights)
     if judge.by_loss:
         results["mean_test_loss"] = losses.min(axis=0)
-    index = _best(losses if judge.by_loss else -results["mean_test_score"][None], handicaps)
+    n_asked = sum(len(fold.test) for fold in folds)
+    index = handicaps.best(losses if judge.by_loss else -results["mean_test_score"][None], n_asked)
     score = _unseen_score(trials, handicaps) if judge.halves else results["mean_test_score"][index]
     parts = zip(*(trial.held_out(sample, *candidates[index]) for trial in trials), strict=True)
     held = HeldOut(*(np.concatenate(part, axis=int(at == 0)) for at, part in enumerate(parts)))
@@ -135,17 +140,32 @@ def _candidates(plan: Plan) -> list[Candidate]:
     ]
 
 
-def _handicaps(candidates: list[Candidate], judge: Judge) -> FloatArray:
-    slow = np.array([candidate.vote.ridge is not None for candidate in candidates])
-    return np.where(slow & judge.by_loss, LOCAL_FIT_HANDICAP, 1.0)
+class _Handicaps(NamedTuple):
+    """What each candidate must overcome: a factor on its loss, and an addition to the sum of it."""
+
+    factors: FloatArray
+    extras: FloatArray
+
+    def best(self, losses: FloatArray, n_rows: float) -> int:
+        """Return the first candidate with the least mean loss (variant, candidate); NaN loses."""
+        return int(
+            np.fmin(losses.min(axis=0) * self.factors + self.extras / n_rows, np.inf).argmin()
+        )
 
 
-def _best(losses: FloatArray, handicaps: FloatArray) -> int:
-    """Return the first candidate with the least of (variant, candidate); NaN loses."""
-    return int(np.fmin(losses.min(axis=0) * handicaps, np.inf).argmin())
+def _handicaps(candidates: list[Candidate], sample: Sample, judge: Judge) -> _Handicaps:
+    slow = np.array([vote.ridge is not None for _, vote in candidates])
+    extras = np.array(
+        [
+            FEW_VOTERS_LOSS / vote.k + UNWEIGHTED_LOSS * (recipe.feature_weights == "none")
+            for recipe, vote in candidates
+        ]
+    )
+    by_brier = judge.by_loss and isinstance(sample.targets, Classes)
+    return _Handicaps(np.where(slow & judge.by_loss, LOCAL_FIT_HANDICAP, 1.0), extras * by_brier)
 
 
-def _unseen_score(trials: list[Trial], handicaps: FloatArray) -> float:
+def _unseen_score(trials: list[Trial], handicaps: _Handicaps) -> float:
     """Let each half of a fold choose a candidate, and score that on the other half.
 
     The fold's spaces were learned without either half, so nothing has seen the scored rows. A
@@ -158,7 +178,8 @@ def _unseen_score(trials: list[Trial], handicaps: FloatArray) -> float:
         if trial.sizes.all() and not np.isnan(trial.scores[:, 1:]).all(axis=0).any():
             choosers = {1: trial.losses[..., 2], 2: trial.losses[..., 1]}
         for part, losses in choosers.items():
-            scores.append(trial.scores[_best(losses, handicaps), part])
+            n_rows = len(trial.fold.test) / len(choosers)
+            scores.append(trial.scores[handicaps.best(losses, n_rows), part])
             sizes.append(trial.sizes[part])
     return float(np.average(scores, weights=sizes))
 
@@ -175,7 +196,8 @@ def _results(
         results[f"param_{name}"] = np.array(values) if plain else values
     results |= {f"split{n}_test_score": each for n, each in enumerate(scores)}
     means = np.average(scores.T.copy(), axis=1, weights=weights)
-    ranks = rankdata(np.fmin(-means, np.inf), method="min")
+    shortfalls = np.fmin(-means, np.inf)
+    ranks = np.sort(shortfalls).searchsorted(shortfalls) + 1
     return results | {
         "mean_test_score": means,
         "std_test_score": np.sqrt(np.average((scores - means) ** 2, axis=0, weights=weights)),

@@ -11,7 +11,7 @@ from nearkin._tables.features import in_blocks
 from nearkin._tuning.learning import Learner
 from nearkin._tuning.relevance import linear_trends, relevance
 from nearkin._tuning.samples import Sample, spaced
-from nearkin._types import Array, FloatArray, Matrix
+from nearkin._types import Array, FloatArray, IntArray, Matrix
 
 #: "learned" weighs each feature and adds linear trends. "rotated" then mixes the features too.
 FEATURE_WEIGHTS = ("none", "learned", "rotated")
@@ -31,6 +31,10 @@ RELEVANCE_POWER = 0.25
 # distance between neighbours: speed against detail. The total variance is no yardstick, as one
 # decisive feature can hold nearly all of it.
 NEGLIGIBLE = 0.01
+# Before learning, a wide table loses the lightest features that hold this share of the variance,
+# mostly rare categories: speed against detail. This many of the heaviest and of the most relevant
+# always stay.
+FAINT, N_SAFE = 0.05, 64
 
 
 class Recipe(NamedTuple):
@@ -136,10 +140,8 @@ class SpaceMaker:
         learner = Learner(sample, self._seed, self._n_jobs)
         factors, rival_square = learner.weights(points, power=1 if scaling == "supervised" else 2)
         variances = points.var(axis=0) * factors**2
-        order = np.argsort(-variances, kind="stable")
-        lighter = variances[order][::-1].cumsum()[::-1]
-        kept = order[: max(1, int((lighter > NEGLIGIBLE * rival_square).sum()))]
-        factors /= np.sqrt(lighter[0]) or 1.0
+        kept = _heaviest(variances, NEGLIGIBLE * rival_square, 1)
+        factors /= np.sqrt(variances.sum()) or 1.0
         mixing = sp.csr_array(mixing[kept].multiply(factors[kept, None] / np.float64(unit)))
         return _Weighted(
             features, learner, mixing, np.ascontiguousarray((points * factors)[:, kept])
@@ -150,14 +152,25 @@ def _starting_point(values: FloatArray, guide: FloatArray) -> tuple[sp.csr_array
     """Weigh features by relevance and add trends. Return that mixing, and points to learn from."""
     scores = relevance(values, guide)
     factors = (scores / (scores.max() or 1.0) + 0.003) ** RELEVANCE_POWER
+    variances = values.var(axis=0) * factors**2
     best = np.argsort(-scores, kind="stable")[:MAX_TREND_FEATURES]
-    trends = linear_trends(values[:, best] / (values.std() or 1.0), guide)
-    size = TREND_SHARE * np.sqrt((values.var(axis=0) * factors**2).sum())
+    kept = np.union1d(_heaviest(variances, FAINT * variances.sum(), N_SAFE), best[:N_SAFE])
+    spread = values.std() or 1.0
+    trends = linear_trends(values[:, best] / spread, guide)
+    size = TREND_SHARE * np.sqrt(variances.sum())
     directions = np.zeros((trends.directions.shape[1], values.shape[1]))
-    directions[:, best] = trends.directions.T * size / (values.std() or 1.0)
-    mixing = sp.vstack([sp.diags_array(factors, format="csr"), sp.csr_array(directions)], "csr")
+    directions[:, best] = trends.directions.T * size / spread
+    weighing = sp.diags_array(factors, format="csr")[kept]
     # A trend's fitted values know each row's own target, and would earn too much weight.
-    return mixing, np.hstack([values * factors, trends.held_out * size], dtype=np.float32)
+    points = np.hstack([values[:, kept] * factors[kept], trends.held_out * size], dtype=np.float32)
+    return sp.vstack([weighing, sp.csr_array(directions)], "csr"), np.ascontiguousarray(points)
+
+
+def _heaviest(variances: FloatArray, spare: float, at_least: int) -> IntArray:
+    """Return the features, heaviest first, less the lightest whose variances sum to `spare`."""
+    order = np.argsort(-variances, kind="stable")
+    lighter = variances[order][::-1].cumsum()[::-1]
+    return order[: max(at_least, int((lighter > spare).sum()))]
 
 
 def _rotated(weighted: _Weighted) -> sp.csr_array:

@@ -10,7 +10,7 @@ from nearkin._tables import duplicate_groups
 from nearkin._tuning.repeats import joined_groups, numbered
 from nearkin._tuning.samples import Sample, groups_are_small
 from nearkin._tuning.targets import Classes, Targets
-from nearkin._types import Array, IntArray
+from nearkin._types import Array, BoolArray, IntArray
 
 # The default deals the rows into this many folds, and stops once it has asked about enough of
 # them, each fold asking about a limited number: a steady choice against time.
@@ -40,7 +40,10 @@ def holdout(
     groups: Any = None,
     random_state: int | None = 0,
 ) -> tuple[IntArray, IntArray]:
-    """Return sorted training and test rows, with identical rows and each group on one side."""
+    """Return sorted training and test rows, with identical rows and each group on one side.
+
+    With `stratify`, every class keeps training rows unless that would leave no test rows.
+    """
     if not 0 < test_size < 1:
         raise ValueError(f"test_size must lie between 0 and 1; got {test_size}.")
     joined = joined_groups(duplicate_groups(X), groups)
@@ -58,9 +61,19 @@ def holdout(
             owed += test_size * size
             if owed >= size / 2:
                 chosen[group], owed = True, owed - size
+    if strata is not None:
+        _leave_each_class_in_training(chosen, joined, strata)
     if chosen.all() or not chosen.any():
         chosen[order[sizes[order].argmin()]] ^= True
     return np.flatnonzero(~chosen[joined]), np.flatnonzero(chosen[joined])
+
+
+def _leave_each_class_in_training(chosen: BoolArray, groups: IntArray, strata: IntArray) -> None:
+    """Give back one group of each class whose rows were all chosen."""
+    for lost in np.setdiff1d(strata, strata[~chosen[groups]]):
+        own = groups[strata == lost]
+        if chosen[own].all():
+            chosen[np.bincount(own).argmax()] = False
 
 
 def deal(groups: IntArray, strata: Array | None, n_parts: int, seed: int) -> IntArray:

@@ -50,10 +50,11 @@ class Trial:
     def held_out(self, sample: Sample, recipe: Recipe, vote: Vote) -> HeldOut:
         """Return one candidate's votes on the witnesses."""
         space, found = self.evidence[recipe]
-        needed, places = np.unique(found.rows[:, : vote.k + 1], return_inverse=True)
-        rows = needed if self.fold.shared else self.fold.train[needed]
-        points = queries = None
+        rows = np.arange(len(sample)) if self.fold.shared else self.fold.train
+        places, points, queries = found.rows[:, : vote.k + 1], None, None
         if vote.ridge is not None:
+            needed, places = np.unique(places, return_inverse=True)
+            rows = rows[needed]
             points, queries = (space.embed(sample.cells[each]) for each in (rows, self.witnesses))
         voters = Electorate(points, sample.targets.take(rows), pick(sample.vote_weights, rows))
         means, _ = vote.tally(Neighbours(found.distances[:, : vote.k + 1], places), queries, voters)
