@@ -1,5 +1,6 @@
 """Mistakes get one line, no input is harmed, and users' text stays text."""
 
+import numpy as np
 import pandas as pd
 import pytest
 
@@ -69,3 +70,9 @@ def test_names_and_labels_stay_text(nearkin, pets, write, tmp_path):
     assert all(label in trained for label in ["=1+1", "[/red]", r"\x1b]0;title\x07"])
     nearkin("predict {1} {0} -o {2}", *files, tmp_path / "out.csv")
     assert {"'=1+1", "[/red]"} < set(pd.read_csv(tmp_path / "out.csv").prediction)
+
+
+def test_archives_that_are_not_workbooks(nearkin, classifier, tmp_path):
+    np.savez(tmp_path / "rows.npz", X=np.eye(2))
+    assert "numpy.save" in nearkin.error("describe {}", tmp_path / "rows.npz")
+    assert "is a model" in nearkin.error("describe {}", classifier)

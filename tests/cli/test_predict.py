@@ -98,3 +98,22 @@ def test_a_model_saved_from_python(nearkin, pets, new_pets, write, tmp_path):
     assert nearkin("predict {} {}", *files).stdout.split()[1:] == list(model.predict(new_pets))
     result = nearkin.json("evaluate {} {} --target kind", *files)
     assert result["test"]["accuracy"] == model.score(new_pets, new_pets.kind)
+
+
+def test_a_word_for_missing_that_the_model_knows_is_a_value(nearkin, write, tmp_path):
+    rows = pd.DataFrame({"land": ["NA", "?", "Peru", None] * 10, "x": np.arange(40) / 1e3})
+    rows["y"] = ["N/A", "b", "c", "d"] * 10
+    settings = {"scaling": "none", "feature_weights": "none"}
+    model = library.KNeighborsClassifierCV(3, **settings).fit(rows[["land", "x"]], rows.y)
+    library.save(model, tmp_path / "m")
+    files = tmp_path / "m", write(rows)
+    assert nearkin("predict {} {}", *files).stdout.split()[1:] == list(rows.y)
+    result = nearkin("evaluate {} {} --target y", *files)
+    assert "On 40 test rows the model is right 100.0%" in result.stdout
+
+
+def test_a_lone_vector_is_one_row(nearkin, tmp_path):
+    library.save(library.KNeighborsClassifier(1).fit(np.eye(3), list("abc")), tmp_path / "m")
+    np.save(tmp_path / "query.npy", [0, 1, 0])
+    result = nearkin("predict {} {}", tmp_path / "m", tmp_path / "query.npy")
+    assert result.stdout.split() == ["prediction", "b"]

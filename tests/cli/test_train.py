@@ -170,3 +170,14 @@ def test_diabetes_gets_an_honest_score(nearkin):
     assert result["params"]["n_neighbors"] >= 5
     assert 0.68 < result["test"]["accuracy"] < 0.83
     assert result["leak"]["naive_score"] > 0.95
+
+
+def test_a_table_of_two_yes_or_no_columns(nearkin, write, tmp_path):
+    a, b = np.random.default_rng(0).integers(0, 2, (2, 150))
+    path = write(pd.DataFrame({"a": a, "b": np.array(["no", "yes"])[b], "y": a ^ b}))
+    result = nearkin.json("train {} --target y --model {}", path, tmp_path / "m")
+    assert result["test"]["accuracy"] == 1
+    assert any("--duplicates together" in note for note in result["notes"])
+    assert list(nearkin.table("predict {} {}", tmp_path / "m", path).prediction) == list(a ^ b)
+    assert len(nearkin.table("similar {} --row 0 -k 10", tmp_path / "m")) == 10
+    assert "different rows" in nearkin.error("train {} --target y --duplicates together", path)

@@ -1,6 +1,6 @@
 """Decide what each column holds, and read its cells as that."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -52,8 +52,15 @@ def as_numbers(column: Column, decimal: str = ".") -> Column | None:
 class CellReader:
     """Reads the columns of one file, keeping what earlier blocks showed of its spellings."""
 
-    def __init__(self, options: ReadOptions, missing: Mapping[str, list[str]], log: Log) -> None:
+    def __init__(
+        self,
+        options: ReadOptions,
+        missing: Mapping[str, list[str]],
+        log: Log,
+        categories: Mapping[str, Collection[str]] | None = None,
+    ) -> None:
         self._options, self._missing, self._log = options, missing, log
+        self._categories = categories or {}
         self._decimal = options.decimal
         self._marks: dict[str, str] = {}
         self._date_order = options.date_order
@@ -126,7 +133,7 @@ class CellReader:
         if kind == "number" and _is_numeric(column.type):
             return self._finite(name, pc.cast(column, pa.float64(), safe=False))
         if kind in ("text", "code"):
-            return _read_text(_tidy(column), kind)
+            return _read_text(_tidy(column), kind, self._categories.get(name, ()))
         column = pc.cast(column, pa.string())
         if kind == "number":
             cells, values = self._numbers(name, column)
@@ -253,9 +260,10 @@ def _tidy(column: Column) -> Column:
     return cells
 
 
-def _read_text(cells: Column, kind: Kind) -> Column:
-    words = [word for word in spellings.NOT_TEXT if kind == "text" or word != "NA"]
-    return null_where(cells, pc.is_in(cells, pa.array(words)))
+def _read_text(cells: Column, kind: Kind, categories: Collection[str] = ()) -> Column:
+    """Read the words for missing as that, except those known to be categories."""
+    words = set(spellings.NOT_TEXT).difference(categories, ["NA"] if kind == "code" else [])
+    return null_where(cells, pc.is_in(cells, pa.array(words, pa.string())))
 
 
 def _twin_spellings(cells: Column) -> str | None:

@@ -44,6 +44,7 @@ def read_batches(
     *,
     order: Sequence[str] | None = None,
     targets: Collection[str] = (),
+    categories: Mapping[str, Collection[str]] | None = None,
     image_shape: tuple[int, ...] | None = None,
 ) -> Iterator[Data]:
     """Yield a file's rows in constant memory, as the columns that a model was trained on.
@@ -53,6 +54,7 @@ def read_batches(
     kinds : the columns wanted; those in ``options.text`` follow them. None wants all, as numbers
     order : all the columns of the training file, which name those of a file with no header
     targets : those among them that such a file may leave out
+    categories : each column's known values, which are never taken for a word for missing
     image_shape : the shape that pictures must have
     """
     log, told = Log(), 0
@@ -60,7 +62,7 @@ def read_batches(
     with _reading(source) as stack:
         content = _open(source, options, log, stack, expected=order, image_shape=image_shape)
         if isinstance(content, Sheet):
-            batches = _table_batches(content, options, log, kinds, order, targets)
+            batches = _table_batches(content, options, log, kinds, order, targets, categories)
         else:
             batches = (_masked(batch, options) for batch in content)
         for batch in batches:
@@ -145,6 +147,7 @@ def _open(
     if format == "parquet":
         return sheets.parquet_sheet(opened.seekable())
     if format == "excel":
+        _refuse_other_archives(opened.head)
         return find_table(
             sheets.workbook_grid(opened.seekable(), options, log), options, log, expected
         )
@@ -154,6 +157,15 @@ def _open(
     if format == "arff":
         return sheets.arff_sheet(text)
     return find_table(delimited_grid(text, options, log), options, log, expected)
+
+
+def _refuse_other_archives(head: bytes) -> None:
+    """Name the zip files that are most often given as data, by their first member."""
+    first = head[30 : 30 + int.from_bytes(head[26:28], "little")]
+    if first == b"nearkin.json":
+        raise ValueError("this is a model, where data is needed")
+    if first.endswith(b".npy"):
+        raise ValueError("this is an .npz archive; save each array by itself with numpy.save")
 
 
 def _whole_table(sheet: Sheet, options: ReadOptions, log: Log) -> Data:
@@ -184,6 +196,7 @@ def _table_batches(
     kinds: Mapping[str, Kind] | None,
     order: Sequence[str],
     targets: Collection[str],
+    categories: Mapping[str, Collection[str]] | None,
 ) -> Iterator[Data]:
     blocks = _filled_blocks(sheet)
     block: pa.Table | None = next(blocks)
@@ -205,7 +218,8 @@ def _table_batches(
         if names.index(name) not in found.values():
             found[name] = names.index(name)
     known = list(dict.fromkeys(order or found))
-    reader = CellReader(options, stand_ins(options.missing, known, strict=False), log)
+    missing = stand_ins(options.missing, known, strict=False)
+    reader = CellReader(options, missing, log, categories)
     while block is not None:
         columns = {name: block[at] for name, at in found.items()}
         yield Data(*reader.table(columns, kinds, list(found)))

@@ -43,7 +43,7 @@ def draw(record: Evaluation, mistakes: Cases) -> dict[str, Markup]:
 
 
 def _drawings(record: Evaluation, mistakes: Cases) -> dict[str, Drawing]:
-    model, test = record.model, record.test
+    model, test = getattr(record.model, "estimator", record.model), record.test
     worst = mistakes.cases[0].index if mistakes.cases else 0
     drawings: dict[str, Drawing] = {
         "column_weights": partial(plot.column_weights, model, shape=record.data.image_shape),
@@ -51,7 +51,8 @@ def _drawings(record: Evaluation, mistakes: Cases) -> dict[str, Drawing]:
         "voronoi": partial(plot.voronoi, model),
         "neighbours": partial(plot.neighbours, model, test.X[worst : worst + 1]),
     }
-    if len({params["n_neighbors"] for params in model.cv_results_["params"]}) > 1:
+    tried = model.cv_results_["params"] if hasattr(model, "cv_results_") else []
+    if len({params["n_neighbors"] for params in tried}) > 1:
         drawings["score_by_k"] = partial(plot.score_by_k, model)
     if record.task == "classification":
         drawings["confusion"] = partial(plot.confusion_matrix, test.y, record.predictions)

@@ -1,5 +1,6 @@
 """``nearkin evaluate``: score a model on rows whose answers are known."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import replace
 
@@ -50,7 +51,8 @@ def _with_targets_renamed(saved: Saved, references: Sequence[str]) -> Saved:
     try:
         names = find_columns(references, list(saved.origin.kinds))
     except ValueError:
-        names = list(references)
+        several = saved.n_targets > len(references)
+        names = re.split(r"\s*,\s*", ",".join(references)) if several else list(references)
     return replace(saved, origin=replace(saved.origin, targets=names))
 
 
@@ -60,7 +62,8 @@ def read_test(
     """Read a file of test rows with their answers."""
     watcher.progress("Reading the test rows")
     kinds = {name: _answer_kind(saved, name) for name in saved.targets if labels is None}
-    data = joined(saved.reader.batches(source, options, watcher, kinds))
+    classes = np.array([]) if saved.task == "regression" else np.unique(saved.model.targets_)
+    data = joined(saved.reader.batches(source, options, watcher, kinds, classes.tolist()))
     answers = read_answers(data, labels)
     if answers is None and isinstance(data.values, pa.Table):
         answers = data.values.select(find_columns(saved.targets, data.values.column_names))
@@ -74,7 +77,7 @@ def read_test(
     kept = answered_rows(answers, watcher)
     y = as_targets(answers.take(kept), saved.task, str(data.guesses.get("decimal", ".")))
     if saved.task != "regression":
-        y = in_model_spelling(y, np.unique(saved.model.targets_), watcher)
+        y = in_model_spelling(y, classes, watcher)
     return data, Examples(take(saved.reader.features(data), kept), y, kept)
 
 
@@ -124,12 +127,13 @@ def assess(
 
 def _consult(saved: Saved, test: Examples, watcher: Watcher) -> tuple[Array, Array | None, int]:
     """Return the predictions, any probabilities, and how many rows have a neighbour at 0."""
+    single = saved.task == "classification"
     n_rows, twins, predictions, probabilities = len(test.y), 0, [], []
     for start in range(0, n_rows, SCORING_BLOCK):
         watcher.progress("Testing", start, n_rows)
         answer = saved.model.consult(test.X[start : start + SCORING_BLOCK])
         twins += int(np.sum(answer.distances[:, 0] == 0))
         predictions.append(answer.prediction)
-        probabilities.append(answer.proba)
-    single = saved.task == "classification"
+        if single:
+            probabilities.append(answer.proba)
     return np.concatenate(predictions), np.vstack(probabilities) if single else None, twins

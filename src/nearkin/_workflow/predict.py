@@ -86,6 +86,11 @@ def _check_extras(saved: Saved, extras: Extras) -> None:
         raise ValueError("a regression has no probabilities; use --interval 0.9")
     if extras.coverage is not None and saved.task != "regression":
         raise ValueError("a classification has no intervals; use --probabilities")
+    # --explain asks for `unusual` along with the neighbours, and can do without it.
+    if not saved.is_tuned and (extras.coverage or (extras.unusual and not extras.neighbours)):
+        raise ValueError(
+            "--interval and --unusual need a model from nearkin train or a CV estimator"
+        )
 
 
 def _read_ahead(batches: Iterator[Data], threads: ThreadPoolExecutor) -> Iterator[Data]:
@@ -119,7 +124,7 @@ def _table(saved: Saved, extras: Extras, carried: Columns, answer: Any) -> pa.Ta
     if extras.coverage is not None:
         results += _per_target("lower", answer.interval[..., 0], saved)
         results += _per_target("upper", answer.interval[..., 1], saved)
-    if extras.unusual:
+    if extras.unusual and saved.is_tuned:
         results.append(("unusual", answer.far))
     for rank in range(min(extras.neighbours, answer.rows.shape[1])):
         columns = saved.identify(answer.rows[:, rank])

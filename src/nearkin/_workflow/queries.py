@@ -62,8 +62,12 @@ class QueryReader:
         options: ReadOptions,
         watcher: Watcher,
         answers: Mapping[str, Kind] | None = None,
+        labels: Collection[str] = (),
     ) -> Iterator[Data]:
-        """Yield a file's rows: the used columns, the ``answers`` and those in ``options.text``."""
+        """Yield a file's rows: the used columns, the ``answers`` and those in ``options.text``.
+
+        Among the answers, the model's ``labels`` are never taken for missing.
+        """
         origin, answers, kinds = self.origin, answers or {}, None
         options = replace(
             options,
@@ -75,16 +79,20 @@ class QueryReader:
         else:
             options = keeping_text(options, *answers)
         order = list(origin.kinds) or None
-        familiar = {c.name: pa.array(c.categories) for c in self.columns if c.categories}
+        categories = {c.name: c.categories for c in self.columns if c.categories}
+        familiar = {name: pa.array(values) for name, values in categories.items()}
         for batch in read_batches(
             source,
             options,
             kinds,
             order=order,
             targets=origin.targets,
+            categories={**categories, **dict.fromkeys(answers, labels)},
             image_shape=origin.image_shape,
         ):
             watcher.tell([*guess_sentences(batch), *batch.notes])
+            if len(self.columns) > 1 and batch.values.shape == (len(self.columns),):
+                batch.values = batch.values[None]  # a lone vector is one row
             if kinds is not None and not isinstance(batch.values, pa.Table):
                 batch.values = self._with_names(rows_of(batch), kinds)
             _point_out_new_values(batch.values, familiar, watcher)

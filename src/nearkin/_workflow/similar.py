@@ -87,7 +87,7 @@ def similar(
     if source != "-" and is_model_file(source):
         if likeness != Likeness():
             raise ValueError("a model has its own columns and distance; give the data to set them")
-        catalogue = _model_catalogue(Saved.load(source))
+        catalogue = _model_catalogue(Saved.load(source, to_predict=False))
     else:
         catalogue = _data_catalogue(source, likeness, options, watcher)
     results: Iterable[pa.Table]
@@ -106,7 +106,7 @@ def _model_catalogue(saved: Saved) -> Catalogue:
     model, origin = saved.model, saved.origin
 
     def search(queries: Rows, k: int) -> tuple[FloatArray, IntArray]:
-        return model.kneighbors(queries, min(k, model.n_samples_fit_ - model.duplicate_rows_))
+        return model.kneighbors(queries, min(k, saved.n_searchable))
 
     def show(rows: IntArray) -> Columns:
         return saved.identify(rows) + _readable(model.training_rows(rows))

@@ -1,7 +1,7 @@
 """``nearkin train``: hold out, tune, evaluate, refit and save."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any
 
@@ -9,8 +9,9 @@ import numpy as np
 
 from nearkin._io.read import read
 from nearkin._io.records import Data, ReadOptions
-from nearkin._tables import duplicate_groups
+from nearkin._tables import fit_schema, twin_groups
 from nearkin._tuning import KNeighborsClassifierCV, KNeighborsRegressorCV
+from nearkin._tuning.repeats import look_natural
 from nearkin._tuning.splits import holdout
 from nearkin._types import IntArray
 from nearkin._workflow.evaluate import assess, read_test
@@ -25,6 +26,9 @@ from nearkin._workflow.wording import count, listing
 
 #: With fewer different rows there are too few to hold some out and still choose k.
 FEWEST_ROWS = 5
+#: Repeats pass for natural only from this many rows per different one. Below it, keeping them
+#: together costs little and cannot leak.
+NATURAL_REPEATS = 2
 
 
 @dataclass(frozen=True)
@@ -105,8 +109,7 @@ def _test_on_file(
 
 def _test_on_held_out_rows(lesson: Lesson, plan: Plan, watcher: Watcher) -> Training:
     everything, groups = lesson.examples, lesson.groups
-    natural = plan.settings.get("duplicates") == "natural"
-    twins = np.arange(len(everything.y)) if natural else duplicate_groups(everything.X)
+    twins, plan = _twins(everything, plan, watcher)
     train_rows, test_rows, how = _split(lesson, twins, plan)
     seen, test = (
         Examples(take(everything.X, rows), everything.y[rows], everything.positions[rows])
@@ -124,6 +127,24 @@ def _test_on_held_out_rows(lesson: Lesson, plan: Plan, watcher: Watcher) -> Trai
         set_aside=lesson.withheld | saved.model.set_aside_,
         leak=leak,
     )
+
+
+def _twins(examples: Examples, plan: Plan, watcher: Watcher) -> tuple[IntArray, Plan]:
+    """Number the rows that must stay on one side, and return a plan whose tuning agrees."""
+    policy, apart = plan.settings.get("duplicates"), np.arange(len(examples.y))
+    if policy == "natural":
+        return apart, plan
+    cells = fit_schema(examples.X)[1]
+    twins = twin_groups(cells)
+    distinct = int(twins.max()) + 1
+    many = policy is None and 1 < distinct <= len(twins) / NATURAL_REPEATS
+    if not (many and look_natural(cells, twins, examples.y.reshape(len(twins), -1))):
+        return twins, plan
+    watcher.note(
+        f"The columns allow so few different rows ({distinct:,} here) that new rows will repeat "
+        "them too, so identical rows may cross a split; --duplicates together overrides that."
+    )
+    return apart, replace(plan, settings={**plan.settings, "duplicates": "natural"})
 
 
 def _split(lesson: Lesson, twins: IntArray, plan: Plan) -> tuple[IntArray, IntArray, str]:
