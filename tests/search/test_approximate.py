@@ -169,7 +169,7 @@ def test_damaged_state_is_refused(searcher, name, damage):
 
 def test_without_faiss_the_error_says_what_to_install(monkeypatch):
     monkeypatch.setitem(sys.modules, "faiss", None)
-    with pytest.raises(ImportError, match=r"nearkin\[ann\]"):
+    with pytest.raises(ImportError, match=r"ann extra: pip install"):
         nearkin.NearestNeighbors(algorithm="approximate").fit(ROWS)
 
 

@@ -66,7 +66,7 @@ def test_the_choice_follows_the_data(rng):
 
 
 def test_a_model_called_again_builds_an_index(rng):
-    model = Searcher(rng.normal(size=(3000, 20)))
+    model = Searcher(rng.normal(size=(30000, 20)))
     first = model.nearest(model.rows[:1], 3)
     assert chosen(model) is None
     oracle.assert_same(model.nearest(model.rows[:1], 3), first)

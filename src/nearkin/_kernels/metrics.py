@@ -17,6 +17,8 @@ from nearkin._types import Array, FloatArray
 _SAFE_TOTAL = 1e-180
 #: Below this, 1 - cosine has lost more than four bits to cancellation.
 _NEARLY_PARALLEL = 1 / 16
+#: Below this, the first term left out of either series is under 4e-18 of the result.
+_SMALL_ANGLE = 0.01
 
 
 class Row(NamedTuple):
@@ -149,18 +151,35 @@ class Cosine(Minkowski):
         return math.sqrt(2 * distance)
 
 
+@inlined
+def _sine(x: float) -> float:
+    """Near zero, four terms of the series are as accurate as the library, and much quicker."""
+    square = x * x
+    if square > _SMALL_ANGLE * _SMALL_ANGLE:
+        return math.sin(x)
+    return x + x * square * (-1 / 6 + square * (1 / 120 - square * (1 / 5040)))
+
+
+@inlined
+def _arcsine(x: float) -> float:
+    square = x * x
+    if square > _SMALL_ANGLE * _SMALL_ANGLE:
+        return math.asin(x)
+    return x + x * square * (1 / 6 + square * (3 / 40 + square * (15 / 336)))
+
+
 class Haversine(Minkowski):
     """A row's ``length`` is the cosine of its latitude."""
 
     def between(self, x: Row, q: Row) -> float:
         latitude, longitude = number(x.values, 0), number(x.values, 1)
-        north = math.sin((latitude - q.values[0]) / 2)
-        east = math.sin((longitude - q.values[1]) / 2)
+        north = _sine((latitude - q.values[0]) / 2)
+        east = _sine((longitude - q.values[1]) / 2)
         shrink = x.length * q.length
         square = north * north + shrink * east * east
         if square < _SAFE_TOTAL and shrink > 0:
             return 2 * math.hypot(north, math.sqrt(shrink) * east)
-        return 2 * math.asin(math.sqrt(min(max(square, 0.0), 1.0)))
+        return 2 * _arcsine(math.sqrt(min(max(square, 0.0), 1.0)))
 
     def reach(self, distance: float) -> float:
         """Bound the chord, 2 sin(d / 2), by its Taylor series up to a positive term."""

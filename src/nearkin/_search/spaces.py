@@ -71,18 +71,19 @@ class Space:
     def dense(self, values: Array, n_jobs: int | None = 1) -> DenseRows:
         """Return C-contiguous rows in the kernels' form."""
         values = for_kernels(values)
-        if isinstance(self.metric, metrics.Haversine):
-            directions = np.zeros((len(values), 2))
-            metrics.find_rings(values, directions)
-            return DenseRows(values, directions)
-        if not self.unit_length:
+        is_spherical = isinstance(self.metric, metrics.Haversine)
+        if not (self.unit_length or is_spherical):
             return DenseRows(values, _NO_DIRECTIONS)
-        directions = np.empty((len(values), 2))
-        map_threads(
-            lambda s: metrics.find_directions(self.metric, values[s], self.centred, directions[s]),
-            spans(len(values), 1 + 2**20 // values.shape[1]),
-            threads_for(values.size / 2, n_jobs),
-        )
+        directions = np.zeros((len(values), 2))
+
+        def find(run: slice) -> None:
+            if is_spherical:
+                metrics.find_rings(values[run], directions[run])
+            else:
+                metrics.find_directions(self.metric, values[run], self.centred, directions[run])
+
+        runs = spans(len(values), 1 + 2**20 // (values.shape[1] + 32))
+        map_threads(find, runs, threads_for(values.size / 2 + 10 * len(values), n_jobs))
         _check_lengths(directions[:, 1])
         return DenseRows(values, directions)
 

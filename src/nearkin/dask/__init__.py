@@ -9,7 +9,9 @@ try:
     import dask.array  # noqa: F401
     import distributed  # noqa: F401
 except ImportError as error:
-    raise ImportError('nearkin.dask needs Dask: pip install "nearkin[dask]"') from error
+    raise ImportError(
+        'nearkin.dask needs the dask extra: pip install "dask[array,distributed]"'
+    ) from error
 
 from nearkin.dask.estimators import KNeighborsClassifier, KNeighborsRegressor, NearestNeighbors
 

@@ -22,7 +22,7 @@ def import_faiss() -> Any:
     try:
         import faiss
     except ImportError as error:
-        message = 'algorithm="approximate" needs faiss: pip install "nearkin[ann]"'
+        message = 'algorithm="approximate" needs the ann extra: pip install faiss-cpu'
         raise ImportError(message) from error
     return faiss
 
