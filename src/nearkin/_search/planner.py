@@ -117,7 +117,7 @@ class Planner:
                 untried.remove(option.name)
                 options.append(self._after_trial(option, scanning))
             elif current is None or option.name != current.name:
-                phases = 3 if option.name == "tree" else 1  # each starts its own threads
+                phases = 5 if option.name == "tree" else 1  # each starts its own threads
                 n_threads = threads_for(option.build_cost / phases, self.n_jobs)
                 index = option.build(self.slots, n_threads)
                 index.query_cost = option.query_cost if is_small else self._tried_cost(index)
@@ -167,39 +167,47 @@ class Planner:
         collecting = 20 * measured * math.log(2 + count / measured)
         return count * _pair_cost(coding) + collecting + self._keeping_cost(measured)
 
-    def _scan(self, name: str, coding: Coding) -> Option:
+    def _scan(self, name: str, like: Coding, fit: Callable[[], Coding]) -> Option:
+        """Price a scan by a coding ``like`` the one that ``fit`` makes if it is ever built."""
         packing = _packing_cost(self.space)
-        if coding.projection:
-            packing = self.space.norm.columns * (0.5 + coding.projection.columns * 0.024)
-        searching = packing + self._scan_cost(coding, self.k)
-        build = functools.partial(Scan, coding, self.rows)
+        if like.projection:
+            packing = self.space.norm.columns * (0.5 + like.projection.columns * 0.024)
+        searching, fitted = packing + self._scan_cost(like, self.k), functools.cache(fit)
+
+        def build(slots: Slots, n_threads: int) -> Scan:
+            return Scan(fitted(), self.rows, slots, n_threads)
+
         return Option(name, len(self.slots.rows) * packing, searching, build)
 
     def _scans(self) -> Iterator[Option]:
         frame, norm = self._frame, self.space.norm
-        plain = self._scan("floats", Coding(frame, floats(norm)))
+        unscaled = Coding(frame, floats(norm))
+        plain = self._scan("floats", unscaled, lambda: unscaled)
         yield plain
         if norm.columns > codes.MOST_CODED_COLUMNS or smallest_code_bytes(self.space) == 4:
             return
-        sample = self._sample(
-            max(64, min(512, 2**16 // int(norm.columns), len(self.slots.rows) // 8))
-        )
+        size = max(64, min(512, 2**16 // int(norm.columns), len(self.slots.rows) // 8))
+        sample = functools.cache(lambda: self._sample(size))
         if type(norm) is norms.Absolutes:
             if self._total(plain) > _WORTH_TRIALS:
-                yield self._scan("gaps", gap_coding(frame, sample))
+                like = Coding(frame, codes.ByteGaps(norm))
+                yield self._scan("gaps", like, lambda: gap_coding(frame, sample()))
             return
-        words = self._scan("words", word_coding(frame, sample))
+        like = Coding(frame, codes.Words(norm))
+        words = self._scan("words", like, lambda: word_coding(frame, sample()))
         yield words
         if self._total(words) < 4 * _WORTH_TRIALS:
             return
         if HAS_AVX2 and norm.columns >= _BYTE_COLUMNS:
-            yield self._scan("bytes", byte_coding(frame, sample))
+            like = Coding(frame, codes.Bytes(norm))
+            yield self._scan("bytes", like, lambda: byte_coding(frame, sample()))
         in_range = projection.FEWEST_COLUMNS <= norm.columns <= projection.MOST_COLUMNS
         affordable = self.n_queries * words.query_cost > 4 * _PROJECTION_FIT * norm.columns
-        if in_range and affordable and projection.looks_flat(sample):
+        if in_range and affordable and projection.looks_flat(sample()):
             components = projection.fit_projection(self._sample(_TRIAL_ROWS))
             if components is not None:
-                yield self._scan("projected", word_coding(frame, sample, components))
+                projected = word_coding(frame, sample(), components)
+                yield self._scan("projected", projected, lambda: projected)
 
     def _try(self, index: DenseIndex, k: int) -> tuple[float, float]:
         chosen = spread_sample(np.arange(self.queries.shape[0]), _TRIAL_QUERIES)
