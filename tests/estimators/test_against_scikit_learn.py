@@ -124,7 +124,6 @@ def test_same_imputation(marker, weights, keep):
     assert_array_equal(ours.get_feature_names_out(), theirs.get_feature_names_out())
 
 
-@pytest.mark.skipif("sparse_interface" not in sklearn.get_config(), reason="needs scikit-learn 1.9")
 @pytest.mark.parametrize(("name", "kind"), [("spmatrix", sp.csr_matrix), ("sparray", sp.csr_array)])
 def test_graphs_follow_the_sparse_interface(name, kind):
     with sklearn.config_context(sparse_interface=name):

@@ -79,7 +79,7 @@ def make_folds(
     if merges_repeats(cv):
         if voters.groups.min() == voters.groups.max():
             raise ValueError(
-                "Tuning needs at least 2 distinct rows or groups, but there is only 1 sample or group."
+                "Tuning needs 2 or more distinct rows or groups, but has only 1 sample or group."
             )
         if cv == "loo" and not supervised:
             return voters, [Fold(rows, rows, shared=True)]
