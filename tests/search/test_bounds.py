@@ -9,11 +9,12 @@ import numpy as np
 import pytest
 import scipy.sparse as sp
 
-from nearkin._kernels import codes, norms
+from nearkin._kernels import codes, integers, norms
 from nearkin._kernels.collectors import Slots
-from nearkin._kernels.vectors import HAS_AVX2
+from nearkin._kernels.cpu import HAS_AVX2, HAS_DOT
 from nearkin._search import Searcher, coding
 from nearkin._search.driver import search_within
+from nearkin._search.frames import Frame, as_rows, as_tiles
 from nearkin._search.indexes import Scan
 from nearkin._search.projection import Projection
 from nearkin._search.spaces import space_of
@@ -21,10 +22,12 @@ from nearkin._search.sparse import InvertedIndex
 from nearkin._search.twins import NO_TWINS
 
 needs_avx2 = pytest.mark.skipif(not HAS_AVX2, reason="this code needs AVX2")
+needs_dot = pytest.mark.skipif(not HAS_DOT, reason="this code needs VNNI or Arm's dot product")
 INTEGER_CODES = [
-    pytest.param(codes.Words, "euclidean"),
-    pytest.param(codes.Bytes, "euclidean", marks=needs_avx2),
-    pytest.param(codes.ByteGaps, "manhattan", marks=needs_avx2),
+    pytest.param(integers.Words, "euclidean"),
+    pytest.param(integers.PairedBytes, "euclidean", marks=needs_avx2),
+    pytest.param(integers.DotBytes, "euclidean", marks=needs_dot),
+    pytest.param(integers.ByteGaps, "manhattan", marks=needs_avx2),
 ]
 
 
@@ -33,12 +36,15 @@ def rng():
     return np.random.default_rng(0)
 
 
-def scan(rows, metric, code=coding.floats, projection=None, params=None, **changes):
+def scan(
+    rows, metric, code=lambda norm, _: coding.floats(norm), projection=None, params=None, **changes
+):
     """Index the rows as they are: no centring and no scaling."""
     space = dataclasses.replace(space_of(metric, params or {}, rows), **changes)
-    frame = coding.Frame(space, np.zeros(int(space.norm.columns)), 1.0)
+    frame = Frame.at(space, np.zeros(int(space.norm.columns)), 1.0)
     slots = Slots(np.arange(len(rows), dtype=np.int32), NO_TWINS)
-    return Scan(coding.Coding(frame, code(space.norm), projection), space.dense(rows), slots, 1)
+    chosen = getattr(code, "of", code)(space.norm, rows.shape[1])
+    return Scan(coding.Coding(frame, chosen, projection), space.dense(rows), slots, 1)
 
 
 def lost(index, rows, queries, metric, params=None):
@@ -71,7 +77,7 @@ def test_rounding_that_pushes_two_points_apart(code, metric, columns, rng):
 
 
 @pytest.mark.parametrize(("code", "metric"), INTEGER_CODES)
-@pytest.mark.parametrize("columns", [1, 2, 4, 31, 64, 65, 1000])
+@pytest.mark.parametrize("columns", [1, 2, 4, 31, 32, 64, 65, 1000, 4096])
 def test_integer_sums_do_not_overflow(code, metric, columns, rng):
     """Parallel and opposite points at every size up to far past the code's range."""
     signs = rng.choice([-1.0, 1.0], (400, columns))
@@ -82,12 +88,15 @@ def test_integer_sums_do_not_overflow(code, metric, columns, rng):
 
 
 def test_integer_ranges_are_as_large_as_is_safe():
-    word = codes.WORD_BALL + codes.MOST_CODED_COLUMNS**0.5 / 2
-    assert word < 2**15
-    assert 2 * (2 * codes.BYTE_BOX) * codes.BYTE_BOX < 2**15
-    assert (codes.BYTE_BALL + (2 * codes.SPAN_WORDS) ** 0.5 / 2) ** 2 < 2**15
-    assert 1.5 * codes.BYTE_BALL**2 * 1.04 * codes.MOST_CODED_COLUMNS / 32 < 2**31
-    assert 2 * codes.GAP_BOX * codes.MOST_CODED_COLUMNS < 2**31
+    words, paired, dot = integers.Words, integers.PairedBytes, integers.DotBytes
+    assert words.BALL + words.MOST_COLUMNS**0.5 / 2 < 2**15
+    assert 1.5 * dot.BOX**2 * dot.MOST_COLUMNS < 2**31
+    assert 2 * integers.ByteGaps.BOX * integers.ByteGaps.MOST_COLUMNS < 2**31
+    assert 2 * (paired.BOX + paired.LIFT) * paired.BOX < 2**15
+    span = paired.SPAN * paired.PER_WORD
+    square, start = (paired.BALL + span**0.5 / 2) ** 2, paired(None).row_starts(0)
+    assert 1.5 * square + start < 2**15 - 1
+    assert -square / 2 - 1 - (paired.MOST_COLUMNS / span + 1) + start > -(2**15)
 
 
 @pytest.mark.parametrize("p", [0.5, 1, 2, 3, np.inf])
@@ -104,7 +113,7 @@ def test_float32_sums_that_always_round_up():
     rows[:, 0] = 1
     queries = np.zeros_like(rows)
     assert lost(scan(rows, "manhattan"), rows, queries, "manhattan") == 0
-    shrunk = scan(rows, "manhattan", lambda n: codes.Floats(n, coding.floats(n).excess ** 0.4))
+    shrunk = scan(rows, "manhattan", lambda n, _: codes.Floats(n, coding.floats(n).excess ** 0.4))
     assert lost(shrunk, rows, queries, "manhattan") > 0
 
 
@@ -118,7 +127,7 @@ def test_understated_powers(p, rng):
 
 def test_the_overshoot_of_powers_is_tight(rng):
     rows, params = 2 ** rng.uniform(-20, 20, (3000, 1)), {"p": 0.9}
-    shrunk = scan(rows, "minkowski", lambda norm: codes.Floats(norm, 0.99), params=params)
+    shrunk = scan(rows, "minkowski", lambda norm, _: codes.Floats(norm, 0.99), params=params)
     assert lost(shrunk, rows, np.zeros_like(rows), "minkowski", params) > 0
     fractions = np.linspace(0, 1, 10001)
     assert ((1 + fractions) / 2**fractions).max() * 1.0005 < norms.Powers.OVERSHOOT
@@ -127,22 +136,25 @@ def test_the_overshoot_of_powers_is_tight(rng):
 def test_projection_rounding_that_adds_up(rng):
     """Equal terms round the same way all along a long dot product."""
     columns = 2**14
-    components = np.zeros((32, columns))
+    components = np.zeros((30, columns))
     components[0] = columns**-0.5
     rows = np.repeat(rng.uniform(150, 240, (300, 1)), columns, axis=1)
     queries = rows * (1 + 2e-5 * rng.normal(size=(300, 1)))
-    projection = Projection(components)
-    assert lost(scan(rows, "euclidean", codes.Words, projection), rows, queries, "euclidean") == 0
+    projection = Projection(components, np.arange(columns))
+    assert (
+        lost(scan(rows, "euclidean", integers.Words, projection), rows, queries, "euclidean") == 0
+    )
     projection.error = 0
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(norms, "POINT_ERROR", 0.0)  # its 1-norm would cover for the projection
-        shrunk = scan(rows, "euclidean", codes.Words, projection)
+        shrunk = scan(rows, "euclidean", integers.Words, projection)
         assert lost(shrunk, rows, queries, "euclidean") > 0
 
 
 def test_projection_never_stretches(rng):
-    projection = Projection(rng.normal(size=(32, 50)))
-    assert np.linalg.norm(projection.apply(np.eye(50, dtype="f4")).astype(float), 2) <= 1
+    projection = Projection(rng.normal(size=(30, 64)), np.arange(64))
+    matrix = as_rows(projection.apply(as_tiles(np.eye(64, dtype="f4"), codes.Products.WIDTH)))
+    assert 0.5 < np.linalg.norm(matrix.astype(float), 2) <= 1
 
 
 def test_haversine_past_the_pole(rng):
@@ -161,7 +173,7 @@ def test_cosine_of_rows_that_differ_by_rounding(rng):
     def zoomed(**changes):
         space = dataclasses.replace(space_of("cosine", {}, rows), **changes)
         dense, slots = space.dense(rows), Slots(np.arange(200, dtype=np.int32), NO_TWINS)
-        frame = coding.Frame.around(space, dense, slots.rows)
+        frame = Frame.around(space, dense, slots.rows)
         return Scan(coding.Coding(frame, coding.floats(space.norm)), dense, slots, 1)
 
     assert lost(zoomed(), rows, queries, "cosine") == 0

@@ -7,9 +7,11 @@ import oracle
 import pytest
 from awkward import KINDS, awkward
 
-from nearkin._kernels.vectors import HAS_AVX2
+from nearkin._kernels import integers
+from nearkin._kernels.cpu import HAS_AVX2
 from nearkin._search import Searcher, coding, threads, twins
 from nearkin._search.driver import search_nearest, search_within
+from nearkin._search.frames import Frame, spread_sample
 from nearkin._search.indexes import KDTree, Scan
 from nearkin._search.projection import Projection
 from nearkin._search.spaces import space_of
@@ -60,22 +62,23 @@ CASES = [
 
 def build(name, space, values, rng, n_threads):
     rows, slots = space.dense(values), twins.distinct_slots(values, n_threads)
-    frame = coding.Frame.around(space, rows, slots.rows)
+    frame = Frame.around(space, rows, slots.rows)
     if name == "tree":
         return KDTree(frame, rows, slots, n_threads)
-    sample = frame.points(rows, coding.spread_sample(slots.rows, 64))
+    sample = frame.points(rows, spread_sample(slots.rows, 64))
     chosen = {
         "floats": lambda: coding.Coding(frame, coding.floats(space.norm)),
         "words": lambda: coding.word_coding(frame, sample),
-        "bytes": lambda: coding.byte_coding(frame, sample),
-        "gaps": lambda: coding.gap_coding(frame, sample),
+        "bytes": lambda: coding.byte_coding(frame, sample, integers.Bytes),
+        "gaps": lambda: coding.byte_coding(frame, sample, integers.ByteGaps),
         "projected": lambda: coding.word_coding(frame, sample, any_projection(rng, values)),
     }[name]()
     return Scan(chosen, rows, slots, n_threads)
 
 
 def any_projection(rng, values):
-    return Projection(np.linalg.qr(rng.normal(size=(values.shape[1], 32)))[0].T)
+    columns = np.sort(rng.permutation(values.shape[1])[2:])
+    return Projection(np.linalg.qr(rng.normal(size=(len(columns), 30)))[0].T, columns)
 
 
 def measured(rows, queries, metric, params):
@@ -95,8 +98,8 @@ def measured(rows, queries, metric, params):
 
 @pytest.mark.parametrize(("case", "name", "dtype"), CASES)
 def test_index_against_oracle(case, name, dtype, monkeypatch):
-    if name in ("bytes", "gaps") and not HAS_AVX2:
-        pytest.skip("this code needs AVX2")
+    if not {"bytes": integers.Bytes, "gaps": HAS_AVX2}.get(name, True):
+        pytest.skip("this CPU lacks the code's instructions")
     monkeypatch.setattr(threads, "_WORTH_A_THREAD", 1)
     monkeypatch.setattr(twins, "FEWEST_ROWS", 64)
     rng = np.random.default_rng(zlib.crc32(repr((case, name, dtype)).encode()))

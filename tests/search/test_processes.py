@@ -86,7 +86,7 @@ def test_a_cpu_with_no_named_features():
     code = """
         check((3000, 3), 3000)
         check((3000, 21), 300)
-        from nearkin._kernels.vectors import LANES
+        from nearkin._kernels.cpu import LANES
         print(LANES)
     """
     assert run(code, NUMBA_CPU_NAME="generic") == "4"
@@ -170,28 +170,35 @@ def test_a_worker_s_error_reaches_the_caller():
 
 
 @pytest.mark.skipif(platform.machine() != "x86_64", reason="needs an x86 build of LLVM")
-def test_the_integer_tiles_compile_for_avx512():
+@pytest.mark.parametrize(
+    ("cpu", "features", "register", "byte_product"),
+    [
+        ("skylake-avx512", "+avx2,+avx512f,+avx512bw", "zmm", "vpmaddubsw"),
+        ("znver4", "+avx2,+avx512f,+avx512bw,+avx512vnni", "zmm", "vpdpbusd"),
+        ("alderlake", "+avx2,+avxvnni", "ymm", "vpdpbusd"),
+    ],
+)
+def test_the_integer_tiles_compile_for_other_cpus(cpu, features, register, byte_product):
     """They cannot run on every machine that tests, so read the instructions instead."""
-    code = """
+    code = f"""
         import numba
-        from nearkin._kernels import codes, norms
+        from nearkin._kernels import codes, integers, norms
         from nearkin._kernels.compile import kernel
-        from nearkin._kernels.panels import Panels, screen_tile
+        from nearkin._kernels.panels import screen_tile
 
         def screen(code, rows, tile, gates, scores):
             return screen_tile(code, rows, 0, tile, gates, scores)
 
-        lanes = np.zeros(1, "i4")
-        for kind in (codes.Words, codes.Bytes, codes.ByteGaps):
+        for kind in (integers.Words, integers.Bytes, integers.ByteGaps):
+            code, lanes = kind(norms.Squares(2.0, 1.0)), np.zeros(1, kind.SCORE)
             words = np.zeros((1, 1, 1), kind.WORD)
-            given = kind(norms.Squares(2.0, 1.0)), Panels(words, lanes), words[0], lanes, lanes
+            given = code, codes.Panels(words, lanes), code.as_queries(words[0]), lanes, lanes
             compiled = kernel(screen)
             compiled.compile(tuple(map(numba.typeof, given)))
             (assembly,) = compiled.inspect_asm().values()
-            print(*{line.split()[0] for line in assembly.splitlines() if "zmm" in line})
+            print(*{{line for line in assembly.splitlines() if "{register}" in line}})
     """
-    cpu = {"NUMBA_CPU_NAME": "skylake-avx512", "NUMBA_CPU_FEATURES": "+avx2,+avx512f,+avx512bw"}
-    words, bytes_, gaps = run(code, **cpu).splitlines()
-    assert "vpmaddwd" in words
-    assert "vpmaddubsw" in bytes_
+    words, bytes_, gaps = run(code, NUMBA_CPU_NAME=cpu, NUMBA_CPU_FEATURES=features).splitlines()
+    assert "vpmaddwd" in words or "vpdpwssd" in words
+    assert byte_product in bytes_
     assert "vpsadbw" in gaps

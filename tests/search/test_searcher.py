@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 from scipy.spatial.distance import cdist
 
-from nearkin._kernels.vectors import HAS_AVX2
+from nearkin._kernels.integers import Bytes
 from nearkin._search import Searcher, driver, merge_nearest, nearest_donors, searcher
 from nearkin._types import Neighbours
 
@@ -61,7 +61,7 @@ def test_the_choice_follows_the_data(rng):
     assert choice(rng.normal(size=(20000, 3)), 5000) == "tree"
     assert choice(rng.normal(size=(20000, 32)), 2000) == "words"
     assert choice(rng.normal(size=(30000, 3)) @ rng.normal(size=(3, 32)), 30000) == "tree"
-    assert choice(rng.normal(size=(20000, 200)), 3000) == ("bytes" if HAS_AVX2 else "words")
+    assert choice(rng.normal(size=(20000, 200)), 3000) == ("bytes" if Bytes else "words")
     assert choice(rng.normal(size=(20000, 24)) @ rng.normal(size=(24, 500)), 3000) == "projected"
 
 

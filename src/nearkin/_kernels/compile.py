@@ -4,6 +4,7 @@ import functools
 from collections.abc import Callable
 from typing import Any
 
+from llvmlite import binding as llvm
 from numba import njit
 from numba.core import codegen, compiler
 from numba.extending import overload
@@ -11,7 +12,25 @@ from numba.extending import overload
 from nearkin._kernels.cache import KernelCache
 
 
-class _LinkOnlyLibrary(codegen.JITCodeLibrary):
+class _KernelLibrary(codegen.JITCodeLibrary):
+    """A kernel's code, optimised once and with its loops as written.
+
+    Most loops here are short or already in vectors. Unrolling one adds a remainder loop, which is
+    one more branch to mispredict, and a longer wait on an empty cache.
+    """
+
+    def _optimize_functions(self, module: Any) -> None:
+        module.data_layout = self.codegen._data_layout
+
+    def _optimize_final_module(self) -> None:
+        options = llvm.create_pipeline_tuning_options(speed_level=3)
+        options.loop_unrolling = options.loop_vectorization = options.slp_vectorization = False
+        options.loop_interleaving = False
+        passes = llvm.create_pass_builder(self.codegen._tm, options)
+        passes.getModulePassManager().run(self._final_module, passes)
+
+
+class _LinkOnlyLibrary(_KernelLibrary):
     """Code that is only linked into kernels, and optimised there.
 
     Numba would optimise it and make machine code at every level of the call tree, which doubles
@@ -23,6 +42,13 @@ class _LinkOnlyLibrary(codegen.JITCodeLibrary):
 
     def _finalize_final_module(self) -> None:
         self._finalized = True
+
+
+class _KernelCompiler(compiler.Compiler):
+    def __init__(self, typing: Any, target: Any, _library: Any, *rest: Any) -> None:
+        library = _KernelLibrary(target.codegen(), "kernel")
+        library.enable_object_caching()
+        super().__init__(typing, target, library, *rest)
 
 
 class _InnerCompiler(compiler.Compiler):
@@ -39,7 +65,7 @@ _INNER = _OPTIONS | {"no_cpython_wrapper": True, "pipeline_class": _InnerCompile
 
 def kernel(function: Callable[..., Any]) -> Any:
     """Compile a function that Python calls: cached on disk, and free of the GIL."""
-    compiled = njit(nogil=True, **_OPTIONS)(function)
+    compiled = njit(nogil=True, pipeline_class=_KernelCompiler, **_OPTIONS)(function)
     compiled._cache = KernelCache(function)
     return compiled
 

@@ -8,7 +8,19 @@ from llvmlite import ir
 from numba import types
 from numba.extending import intrinsic
 
-from nearkin._kernels.vectors import F32, F64, I8, I32, I64, ArrayValue, Value, call, loop, wrap
+from nearkin._kernels.vectors import (
+    F32,
+    F64,
+    I8,
+    I32,
+    I64,
+    ArrayValue,
+    Value,
+    bits_in,
+    call,
+    loop,
+    wrap,
+)
 
 #: Column j adds into partial sum j % 8. This is part of the distance's definition, so it does
 #: not follow the CPU's vector width.
@@ -66,9 +78,7 @@ def each_column(formula: Callable[..., Value]) -> Any:
     @functools.wraps(formula)
     def emit(out: ArrayValue, *operands: Any) -> None:
         def write(column: Value, lanes: int) -> list[Value]:
-            result = formula(*_read(operands, column, lanes))
-            result = result.to(F32) if out.dtype == types.float32 else result.to(I32)
-            (out.data + column).store(result.to(out.data.raw.type.pointee))
+            (out.data + column).store(formula(*_read(operands, column, lanes)))
             return []
 
         columns = operands[0].shape[0]
@@ -97,8 +107,13 @@ def bits_float(bits: Value) -> Value:
 
 @emits(types.int64)
 def lowest_bit(mask: Value) -> Value:
-    """Return the position of the lowest set bit."""
-    return call("llvm.cttz.i64", I64, [mask, Value(mask.builder, ir.IntType(1)(1))])
+    return mask.lowest_bit()
+
+
+@emits(types.int64)
+def per_line(values: ArrayValue) -> int:
+    """Return how many elements a cache line holds."""
+    return 512 // bits_in(values.data.raw.type.pointee)
 
 
 @emits(types.void)

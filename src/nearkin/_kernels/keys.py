@@ -9,18 +9,6 @@ from nearkin._kernels.compile import inlined, outlined
 from nearkin._types import Array
 
 SLOT = 2**32 - 1
-#: This, or a little less, marks an empty place: its score passes no gate.
-NO_KEY = 2**63 - 1
-#: Runs this short are left for an insertion sort to finish.
-_SHORT_RUN = 8
-
-
-@inlined
-def climb(ladder: Array, key: int) -> int:
-    """Insert a key into a sorted array without a branch, and return the key pushed off its end."""
-    for at in range(len(ladder)):
-        ladder[at], key = min(ladder[at], key), max(ladder[at], key)
-    return key
 
 
 @inlined
@@ -59,13 +47,14 @@ def next_run(start: int, size: int) -> int:
 
 
 @inlined
-def sort_roughly(keys: Array) -> None:
-    """Leave each key within a short run of its sorted place."""
-    size = _SHORT_RUN
+def sort_roughly(keys: Array, shortest: int) -> None:
+    """Put each key in the run of ``shortest`` where a sort would leave it."""
+    size = shortest
     while size < len(keys):
         size *= 2
-    for start in range(0, len(keys), _SHORT_RUN):
+    for start in range(0, len(keys), shortest):
         run = next_run(start, size)
-        while run > _SHORT_RUN:
-            select(keys[start : start + run], run // 2)
+        while run > shortest:
+            if start + run // 2 < len(keys):
+                select(keys[start : start + run], run // 2)
             run //= 2

@@ -1,18 +1,58 @@
 """The one order of neighbours, (distance, row), and the list that keeps the best k."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
+from numba import types
 
 from nearkin._kernels.compile import inlined, kernel
+from nearkin._kernels.intrinsics import emits
 from nearkin._kernels.rows import distance, fetch, fetch_depth
+from nearkin._kernels.vectors import I64, Value, loop, repeat
 from nearkin._types import Array, FloatArray, IntArray, Neighbours
+
+#: Neighbours ordered at once. Each is compared with every other, which beats branching up to here.
+TRAY = 32
+
+
+class Tray(NamedTuple):
+    """Room for TRAY measured rows, and for working out their order."""
+
+    gaps: FloatArray
+    rows: IntArray
+    ranks: IntArray
+    order: Array
 
 
 @inlined
 def before(gap: float, row: int, other_gap: float, other_row: int) -> bool:
-    """Say whether a neighbour comes first. Row -1 marks an empty place, and loses every tie."""
-    return gap < other_gap or (gap == other_gap and (row < other_row or other_row < 0))
+    return gap < other_gap or (gap == other_gap and row < other_row)
+
+
+@emits(types.void)
+def order_tray(tray: Any, count: Value) -> None:
+    """Write the places of the first ``count`` in order, by counting how many are ``before`` each.
+
+    Distances compare as their bits do, and adding one to the bits turns < into <=.
+    """
+
+    def rank_eight(block: Value, _: list[Value]) -> list[Value]:
+        gaps = (tray.gaps.data + (block << 3)).load(8).view(I64)
+        rows = (tray.rows.data + (block << 3)).load(8)
+
+        def meet(other: Value, ranks: list[Value]) -> list[Value]:
+            limits = gaps - (rows > (tray.rows.data + other).load()).to(I64)
+            return [ranks[0] - (limits > (tray.gaps.data + other).load().view(I64)).to(I64)]
+
+        (tray.ranks.data + (block << 3)).store(repeat(count, [rows.like(0)], meet)[0])
+        return []
+
+    def place(i: Value, _: list[Value]) -> list[Value]:
+        (tray.order.data + (tray.ranks.data + i).load()).store(i)
+        return []
+
+    loop((count + 7) >> 3, [], rank_eight)
+    loop(count, [], place)
 
 
 @inlined
@@ -20,7 +60,7 @@ def keep(best: Neighbours, query: int, filled: int, gap: float, row: int) -> boo
     """Insert a neighbour into the query's sorted list, of which ``filled`` places are in use."""
     gaps, rows = best.distances[query], best.rows[query]
     at, one = np.uint64(min(filled, len(gaps) - 1)), np.uint64(1)
-    if not before(gap, row, gaps[at], rows[at]):
+    if filled >= len(gaps) and not before(gap, row, gaps[at], rows[at]):
         return False
     while at and before(gap, row, gaps[at - one], rows[at - one]):
         gaps[at], rows[at] = gaps[at - one], rows[at - one]

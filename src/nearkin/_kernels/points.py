@@ -1,124 +1,107 @@
-"""Rows to float32 points, and the steps that round a point to an integer code."""
+"""Rows to float32 points, stored in panels: [panel, column, row in panel]."""
 
 import math
+from collections.abc import Callable
+from typing import Any, NamedTuple
 
-from nearkin._kernels.compile import inlined, kernel
-from nearkin._kernels.intrinsics import each_column, over_columns
-from nearkin._kernels.norms import Norm, root
-from nearkin._kernels.rows import DenseRows, fetch, fetch_depth
-from nearkin._kernels.vectors import Value
+from numba import types
+
+from nearkin._kernels.compile import kernel
+from nearkin._kernels.intrinsics import each_column, emits
+from nearkin._kernels.rows import DenseRows, DirectedRows
+from nearkin._kernels.vectors import F32, F64, ArrayValue, Value, repeat
 from nearkin._types import Array, FloatArray
 
+#: Rows handled at once, one in each lane. Every panel is a whole number of strips wide.
+STRIP = 8
 #: Coordinates are clipped here, which never moves two points apart and keeps squares finite.
 FARTHEST = 2.0**40
-#: Adding and subtracting this rounds a float64 to a whole number, on any CPU with no library call.
-_WHOLE = 1.5 * 2.0**52
 _SINE_SERIES = tuple((-1) ** n / math.factorial(2 * n + 1) for n in reversed(range(10)))
 
 
-def _clipped(x: Value, edge: Value | float) -> Value:
-    """Clip to [-edge, edge], this way round so that NaN stays NaN."""
-    high = x.like(edge)
-    return (high * -1).at_least(high.at_most(x))
+class Axes(NamedTuple):
+    """The columns that become coordinates, with the origin and the scale of each."""
+
+    columns: Array
+    centre: FloatArray
+    scales: FloatArray
 
 
-def _rounded(x: Value) -> Value:
-    return (x + _WHOLE) - _WHOLE
+def strip_of(rows: Any, which: ArrayValue, first: Value, axes: Any) -> Callable[[Value], Value]:
+    """Return a function from an axis to the coordinates of the rows ``which[first:][:STRIP]``.
+
+    Rows are normalised if they have directions, then centred and scaled. The last row repeats to
+    fill a strip.
+    """
+    last = which.shape[0] - 1
+    chosen = [last.like((which.data + (first + i).at_most(last)).load()) for i in range(STRIP)]
+    starts = [row * rows.values.shape[1] for row in chosen]
+    if is_directed := isinstance(rows, DirectedRows):
+        shifts, lengths = (rows.directions.gather([r * 2 + i for r in chosen]) for i in (0, 1))
+        factors = (lengths.like(1) / lengths).where(lengths > 0, 0)
+
+    def coordinates(axis: Value) -> Value:
+        column = (axes.columns.data + axis).load()
+        x = rows.values.gather([start + column for start in starts])
+        x = (x - shifts) * factors if is_directed else x
+        x = (x - axes.centre.numbers(axis)) * axes.scales.numbers(axis)
+        return x.to(F32).clipped(FARTHEST)
+
+    return coordinates
 
 
-@each_column
-def _place(x: Value, shift: Value, factor: Value, centre: Value, scale: Value) -> Value:
-    return _clipped(((x - shift) * factor - centre) * scale, FARTHEST)
+@emits(types.void)
+def place_strip(rows: Any, which: Any, first: Value, axes: Any, panel: Any, lane: Value) -> None:
+    coordinates = strip_of(rows, which, first, axes)
+
+    def write(axis: Value, _: list[Value]) -> list[Value]:
+        (panel.data + (axis * panel.shape[1] + lane)).store(coordinates(axis))
+        return []
+
+    repeat(axes.columns.shape[0], [], write)
+
+
+@emits(types.void)
+def _size_strip(panel: ArrayValue, lane: Value, out: ArrayValue) -> None:
+    def add(axis: Value, total: list[Value]) -> list[Value]:
+        x = (panel.data + (axis * panel.shape[1] + lane)).load(STRIP)
+        return [total[0] + abs(x).at_least(0)]
+
+    out.data.store(repeat(panel.shape[0], [Value(lane.builder, F64(0)).splat(STRIP)], add)[0])
 
 
 @kernel
-def place(
-    rows: DenseRows, which: Array, centre: FloatArray, scales: FloatArray, out: Array
-) -> None:
-    """Write the chosen rows as points: normalised if they have directions, centred, scaled."""
-    for i in range(len(which)):
-        fetch(rows, which[min(i + fetch_depth(rows), len(which) - 1)])
-        at = min(which[i], len(rows.directions) - 1)
-        shift, length = rows.directions[at, 0], rows.directions[at, 1]
-        _place(out[i], rows.values[which[i]], shift, 1 / length if length else 0.0, centre, scales)
+def place(rows: DenseRows, which: Array, axes: Axes, out: Array, sizes: FloatArray) -> None:
+    """Fill panels with the chosen rows; and ``sizes``, unless empty, with 1-norms that skip NaN."""
+    width = out.shape[2]
+    for panel in range(len(out)):
+        for lane in range(0, width, STRIP):
+            first = panel * width + lane
+            place_strip(rows, which, first, axes, out[panel], lane)
+            if len(sizes):
+                _size_strip(out[panel], lane, sizes[first:])
 
 
-@inlined
-def _sine_of_turns(turns: float) -> float:
+@each_column
+def _sine(radians: Value, turns_ahead: Value) -> Value:
     """Taylor's series to the 19th power, within half a turn: off by under 6e-10."""
-    angle = (turns - ((turns + _WHOLE) - _WHOLE)) * (2 * math.pi)
-    square, total = angle * angle, 0.0
+    turns = radians * (0.5 / math.pi) + turns_ahead
+    angle = (turns - turns.rounded()) * (2 * math.pi)
+    square, total = angle * angle, angle.like(0)
     for coefficient in _SINE_SERIES:
-        total = total * square + coefficient
+        total = total.times_plus(square, coefficient)
     return angle * total
 
 
 @kernel
-def place_on_sphere(places: FloatArray, out: FloatArray) -> None:
-    """Turn latitudes and longitudes into unit vectors, several times sooner than NumPy."""
-    for i in range(len(places)):
-        north, east = places[i, 0] * (0.5 / math.pi), places[i, 1] * (0.5 / math.pi)
-        ring = _sine_of_turns(north + 0.25)
-        out[i, 0], out[i, 1] = ring * _sine_of_turns(east + 0.25), ring * _sine_of_turns(east)
-        out[i, 2] = _sine_of_turns(north)
-
-
-@over_columns
-def _size(_: Norm, x: Value) -> Value:
-    return abs(x).at_least(0)
-
-
-@kernel
-def find_sizes(absolutes: Norm, points: Array, out: FloatArray) -> None:
-    """Write each point's 1-norm, skipping NaN."""
-    for i in range(len(points)):
-        out[i] = _size(absolutes, points[i])
-
-
-@each_column
-def clip(x: Value, edge: Value) -> Value:
-    return _clipped(x, edge)
-
-
-@each_column
-def write_rounded(x: Value, sign: Value, lift: Value) -> Value:
-    return _rounded(x) * sign + lift
-
-
-@each_column
-def _shrink(x: Value, member: Value | None, factor: Value) -> Value:
-    return x * factor if member is None else (x * factor).where(member > 0, x)
-
-
-@over_columns
-def _total(norm: Norm, x: Value, member: Value | None) -> Value:
-    return norm.term(x) if member is None else norm.term(x) * member
-
-
-@over_columns
-def _residual_total(norm: Norm, x: Value) -> Value:
-    return norm.term(x - _rounded(x))
-
-
-@over_columns
-def rounded_total(norm: Norm, x: Value) -> Value:
-    return norm.term(_rounded(x))
-
-
-@over_columns
-def rounded_sum(_: Norm, x: Value, member: Value) -> Value:
-    return _rounded(x) * member
-
-
-@inlined
-def residual(norm: Norm, point: Array) -> float:
-    """Return how far rounding moves the point."""
-    return root(norm, _residual_total(norm, point))
-
-
-@inlined
-def pull_into_ball(squares: Norm, point: Array, members: Array | None, radius: float) -> None:
-    """Move the member columns (None: all) to the nearest point of a ball about the origin."""
-    total = _total(squares, point, members)
-    if total > radius * radius:
-        _shrink(point, point, members, radius / math.sqrt(total))
+def place_on_sphere(angles: Array, waves: FloatArray, out: FloatArray) -> None:
+    """Turn latitudes and longitudes, in turn, into unit vectors: many times sooner than NumPy."""
+    sines, cosines = waves[0], waves[1]
+    for start in range(0, len(angles), len(sines)):
+        some = angles[start : start + len(sines)]
+        _sine(sines, some, 0.0)
+        _sine(cosines, some, 0.25)
+        for i in range(0, len(some), 2):
+            vector = out[(start + i) >> 1]
+            vector[0], vector[1] = cosines[i] * cosines[i + 1], cosines[i] * sines[i + 1]
+            vector[2] = sines[i]

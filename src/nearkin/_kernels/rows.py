@@ -2,8 +2,10 @@
 
 from typing import Any, NamedTuple
 
-from nearkin._kernels.compile import by_class, kernel
-from nearkin._kernels.intrinsics import PARTIAL_SUMS, prefetch
+import numpy as np
+
+from nearkin._kernels.compile import by_class, inlined, kernel
+from nearkin._kernels.intrinsics import PARTIAL_SUMS, per_line, prefetch
 from nearkin._kernels.metrics import Cosine, Row, between, direction
 from nearkin._types import Array, FloatArray
 
@@ -29,30 +31,49 @@ def fetch_depth(rows: Any) -> int:
     raise NotImplementedError
 
 
-class DenseRows(NamedTuple):
-    """``directions`` holds each row's (shift, length), or one (0, 1) for all."""
+@by_class
+def row_at(rows: Any, row: int) -> Row:
+    raise NotImplementedError
 
+
+class DenseRows(NamedTuple):
     values: Array
-    directions: FloatArray
+    directions: Any = None
+
+    def row_at(self, row: int) -> Row:
+        return Row(self.values[np.uint64(row)], 0.0, 1.0)
 
     def distance(self, row: int, queries: Any, query: int, metric: Any) -> float:
-        i, j = min(row, len(self.directions) - 1), min(query, len(queries.directions) - 1)
-        x = Row(self.values[row], self.directions[i, 0], self.directions[i, 1])
-        q = Row(queries.values[query], queries.directions[j, 0], queries.directions[j, 1])
-        return between(metric, x, q)
+        return between(metric, row_at(self, row), row_at(queries, query))
 
     def fetch(self, row: int) -> None:
-        columns, line = self.values.shape[1], 64 // self.values.itemsize
-        at, last = row * columns, row * columns + min(columns, _LINES_AHEAD * line) - 1
-        while at < last:
-            prefetch(self.values, at)
-            at += line
-        prefetch(self.values, last)
-        prefetch(self.directions, 2 * min(row, len(self.directions) - 1))
+        _fetch_row(self.values, row)
 
     def fetch_depth(self) -> int:
-        row_bytes = self.values.shape[1] * self.values.itemsize
-        return 12 if row_bytes <= 128 else 4 if row_bytes <= 512 else 2
+        columns, line = self.values.shape[1], per_line(self.values)
+        return 12 if columns <= 2 * line else 4 if columns <= 8 * line else 2
+
+
+class DirectedRows(DenseRows):
+    """``directions`` holds each row's (shift, length)."""
+
+    def row_at(self, row: int) -> Row:
+        at = np.uint64(row)
+        return Row(self.values[at], self.directions[at, 0], self.directions[at, 1])
+
+    def fetch(self, row: int) -> None:
+        _fetch_row(self.values, row)
+        prefetch(self.directions, 2 * row)
+
+
+@inlined
+def _fetch_row(values: Array, row: int) -> None:
+    columns, line = values.shape[1], per_line(values)
+    at, last = row * columns, row * columns + min(columns, _LINES_AHEAD * line) - 1
+    while at < last:
+        prefetch(values, at)
+        at += line
+    prefetch(values, last)
 
 
 class SparseRows(NamedTuple):

@@ -1,29 +1,24 @@
 """A kd-tree whose leaves are panels, searched FAN bounding boxes at a time.
 
-Median splits decide which points share a leaf. The tree above is implicit: node i of a level
+``splits`` decides which points share a leaf. The tree above is implicit: node i of a level
 holds the boxes of nodes ``i * FAN`` onwards of the level below.
 """
 
 from typing import Any, NamedTuple
 
-import numpy as np
 from numba import types
 
-from nearkin._kernels.codes import Floats
+from nearkin._kernels.codes import Floats, Panels
 from nearkin._kernels.collectors import SCORED, STOP, begin, collect, settle
-from nearkin._kernels.compile import inlined, kernel
-from nearkin._kernels.intrinsics import each_column, emits, float_bits
-from nearkin._kernels.keys import SLOT, next_run, select
-from nearkin._kernels.panels import Panels, passing, score_one, tile_height
+from nearkin._kernels.compile import kernel
+from nearkin._kernels.intrinsics import emits
+from nearkin._kernels.panels import passing, score_one, tile_height
 from nearkin._kernels.vectors import F32, I32, ArrayValue, Value, repeat
 from nearkin._types import Array, IntArray
 
 LEAF = Floats.WIDTH
 #: Children of a node. More means fewer levels, and more boxes tested in vain.
 FAN = 16
-#: Points that choose a split's column: enough to find a wide one.
-_SPREAD_SAMPLE = 16
-_TIE_WEIGHT = np.float32(2**-12)
 _NO_CHILD = 2**31 - 1
 
 
@@ -40,69 +35,6 @@ class Trail(NamedTuple):
 
     keys: Array
     taken: IntArray
-
-
-@each_column
-def _add(total: Value, x: Value, weight: Value) -> Value:
-    return total + x * weight
-
-
-@each_column
-def _add_deviation(total: Value, x: Value, mean: Value) -> Value:
-    return total + abs(x - mean)
-
-
-@each_column
-def _add_square(total: Value, x: Value, mean: Value) -> Value:
-    return total + (x - mean) * (x - mean)
-
-
-@inlined
-def _split_columns(points: Array, keys: Array, sums: Array) -> tuple[int, int]:
-    """Return the column that deviates most in a sample, and one to order its ties.
-
-    The median of a one-hot column lies among its zeros. Ordering those by an evenly spread column
-    makes the split useful all the same: on such tables a search visits a quarter of the leaves.
-    """
-    means, deviations, squares = sums[0], sums[1], sums[2]
-    for column in range(len(means)):
-        means[column] = deviations[column] = squares[column] = 0.0
-    count = min(len(keys), _SPREAD_SAMPLE + len(keys) // 64, 256)
-    step = len(keys) // count
-    for i in range(count):
-        _add(means, means, points[keys[i * step] & SLOT], 1 / count)
-    for i in range(count):
-        _add_deviation(deviations, deviations, points[keys[i * step] & SLOT], means)
-        _add_square(squares, squares, points[keys[i * step] & SLOT], means)
-    widest = evenest = 0
-    for column in range(len(means)):
-        if deviations[column] > deviations[widest]:
-            widest = column
-    most = 0.0
-    for column in range(len(means)):
-        evenness = deviations[column] / squares[column] * deviations[column] * deviations[column]
-        if evenness > most and column != widest:
-            evenest, most = column, evenness
-    return widest, evenest
-
-
-@kernel
-def split(points: Array, keys: Array, size: int, smallest: int, sums: Array) -> None:
-    """Halve each run of ``size`` keys at a median, and so on down to runs of ``smallest``."""
-    for start in range(0, len(keys), smallest):
-        run = next_run(start, size)
-        while run > smallest:
-            part = keys[start : start + run]
-            run //= 2
-            if len(part) > run:
-                first, second = _split_columns(points, part, sums)
-                for i in range(len(part)):
-                    point = points[part[i] & SLOT]
-                    bits = float_bits(
-                        point[np.uint64(first)] + point[np.uint64(second)] * _TIE_WEIGHT
-                    )
-                    part[i] = ((bits ^ (bits >> 32 & _NO_CHILD)) << 32) + (part[i] & SLOT)
-                select(part, run)
 
 
 @emits(types.void)
@@ -148,14 +80,14 @@ def _next_key(keys: ArrayValue, taken: Value) -> Value:
 
 
 @kernel
-def descend(tree: Tree, queries: Panels, trail: Trail, scores: Array, collector: Any) -> None:
+def descend(tree: Tree, queries: Array, trail: Trail, scores: Array, collector: Any) -> None:
     """Visit, nearest box first, every leaf whose box passes the query's gate."""
     code, gates, bottom = collector.gauge.code, collector.gates, len(tree.levels) - 1
     for query in range(len(collector.gauge.slack)):
         if collector.tally[STOP]:
             return
         begin(collector, query)
-        tile, place = queries.words[query // tile_height(code)], query % tile_height(code)
+        tile, place = queries[query // tile_height(code)], query % tile_height(code)
         level, node, scored = -1, 0, 0
         while level >= 0 or not scored:
             is_due = False

@@ -1,6 +1,6 @@
 """LLVM values with Python operators, so that vector code reads like its formula.
 
-Everything here runs while a kernel compiles. The IR is generic, apart from ``x86``.
+Everything here runs while a kernel compiles. The IR is generic: see ``cpu`` for the rest.
 """
 
 from __future__ import annotations
@@ -9,27 +9,14 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from llvmlite import ir
-from numba import config, types
-from numba.core import cgutils, codegen
-
-_FEATURES = (
-    codegen.get_host_cpu_features() if config.CPU_FEATURES is None else config.CPU_FEATURES
-).split(",")
-HAS_AVX2 = "+avx2" in _FEATURES
-#: 32-bit lanes in one vector register.
-LANES = 16 if "+avx512bw" in _FEATURES else 8 if HAS_AVX2 else 4
+from numba import types
+from numba.core import cgutils
 
 I8, I16, I32, I64 = (ir.IntType(bits) for bits in (8, 16, 32, 64))
 F32, F64 = ir.FloatType(), ir.DoubleType()
 
-_X86 = {  # name: (AVX2 intrinsic, AVX-512 intrinsic)
-    "multiply_words": ("avx2.pmadd.wd", "avx512.pmaddw.d.512"),
-    "multiply_bytes": ("avx2.pmadd.ub.sw", "avx512.pmaddubs.w.512"),
-    "sum_byte_gaps": ("avx2.psad.bw", "avx512.psad.bw.512"),
-}
 
-
-def _bits(element: Any) -> int:
+def bits_in(element: Any) -> int:
     return 32 if element == F32 else 64 if element == F64 else element.width
 
 
@@ -85,7 +72,7 @@ class Value:
         """Convert each lane's number."""
         if element == self.element:
             return self
-        wider = _bits(element) > _bits(self.element)
+        wider = bits_in(element) > bits_in(self.element)
         if element in (F32, F64):
             from_int = "sitofp" if signed else "uitofp"
             name = ("fpext" if wider else "fptrunc") if self.is_float else from_int
@@ -96,7 +83,7 @@ class Value:
 
     def view(self, element: Any) -> Value:
         """Read the same bits as lanes of another type."""
-        lanes = self.lanes * _bits(self.element) // _bits(element)
+        lanes = self.lanes * bits_in(self.element) // bits_in(element)
         kind = ir.VectorType(element, lanes) if self.lanes else element
         return self._new(self.builder.bitcast(self.raw, kind))
 
@@ -122,10 +109,13 @@ class Value:
     def __or__(self, other: Value | int) -> Value:
         return self._apply("or_", other)
 
+    def __xor__(self, other: Value | int) -> Value:
+        return self._apply("xor", other)
+
     def __lshift__(self, other: int) -> Value:
         return self._apply("shl", other)
 
-    def __rshift__(self, other: int) -> Value:
+    def __rshift__(self, other: Value | int) -> Value:
         return self._apply("ashr", other)
 
     def _compare(self, operator: str, other: Value | float) -> Value:
@@ -151,13 +141,25 @@ class Value:
     def at_most(self, other: Value | float) -> Value:
         return self.where(self.like(other) > self, other)
 
+    def clipped(self, edge: float) -> Value:
+        """Clip to [-edge, edge], this way round so that NaN stays NaN."""
+        return self.like(-edge).at_least(self.like(edge).at_most(self))
+
+    def rounded(self) -> Value:
+        """Round a number of modest size to a whole one, on any CPU with no library call."""
+        whole = 1.5 * 2.0 ** (23 if self.element == F32 else 52)
+        return (self + whole) - whole
+
     def _call(self, name: str, *others: Value | float) -> Value:
-        suffix = f"{f'v{self.lanes}' if self.lanes else ''}f{_bits(self.element)}"
+        suffix = f"{f'v{self.lanes}' if self.lanes else ''}f{bits_in(self.element)}"
         operands = [self, *map(self.like, others)]
         return call(f"llvm.{name}.{suffix}", self.raw.type, operands)
 
     def __abs__(self) -> Value:
         return self._call("fabs")
+
+    def root(self) -> Value:
+        return self._call("sqrt")
 
     def __pow__(self, other: Value | float) -> Value:
         return self._call("pow", other)
@@ -165,6 +167,17 @@ class Value:
     def times_plus(self, factor: Value | float, addend: Value | float) -> Value:
         """Multiply and add, with one rounding or two: never for the deciding distance."""
         return self._call("fmuladd", factor, addend)
+
+    def lowest_bit(self) -> Value:
+        """Return the position of an int64's lowest set bit."""
+        return call("llvm.cttz.i64", I64, [self, self._new(ir.IntType(1)(1))])
+
+    def bit_count(self) -> Value:
+        return call("llvm.ctpop.i64", I64, [self])
+
+    def all(self) -> Value:
+        """Say whether a comparison holds in every lane."""
+        return call(f"llvm.vector.reduce.and.v{self.lanes}i1", self.element, [self])
 
     def bitmask(self) -> Value:
         """Return a comparison's lanes as the low bits of an int64."""
@@ -203,7 +216,17 @@ class ArrayValue:
 
     def numbers(self, at: Value, lanes: int = 0) -> Value:
         """Load as float64, exactly. Numba has no float16, so uint16 stands for its bits."""
-        value = (self.data + at).load(lanes)
+        return self._as_numbers((self.data + at).load(lanes))
+
+    def gather(self, places: Sequence[Value]) -> Value:
+        """Load ``numbers`` from several places into one vector."""
+        builder = self.data.builder
+        vector = ir.VectorType(self.data.raw.type.pointee, len(places))(None)
+        for lane, at in enumerate(places):
+            vector = builder.insert_element(vector, (self.data + at).load().raw, I32(lane))
+        return self._as_numbers(Value(builder, vector))
+
+    def _as_numbers(self, value: Value) -> Value:
         if self.dtype == types.uint16:
             bits = value.to(I32, signed=False)
             shifted = ((bits & 0x8000) << 16) | ((bits & 0x7FFF) << 13)
@@ -230,16 +253,6 @@ def call(name: str, returns: Any, operands: Sequence[Value]) -> Value:
     kind = ir.FunctionType(returns, [operand.raw.type for operand in operands])
     function = cgutils.get_or_insert_function(builder.module, kind, name)
     return Value(builder, builder.call(function, [operand.raw for operand in operands]))
-
-
-def x86(name: str, returns: Any, left: Value, right: Value) -> Value:
-    """Apply an instruction that LLVM does not reliably find, one register at a time."""
-    if left.lanes * _bits(left.element) > 32 * LANES:
-        pairs = zip(left.halves(), right.halves(), strict=True)
-        low, high = (x86(name, returns, *pair) for pair in pairs)
-        return low.pick(range(2 * low.lanes), high)
-    kind = ir.VectorType(returns, 32 * LANES // _bits(returns))
-    return call(f"llvm.x86.{_X86[name][LANES == 16]}", kind, [left, right])
 
 
 def repeat(count: Value, state: Sequence[Value], step: Step) -> list[Value]:

@@ -1,27 +1,32 @@
 """Run queries through an index, in batches and threads."""
 
+import itertools
 import math
 from collections.abc import Callable
 from typing import TypeVar
 
 import numpy as np
+import scipy.sparse as sp
 
 from nearkin._kernels import collectors
+from nearkin._kernels.codes import QUERIES
 from nearkin._kernels.collectors import (
     FOUND,
     MEASURED,
+    PLACES,
+    RANK,
     SCORED,
     STOP,
     Gauge,
     Pairs,
-    Seats,
-    Shortlist,
     Slots,
 )
+from nearkin._kernels.order import TRAY, Tray
 from nearkin._kernels.rows import DenseRows
-from nearkin._search.coding import aligned_zeros
+from nearkin._kernels.shortlist import LADDER, Seats, Shortlist
 from nearkin._search.indexes import Index
 from nearkin._search.results import no_neighbours, one_after_another
+from nearkin._search.storage import aligned_zeros
 from nearkin._search.threads import map_threads, spans, threads_for
 from nearkin._types import Array, FloatArray, IntArray, Matrix, Neighbourhoods, Neighbours
 
@@ -29,23 +34,35 @@ Result = TypeVar("Result")
 
 #: Keys that may wait for each query, beyond five for each neighbour.
 _WAITING_ROOM = 1024
-#: Numbers that one batch may hold as queries, and as neighbours.
-_BATCH_VALUES = 2**19
+#: The most queries in one batch, and the most numbers that it holds as queries or neighbours.
+_BATCH_QUERIES, _BATCH_VALUES = 8192, 2**19
 #: Candidate pairs that one batch of a radius search may list before it is split.
 _MOST_PAIRS = 2**21
+#: A radius search is batched as if each query had this many neighbours.
+_RADIUS_WIDTH = 512
 #: Queries arranged at a time, which bounds the memory that arranging takes.
-_ARRANGED_VALUES = 2**22
+_ARRANGED_QUERIES = 2**20
 #: Batches shorter than this, in nanoseconds, spend too much of their time in Python.
 _SHORT_BATCH = 1e6
 #: The longest that the main thread may stay in a kernel, blind to Ctrl-C, in nanoseconds.
 _BRIEF = 4e8
 
 
+def _seats(most: int, n_queries: int, k: int) -> Seats:
+    count = min(most, n_queries)
+    keys = np.empty((count, 6 * k + _WAITING_ROOM), np.int64)
+    gaps, rows, ranks, order = aligned_zeros((4, TRAY), "i8")
+    tray = Tray(gaps.view(np.float64), rows, ranks, order.view(np.uint64))
+    ladders, counts = aligned_zeros((count, LADDER), "i4"), aligned_zeros((count, 3), "i8")
+    return Seats(most - 1, keys, ladders, counts, tray)
+
+
 class Job:
     """One search. Its kernels count their work in tallies, through which it can stop them."""
 
-    def __init__(self, index: Index) -> None:
-        self.index, self.tallies, self._stopped = index, list[IntArray](), False
+    def __init__(self, index: Index, may_guess: bool = True) -> None:
+        self.index, self.may_guess = index, may_guess
+        self.tallies, self._stopped = list[IntArray](), False
 
     def _stop(self) -> None:
         self._stopped = True
@@ -58,42 +75,41 @@ class Job:
         return self._stop if at_worst > _BRIEF else None
 
     def _shared_fields(self, gauge: Gauge) -> tuple[Gauge, Slots, Array, IntArray]:
-        tally = aligned_zeros((4,), "i8")
+        tally = aligned_zeros((len(PLACES),), "i8")
         self.tallies.append(tally)
         tally[STOP] = self._stopped
-        gates = np.full(len(gauge.slack) + gauge.code.HEIGHT, -(2**31), np.int32)
+        kind = np.dtype(gauge.code.SCORE)
+        gates = np.full(len(gauge.slack) + gauge.code.HEIGHT, -(2 ** (8 * kind.itemsize - 1)), kind)
         return gauge, self.index.slots, gates, tally
 
     def in_batches(
-        self, task: Callable[[slice], Result], queries: Matrix, k: int, n_threads: int
+        self, task: Callable[[slice], Result], count: int, width: int, n_threads: int
     ) -> list[Result]:
-        count, columns = queries.shape
-        width = max(k, columns if isinstance(self.index.rows, DenseRows) else 0)
-        most = max(6, min(self.index.batch, _BATCH_VALUES // width))
-        turns = -(-count // (most * n_threads))
-        if n_threads > 1 and not self.index.interleaves:  # queries differ in cost
-            turns = max(
-                turns, min(4, int(count * self.index.query_cost / (n_threads * _SHORT_BATCH)))
-            )
-        size = -(-count // (turns * n_threads))
-        size += -size % 6 * (count > 6)
-        return map_threads(task, spans(count, size), n_threads, self.interrupt(size))
+        """Batches shrink towards the end, so that threads finish together."""
+        most = min(_BATCH_QUERIES, _BATCH_VALUES // width)
+        least = max(self.index.least_batch, int(_SHORT_BATCH / (1 + self.index.query_cost)))
+        least, edges = min(least, -(-count // n_threads)), [0]
+        while (left := count - edges[-1]) > 0:
+            size = left if n_threads == 1 or 2 * left < 3 * least else left // (2 * n_threads)
+            size = max(1, min(max(size, least), most))
+            edges.append(min(edges[-1] + size + -size % QUERIES, count))
+        batches = [slice(*ends) for ends in itertools.pairwise(edges)]
+        return map_threads(task, batches, n_threads, self.interrupt(edges[1]))
+
+    def batch_width(self, queries: Matrix, k: int) -> int:
+        return max(k, queries.shape[1] if isinstance(self.index.rows, DenseRows) else 0)
 
     def nearest(
-        self,
-        queries: Matrix,
-        bounds: FloatArray,
-        places: IntArray,
-        best: Neighbours,
-        may_guess: bool = True,
-    ) -> None:
-        """Search one batch, writing query i's neighbours to ``best`` at ``places[i]``."""
+        self, queries: Matrix, bounds: FloatArray, places: IntArray, best: Neighbours
+    ) -> IntArray:
+        """Search one batch, writing query i's neighbours to ``best`` at ``places[i]``.
+
+        Return the places whose guess was too bold.
+        """
         index, count, k = self.index, len(places), best.rows.shape[1]
         exact, coded, gauge = index.prepare(queries)
-        n_seats, mask = (count, -1) if index.interleaves else (1, 0)
-        keys = np.empty((n_seats, 6 * k + _WAITING_ROOM), np.int64)
-        seats = Seats(mask, keys, aligned_zeros((n_seats, 3), "i8"))
-        doubt, proven = index.doubt if may_guess else math.inf, np.ones(count, bool)
+        seats = _seats(index.seats, count, k)
+        doubt, proven = index.doubt if self.may_guess else math.inf, np.ones(count, bool)
         shortlist = Shortlist(
             *self._shared_fields(gauge),
             index.rows,
@@ -101,18 +117,20 @@ class Job:
             seats,
             index.stretch,
             doubt,
+            self.may_guess and index.has_foresight,
             bounds,
             places,
             best,
             proven,
         )
+        shortlist.tally[RANK] = k
         index.walk(coded, shortlist)
-        if doubt < math.inf and not proven.all() and not self._stopped:
-            again = np.flatnonzero(~proven)
-            if len(again) > 2 + count // 8:
-                index.doubt = math.inf
-            places = places[again]
-            self.nearest(queries[again], best.distances[places, -1], places, best, False)
+        again = places[~proven]
+        if shortlist.has_foresight and len(again) > 1 + count // 16:
+            index.has_foresight = False
+        elif len(again) > 2 + count // 8:
+            index.doubt = math.inf
+        return again
 
     def within(self, queries: Matrix, radii: FloatArray, room: int) -> Neighbourhoods:
         index, count = self.index, len(radii)
@@ -139,25 +157,24 @@ def search_nearest(
     index: Index, queries: Matrix, k: int, bounds: FloatArray | None, n_jobs: int | None
 ) -> Neighbours:
     """Return each query's k nearest; with ``bounds``, among the rows at most that far."""
-    count, job = queries.shape[0], Job(index)
-    n_threads = threads_for(count * index.query_cost, n_jobs)
+    count = queries.shape[0]
     found = Neighbours(np.empty((count, k)), np.empty((count, k), np.intp))
 
-    def search_run(run: slice) -> None:
-        some = queries if run == slice(0, count) else queries[run]
-        order = index.arrange(some, n_threads)
+    def search(job: Job, order: Array, limits: FloatArray | None) -> IntArray:
+        def search_batch(batch: slice) -> IntArray:
+            places = order[batch].astype(np.intp, copy=False)
+            chosen = queries[places] if sp.issparse(queries) else queries.take(places, axis=0)
+            some = np.full(len(places), np.inf) if limits is None else limits[places]
+            return job.nearest(chosen, some, places, found)
 
-        def search_batch(batch: slice) -> None:
-            which = np.arange(batch.start, batch.stop) if order is None else order[batch]
-            places = np.add(which, run.start, dtype=np.intp)
-            limits = np.full(len(places), np.inf) if bounds is None else bounds[places]
-            chosen = some[batch] if order is None else some.take(which, axis=0)
-            job.nearest(chosen, limits, places, found)
+        n_threads = threads_for(len(order) * index.query_cost, n_jobs)
+        width = job.batch_width(queries, k)
+        return np.concatenate(job.in_batches(search_batch, len(order), width, n_threads))
 
-        job.in_batches(search_batch, some, k, n_threads)
-
-    for run in spans(count, max(2**15, _ARRANGED_VALUES // (queries.shape[1] + 4))):
-        search_run(run)
+    for run in spans(count, _ARRANGED_QUERIES):
+        order = index.arrange(queries, np.arange(run.start, run.stop, dtype=np.int32), n_jobs)
+        if len(again := search(Job(index), order, bounds)):
+            search(Job(index, may_guess=False), again, found.distances[:, -1])
     return found
 
 
@@ -176,6 +193,9 @@ def search_within(
     """Return the rows within each query's radius, in row order."""
     job, n_threads = Job(index), threads_for(len(radii) * index.query_cost, n_jobs)
     parts = job.in_batches(
-        lambda s: job.within(queries[s], radii[s], _MOST_PAIRS), queries, 1, n_threads
+        lambda s: job.within(queries[s], radii[s], _MOST_PAIRS),
+        len(radii),
+        job.batch_width(queries, _RADIUS_WIDTH),
+        n_threads,
     )
     return one_after_another(parts)

@@ -1,20 +1,22 @@
 """The scan and the kd-tree over dense rows. Each proposes rows to a collector."""
 
-import functools
 import math
 from typing import Any, Protocol
 
 import numpy as np
 import scipy.sparse as sp
 
-from nearkin._kernels import codes, tree
+from nearkin._kernels import integers, tree
+from nearkin._kernels.codes import Panels
 from nearkin._kernels.collectors import Gauge, Slots
-from nearkin._kernels.keys import SLOT
 from nearkin._kernels.rows import DenseRows
-from nearkin._kernels.scan import scan
-from nearkin._search.coding import Coding, Frame, aligned_zeros, floats
+from nearkin._kernels.scan import SEATS, scan
+from nearkin._search.coding import Coding, floats
+from nearkin._search.frames import Frame
+from nearkin._search.leaves import leaf_order
 from nearkin._search.spaces import Space, plain_rows
-from nearkin._search.threads import map_threads, spans, threads_for
+from nearkin._search.storage import aligned_zeros, from_kernels
+from nearkin._search.threads import threads_for
 from nearkin._types import Array, Matrix
 
 #: Codes that stay in the second-level cache while a batch of queries passes over them.
@@ -29,17 +31,18 @@ class Index(Protocol):
     space: Space
     rows: Any
     slots: Slots
-    #: Queries in one batch, at most, and whether they are all in flight together.
-    batch: int
-    interleaves: bool
-    #: See ``Shortlist``. The driver makes ``doubt`` infinite if guesses keep failing.
+    #: Queries in flight together, at most (a power of two), and the fewest that are efficient.
+    seats: int
+    least_batch: int
+    #: See ``Shortlist``. If guesses keep failing, the driver ends foresight, then all guessing.
     stretch: float
     doubt: float
+    has_foresight: bool
     #: About how long one query takes on one core, in nanoseconds.
     query_cost: float
 
-    def arrange(self, queries: Matrix, n_threads: int) -> Array | None:
-        """Return a better order in which to search the queries, if there is one."""
+    def arrange(self, queries: Matrix, which: Array, n_jobs: int | None) -> Array:
+        """Return a run of the queries' numbers in the best order to search them."""
 
     def prepare(self, queries: Matrix) -> tuple[Any, Any, Gauge]:
         """Return a batch in exact form, in coded form, and its gauge."""
@@ -53,19 +56,23 @@ def exact_queries(space: Space, queries: Matrix) -> DenseRows:
 
 
 class _Coded:
-    def __init__(self, coding: Coding, rows: DenseRows, slots: Slots, n_threads: int) -> None:
+    def __init__(
+        self, coding: Coding, rows: DenseRows, slots: Slots, packed: tuple[Panels, float]
+    ) -> None:
         self.coding, self.space, self.rows, self.slots = coding, coding.frame.space, rows, slots
-        self.panels, self._residual = coding.pack_rows(rows, slots.rows, n_threads)
+        self.panels, self._residual = packed
         excess = coding.code.excess ** (2 / min(self.space.norm.p, 1))
         self.stretch = self.space.looseness * excess * (1 + 4 * coding.relative_error)
         # Two slacks always suffice for unclipped rows. Over many columns, errors mostly cancel.
-        self.doubt = 1.25 if isinstance(coding.code, codes.Bytes) else 2.0
+        self.doubt = 2.0
+        if isinstance(coding.code, integers.DotBytes):
+            self.doubt = min(2.0, 1.05 + 2.5 / math.sqrt(self.space.norm.columns))
         if coding.projection:
             self.doubt = math.inf
         self.query_cost = 0.0
 
-    def arrange(self, queries: Matrix, n_threads: int) -> Array | None:
-        return None
+    def arrange(self, queries: Matrix, which: Array, n_jobs: int | None) -> Array:
+        return which
 
     def prepare(self, queries: Matrix) -> tuple[Any, Any, Gauge]:
         exact = exact_queries(self.space, queries)
@@ -73,10 +80,11 @@ class _Coded:
 
 
 class Scan(_Coded):
-    batch, interleaves = 240, True
+    seats, least_batch = SEATS, 96
 
     def __init__(self, coding: Coding, rows: DenseRows, slots: Slots, n_threads: int) -> None:
-        super().__init__(coding, rows, slots, n_threads)
+        super().__init__(coding, rows, slots, coding.pack_rows(rows, slots.rows, n_threads))
+        self.has_foresight = not len(slots.twins)
         count = len(self.panels.words)
         size = max(1, min(_BLOCK_BYTES // self.panels.words[0].nbytes, count // 16))
         starts = np.arange(0, count, size)
@@ -85,39 +93,27 @@ class Scan(_Coded):
         self._blocks = np.stack([starts, np.minimum(starts + size, count)], axis=1)
 
     def walk(self, coded: Any, collector: Any) -> None:
-        scores = aligned_zeros((self.coding.code.HEIGHT, self.coding.code.WIDTH), "i4")
+        code = self.coding.code
+        scores = aligned_zeros((code.HEIGHT, code.WIDTH), code.SCORE)
         scan(self.panels, self._blocks, coded, scores, collector)
 
 
-def _leaf_order(frame: Frame, rows: DenseRows, which: Array, n_threads: int) -> Array:
-    """Reorder rows by median splits, so that each run of LEAF lies close together."""
-    points = np.empty((len(which), len(frame.centre)), np.float32)
-    frame.in_blocks(len(which), lambda s: frame.points(rows, which[s], points[s]), n_threads)
-    keys = np.arange(len(which), dtype=np.int64)
-
-    def split(size: int, smallest: int, run: slice) -> None:
-        tree.split(points, keys[run], size, smallest, aligned_zeros((3, points.shape[1]), "f4"))
-
-    size = max(tree.LEAF, 1 << (len(keys) - 1).bit_length())
-    while size > tree.LEAF:  # one level at a time until each thread has several short tasks
-        shared_out = size <= 2**16 and (n_threads == 1 or len(keys) >= 2 * n_threads * size)
-        smallest = tree.LEAF if shared_out else size // 2
-        map_threads(functools.partial(split, size, smallest), spans(len(keys), size), n_threads)
-        size = smallest
-    keys &= SLOT
-    return which.take(keys)
+def _ready_to_place(frame: Frame, rows: DenseRows) -> tuple[Frame, DenseRows]:
+    return (frame, rows) if frame.space.embed is None else frame.embedded(from_kernels(rows.values))
 
 
 class KDTree(_Coded):
-    batch, interleaves = 4096, False
+    seats, least_batch, has_foresight = 1, 1, False
 
     def __init__(self, frame: Frame, rows: DenseRows, slots: Slots, n_threads: int) -> None:
-        slots = Slots(_leaf_order(frame, rows, slots.rows, n_threads), slots.twins)
-        super().__init__(Coding(frame, floats(frame.space.norm)), rows, slots, n_threads)
+        code, (rest, mapped) = floats(frame.space.norm), _ready_to_place(frame, rows)
+        slots = Slots(leaf_order(mapped, slots.rows, rest.axes, n_threads), slots.twins)
+        packed = Coding(rest, code).pack_rows(mapped, slots.rows, n_threads)
+        super().__init__(Coding(frame, code), rows, slots, packed)
         counts = [len(self.panels.words)]
         while counts[-1] > 1 or len(counts) == 1:
             counts.append(-(-counts[-1] // tree.FAN))
-        boxes = aligned_zeros((sum(counts[1:]), len(frame.centre), 2, tree.FAN), "f4")
+        boxes = aligned_zeros((sum(counts[1:]), len(frame.axes.columns), 2, tree.FAN), "f4")
         boxes[:, :, 0], boxes[:, :, 1] = np.inf, -np.inf
         levels, below, stop = [], self.panels.words[:, :, None, :], len(boxes)
         for count in counts[1:]:
@@ -126,16 +122,16 @@ class KDTree(_Coded):
             below, stop = boxes[stop - count : stop], stop - count
         self._tree = tree.Tree(self.panels, boxes, np.array(levels[::-1]))
 
-    def arrange(self, queries: Matrix, n_threads: int) -> Array | None:
+    def arrange(self, queries: Matrix, which: Array, n_jobs: int | None) -> Array:
         """Search nearby queries one after another, while their leaves are in the cache."""
-        if self.panels.words.nbytes < _CACHED_TREE_BYTES or queries.shape[0] < 8 * tree.LEAF:
-            return None
-        if sp.issparse(queries):
-            return None
-        everyone = np.arange(len(queries), dtype=np.int32)
-        n_threads = threads_for(len(queries) * 30.0, n_threads)
-        rows = self.space.dense(queries) if self.space.unit_length else plain_rows(queries)
-        return _leaf_order(self.coding.frame, rows, everyone, n_threads)
+        is_cached = self.panels.words.nbytes < _CACHED_TREE_BYTES
+        if is_cached or len(which) < 8 * tree.LEAF or sp.issparse(queries):
+            return which
+        some = queries[which[0] : which[-1] + 1]
+        rows = self.space.dense(some) if self.space.unit_length else plain_rows(some)
+        rest, mapped = _ready_to_place(self.coding.frame, rows)
+        n_threads = threads_for(len(which) * 30.0, n_jobs)
+        return leaf_order(mapped, which - which[0], rest.axes, n_threads) + which[0]
 
     def walk(self, coded: Any, collector: Any) -> None:
         depth = len(self._tree.levels)

@@ -14,22 +14,15 @@ from typing import NamedTuple
 
 import numpy as np
 
-from nearkin._kernels import codes, norms
+from nearkin._kernels import integers, norms
 from nearkin._kernels.collectors import Slots
+from nearkin._kernels.cpu import HAS_AVX2, LANES
 from nearkin._kernels.rows import DenseRows
 from nearkin._kernels.tree import LEAF
-from nearkin._kernels.vectors import HAS_AVX2, LANES
 from nearkin._search import projection
-from nearkin._search.coding import (
-    Coding,
-    Frame,
-    byte_coding,
-    floats,
-    gap_coding,
-    spread_sample,
-    word_coding,
-)
+from nearkin._search.coding import Coding, byte_coding, floats, word_coding
 from nearkin._search.driver import count_work
+from nearkin._search.frames import Frame, spread_sample
 from nearkin._search.indexes import KDTree, Scan
 from nearkin._search.spaces import Space
 from nearkin._search.threads import threads_for
@@ -47,11 +40,16 @@ _CHEAP_TREE = 0.15
 #: Python's share of building any index, and of one call through it.
 _SET_UP, CALL_COST = 5e5, 1e5
 #: Up to this many columns a tree wins without a trial; under this many, bytes are too coarse.
-_FEW_COLUMNS, _BYTE_COLUMNS = 6, 48
+_FEW_COLUMNS, _BYTE_COLUMNS = 6, 8
 #: Fitting principal components, for each column.
 _PROJECTION_FIT = 4e4
 #: The time to score one word of one row, by code, with eight lanes.
-_WORD_COST = {codes.Words: 0.03, codes.Bytes: 0.03, codes.ByteGaps: 0.07}
+_WORD_COST = {
+    integers.Words: 0.03 if HAS_AVX2 else 0.02,
+    integers.DotBytes: 0.02,
+    integers.PairedBytes: 0.016,
+    integers.ByteGaps: 0.07,
+}
 _FLOAT_COST = {norms.Squares: 0.04, norms.Powers: 0.1, norms.PresentSquares: 0.1}
 
 
@@ -62,12 +60,12 @@ def least_build_cost(space: Space, n_rows: int) -> float:
 def smallest_code_bytes(space: Space) -> int:
     """Return the fewest bytes that a scan needs for one coordinate."""
     if type(space.norm) is norms.Squares:
-        return 1 if HAS_AVX2 else 2
+        return 1 if integers.Bytes and space.norm.columns <= integers.Bytes.MOST_COLUMNS else 2
     return 1 if type(space.norm) is norms.Absolutes and HAS_AVX2 else 4
 
 
 def _packing_cost(space: Space) -> float:
-    return 30 + 1.5 * space.norm.columns
+    return 5 + 0.7 * space.norm.columns
 
 
 def _pair_cost(coding: Coding) -> float:
@@ -157,7 +155,7 @@ class Planner:
     def _tree(self) -> Option:
         count = len(self.slots.rows)
         depth = math.log2(2 + count / LEAF)
-        building = count * (6 * depth + 1.5 * _packing_cost(self.space))
+        building = count * (2 * depth + 1.5 * _packing_cost(self.space))
         searching = (depth + self.k / 4) * self._node_cost() + self._keeping_cost(self.k)
         build = functools.partial(KDTree, self._frame, self.rows)
         return Option("tree", building, searching, build)
@@ -171,7 +169,7 @@ class Planner:
         """Price a scan by a coding ``like`` the one that ``fit`` makes if it is ever built."""
         packing = _packing_cost(self.space)
         if like.projection:
-            packing = self.space.norm.columns * (0.5 + like.projection.columns * 0.024)
+            packing = self.space.norm.columns * (0.5 + like.projection.count * 0.02)
         searching, fitted = packing + self._scan_cost(like, self.k), functools.cache(fit)
 
         def build(slots: Slots, n_threads: int) -> Scan:
@@ -184,23 +182,25 @@ class Planner:
         unscaled = Coding(frame, floats(norm))
         plain = self._scan("floats", unscaled, lambda: unscaled)
         yield plain
-        if norm.columns > codes.MOST_CODED_COLUMNS or smallest_code_bytes(self.space) == 4:
+        if norm.columns > integers.Integers.MOST_COLUMNS or smallest_code_bytes(self.space) == 4:
             return
         size = max(64, min(512, 2**16 // int(norm.columns), len(self.slots.rows) // 8))
         sample = functools.cache(lambda: self._sample(size))
         if type(norm) is norms.Absolutes:
             if self._total(plain) > _WORTH_TRIALS:
-                like = Coding(frame, codes.ByteGaps(norm))
-                yield self._scan("gaps", like, lambda: gap_coding(frame, sample()))
+                like = Coding(frame, integers.ByteGaps(norm))
+                yield self._scan(
+                    "gaps", like, lambda: byte_coding(frame, sample(), integers.ByteGaps)
+                )
             return
-        like = Coding(frame, codes.Words(norm))
+        like = Coding(frame, integers.Words(norm))
         words = self._scan("words", like, lambda: word_coding(frame, sample()))
         yield words
         if self._total(words) < 4 * _WORTH_TRIALS:
             return
-        if HAS_AVX2 and norm.columns >= _BYTE_COLUMNS:
-            like = Coding(frame, codes.Bytes(norm))
-            yield self._scan("bytes", like, lambda: byte_coding(frame, sample()))
+        if (kind := integers.Bytes) and _BYTE_COLUMNS <= norm.columns <= kind.MOST_COLUMNS:
+            like = Coding(frame, kind(norm))
+            yield self._scan("bytes", like, lambda: byte_coding(frame, sample(), kind))
         in_range = projection.FEWEST_COLUMNS <= norm.columns <= projection.MOST_COLUMNS
         affordable = self.n_queries * words.query_cost > 4 * _PROJECTION_FIT * norm.columns
         if in_range and affordable and projection.looks_flat(sample()):

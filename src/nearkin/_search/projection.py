@@ -8,43 +8,44 @@ import math
 
 import numpy as np
 
-from nearkin._kernels.codes import Products
+from nearkin._kernels.codes import Panels, Products
 from nearkin._kernels.norms import Squares
-from nearkin._kernels.panels import Panels, multiply
+from nearkin._kernels.panels import multiply
+from nearkin._search.frames import as_tiles
 from nearkin._types import Array, FloatArray
 
 #: Outside this range, projecting saves too little or fitting the components costs too much.
 FEWEST_COLUMNS, MOST_COLUMNS = 96, 2**14
 #: More variance kept means a slower scan, and fewer rows to measure after it.
 _VARIANCE_KEPT = 0.91
-_MOST_COMPONENTS = 160
+#: The quietest columns are left out while they hold less than this share of the variance.
+_VARIANCE_IGNORED = 0.01
+_MOST_COMPONENTS = 156
+_NO_STARTS = np.zeros(0, np.int32)
 
 
 class Projection:
-    def __init__(self, components: FloatArray) -> None:
-        """``components`` has one row for each, a whole number of panels."""
-        self.columns, width = components.shape
+    def __init__(self, components: FloatArray, columns: Array) -> None:
+        """``components`` has a row for each, in whole tiles, over the given columns of the data."""
+        count, width = components.shape
         gram = components @ components.T
         # Gershgorin bounds the top singular value; the rest covers rounding to float32.
-        stretch = math.sqrt(abs(gram).sum(axis=1).max()) * (1 + self.columns * 2.0**-23)
-        words = (components / stretch).astype(np.float32).reshape(-1, Products.WIDTH, width)
-        self._basis = Panels(words.transpose(0, 2, 1).copy(), np.zeros(0, np.int32))
+        stretch = math.sqrt(abs(gram).sum(axis=1).max()) * (1 + count * 2.0**-23)
+        self._basis = as_tiles((components / stretch).astype(np.float32), Products.HEIGHT)
+        self.count, self.columns = count, columns
         self._code = Products(Squares(2.0, float(width)))
         #: Each float32 dot product is off by at most (width + 1) * 2**-24 * |point|.
-        self.error = 1.01 * math.sqrt(self.columns) * (width + 1) * 2.0**-24
+        self.error = 1.01 * math.sqrt(count) * (width + 1) * 2.0**-24
 
-    def apply(self, points: Array) -> Array:
-        count = len(points)
-        if count % Products.HEIGHT:
-            padding = np.zeros((-count % Products.HEIGHT, points.shape[1]), np.float32)
-            points = np.concatenate([points, padding])
-        out = np.empty((len(points), self.columns), np.float32)
-        multiply(self._code, self._basis, points, out)
-        return out[:count]
+    def apply(self, panels: Array) -> Array:
+        out = np.empty((len(panels), self.count, Products.WIDTH), np.float32)
+        multiply(self._code, Panels(panels, _NO_STARTS), self._basis, out)
+        return out
 
-    def slack(self, queries: Array) -> FloatArray:
+    def slack(self, panels: Array) -> FloatArray:
         """Bound the error at a query and at a row as long; ``error`` covers the row's excess."""
-        return 2 * self.error * np.sqrt(np.einsum("ij,ij->i", queries, queries, dtype=np.float64))
+        squares = np.einsum("pci,pci->pi", panels, panels, dtype=np.float64)
+        return 2 * self.error * np.sqrt(squares.ravel())
 
 
 def _unit_rows(sample: Array) -> Array:
@@ -63,7 +64,12 @@ def looks_flat(sample: Array) -> bool:
 def fit_projection(sample: Array) -> Projection | None:
     """Find the leading components by subspace iteration; None if they hold too little."""
     units = _unit_rows(sample)
-    most = min(_MOST_COMPONENTS, units.shape[1] // 2, len(units)) // 32 * 32
+    energies = np.einsum("ij,ij->j", units, units)
+    quietest = np.argsort(energies, kind="stable")
+    columns = np.sort(quietest[energies[quietest].cumsum() >= _VARIANCE_IGNORED * len(units)])
+    units = units.take(columns, axis=1)
+    most = min(_MOST_COMPONENTS, sample.shape[1] // 2, *units.shape)
+    most -= most % Products.HEIGHT
     if most == 0:
         return None
     basis = np.linalg.qr(units.T @ (units @ units[:: len(units) // most][:most].T))[0]
@@ -73,5 +79,5 @@ def fit_projection(sample: Array) -> Projection | None:
     if kept[-1] < 2 / 3:
         return None
     count = min(int(np.searchsorted(kept, _VARIANCE_KEPT)) + 1, most)
-    count += -count % Products.WIDTH
-    return Projection((basis @ turn[:, ::-1][:, :count]).T)
+    count += -count % Products.HEIGHT
+    return Projection((basis @ turn[:, ::-1][:, :count]).T, columns)

@@ -15,8 +15,8 @@ import scipy.sparse as sp
 from nearkin._kernels import metrics, norms
 from nearkin._kernels.intrinsics import PARTIAL_SUMS
 from nearkin._kernels.points import place_on_sphere
-from nearkin._kernels.rows import DenseRows, SparseRows, find_sparse_lengths
-from nearkin._search.storage import Allowed, for_kernels
+from nearkin._kernels.rows import DenseRows, DirectedRows, SparseRows, find_sparse_lengths
+from nearkin._search.storage import Allowed, for_kernels, from_kernels
 from nearkin._search.threads import map_threads, spans, threads_for
 from nearkin._types import Array, FloatArray, Matrix
 
@@ -29,11 +29,10 @@ _POWERS = {
 _STEEPEST_FILTER = 12
 #: Weights and lengths outside (1 / this, this) could overflow or underflow a total.
 _WIDEST_WEIGHT, _SHORTEST_DIRECTION = 1e100, 1e-150
-_NO_DIRECTIONS = np.array([[0.0, 1.0]])
 
 
 def plain_rows(values: Array) -> DenseRows:
-    return DenseRows(for_kernels(values), _NO_DIRECTIONS)
+    return DenseRows(for_kernels(values))
 
 
 @dataclass(frozen=True)
@@ -73,7 +72,7 @@ class Space:
         values = for_kernels(values)
         is_spherical = isinstance(self.metric, metrics.Haversine)
         if not (self.unit_length or is_spherical):
-            return DenseRows(values, _NO_DIRECTIONS)
+            return DenseRows(values)
         directions = np.zeros((len(values), 2))
 
         def find(run: slice) -> None:
@@ -85,12 +84,11 @@ class Space:
         runs = spans(len(values), 1 + 2**20 // (values.shape[1] + 32))
         map_threads(find, runs, threads_for(values.size / 2 + 10 * len(values), n_jobs))
         _check_lengths(directions[:, 1])
-        return DenseRows(values, directions)
+        return DirectedRows(values, directions)
 
     def mapped(self, rows: DenseRows, which: Array) -> FloatArray:
         """Return some rows under the map, short of its column scales."""
-        values = rows.values.take(which, axis=0)
-        values = (values.view(np.float16) if values.dtype == np.uint16 else values).astype(float)
+        values = from_kernels(rows.values.take(which, axis=0)).astype(float, copy=False)
         if self.unit_length:
             shifts, lengths = rows.directions[which].T[:, :, None]
             return (values - shifts) / np.where(lengths > 0, lengths, np.inf)
@@ -168,7 +166,7 @@ def _minkowski(p: float, weights: FloatArray | None, columns: float) -> Space:
 
 def _on_sphere(places: Array) -> FloatArray:
     vectors = np.empty((len(places), 3))
-    place_on_sphere(places, vectors)
+    place_on_sphere(for_kernels(places.reshape(-1)), np.empty((2, 256)), vectors)
     return vectors
 
 

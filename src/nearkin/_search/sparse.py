@@ -10,8 +10,10 @@ from nearkin._kernels.collectors import Gauge, Slots
 from nearkin._kernels.points import FARTHEST
 from nearkin._kernels.rows import SparseRows
 from nearkin._kernels.sparse import Lists, sweep
-from nearkin._search.coding import aligned_zeros, floats, point_slack
+from nearkin._search.coding import floats
+from nearkin._search.frames import point_slack
 from nearkin._search.spaces import Space
+from nearkin._search.storage import aligned_zeros
 from nearkin._search.twins import NO_TWINS
 from nearkin._types import Array, FloatArray, Matrix
 
@@ -41,7 +43,7 @@ class InvertedIndex:
     ``alone`` takes that off beforehand, so a score never exceeds the points' true total.
     """
 
-    batch, interleaves = 64, False
+    seats, least_batch, has_foresight = 1, 1, False
 
     def __init__(self, space: Space, rows: SparseRows) -> None:
         self.space, self.rows = space, rows
@@ -84,8 +86,8 @@ class InvertedIndex:
         shrink = 1 - (np.diff(rows.starts) + 16) * 2.0**-48
         return Lists(points, members.astype(np.int32), rows.starts, alone * shrink)
 
-    def arrange(self, queries: Matrix, n_threads: int) -> Array | None:
-        return None
+    def arrange(self, queries: Matrix, which: Array, n_jobs: int | None) -> Array:
+        return which
 
     def prepare(self, queries: Matrix) -> tuple[Any, Any, Gauge]:
         exact = exact_sparse_queries(self.space, queries, self.rows)

@@ -1,5 +1,6 @@
 """Check arrays, and hold training rows where the caller cannot change them."""
 
+import math
 import mmap
 from typing import Any, NamedTuple
 
@@ -104,6 +105,16 @@ def own(rows: Matrix, allowed: Allowed, copy: bool, n_jobs: int | None = None) -
     if sp.issparse(rows):
         return canonical(rows, allowed)
     return _own_dense(np.asarray(rows), allowed, copy, n_jobs)
+
+
+def aligned_zeros(shape: tuple[int, ...], dtype: str) -> Array:
+    """Return zeros on cache lines of their own: no load straddles two, and no thread shares one."""
+    memory = np.zeros(math.prod(shape) * int(dtype[1]) + 192, np.uint8)
+    return np.ndarray(shape, dtype, memory, 64 + -memory.__array_interface__["data"][0] % 64)
+
+
+def from_kernels(values: Array) -> Array:
+    return values.view(np.float16) if values.dtype == np.uint16 else values
 
 
 def for_kernels(values: Array) -> Array:

@@ -1,0 +1,200 @@
+"""Order rows so that each run of LEAF lies close together, and so does each run of such runs.
+
+A run is cut along its widest column into two or more equal slices, and each slice in turn. One
+counting sort makes all of a run's cuts nearly right, and selection finishes each.
+"""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from numba import types
+
+from nearkin._kernels.compile import inlined, kernel
+from nearkin._kernels.intrinsics import emits
+from nearkin._kernels.keys import SLOT, select
+from nearkin._kernels.points import STRIP, Axes, place_strip, strip_of
+from nearkin._kernels.rows import DenseRows
+from nearkin._kernels.tree import LEAF
+from nearkin._kernels.vectors import F32, I32, I64, ArrayValue, Value, loop, repeat
+from nearkin._types import Array, IntArray
+
+#: The most rows that choose a run's column, and the most buckets of its counting sort.
+MOST_SAMPLED, MOST_BUCKETS = 256, 1024
+#: A run is cut into at most 2**this slices: more build sooner, but make thinner boxes above them.
+_MOST_HALVINGS = 3
+#: Halvings looked ahead, to see how many fall to the widest column.
+_HORIZON = 8
+#: The buckets reach this many mean deviations from the mean.
+_REACH = 2.5
+_TIE_WEIGHT = 2.0**-12
+
+
+class Bench(NamedTuple):
+    """One thread's working memory."""
+
+    #: The sampled rows, and their points in strips.
+    sampled: Array
+    sample: Array
+    #: Of each column in the sample: the mean, the mean deviation and the variance.
+    moments: Array
+    ends: IntArray
+    #: Room for a key for each row, in whole strips.
+    keys: IntArray
+
+
+@emits(types.void)
+def _find_moments(sample: ArrayValue, column: Value, out: ArrayValue) -> None:
+    def mean_of(*terms: Any) -> list[Value]:
+        def add(strip: Value, totals: list[Value]) -> list[Value]:
+            x = (sample.data + (strip * sample.shape[1] + column) * STRIP).load(STRIP)
+            return [total + term(x) for total, term in zip(totals, terms, strict=True)]
+
+        totals = repeat(sample.shape[0], [zeros] * len(terms), add)
+        return [total.reduce(Value.__add__) / (sample.shape[0] * STRIP) for total in totals]
+
+    zeros = Value(column.builder, F32(0)).splat(STRIP)
+    (mean,) = mean_of(lambda x: x)
+    spreads = mean_of(lambda x: abs(x - mean), lambda x: (x - mean) * (x - mean))
+    for i, moment in enumerate([mean, *spreads]):
+        (out.data + (out.shape[1] * i + column)).store(moment)
+
+
+@inlined
+def _sample(rows: DenseRows, which: Array, axes: Axes, bench: Bench) -> None:
+    strips = min(2 + len(which) // 512, MOST_SAMPLED // STRIP)
+    step = (len(which) << 16) // (strips * STRIP)
+    for i in range(strips * STRIP):
+        bench.sampled[i] = which[i * step >> 16]
+    for strip in range(strips):
+        place_strip(rows, bench.sampled, strip * STRIP, axes, bench.sample[strip], 0)
+    for column in range(len(axes.columns)):
+        _find_moments(bench.sample[:strips], column, bench.moments)
+
+
+@inlined
+def _largest(values: Array) -> int:
+    best, top = 0, values[0]
+    for i in range(len(values)):
+        best, top = (i, values[i]) if values[i] > top else (best, top)
+    return best
+
+
+@inlined
+def _evenest(moments: Array, widest: int) -> int:
+    """Return a column by which to order the ties of the widest.
+
+    The median of a one-hot column lies among its zeros. Ordering those by an evenly spread column
+    makes the cut useful all the same: on such tables a search visits a quarter of the leaves.
+    """
+    deviations, scores = moments[1], moments[2]
+    for column in range(len(scores)):
+        deviation = deviations[column]
+        scores[column] = deviation / (scores[column] + np.float32(1e-37)) * deviation * deviation
+    scores[widest] = -1
+    return _largest(scores)
+
+
+@inlined
+def _slice_size(deviations: Array, widest: int, size: int) -> int:
+    """Halve ``size`` as often as the widest column would be, were columns independent."""
+    smallest, left = size >> _MOST_HALVINGS, size
+    for _ in range(_HORIZON):
+        column = _largest(deviations)
+        deviations[column] /= 2
+        size, left = size >> (column == widest), left >> 1
+        if left == LEAF or size == smallest:
+            break
+    return size
+
+
+def _write_keys(rows: Any, which: ArrayValue, axes: Any, out: ArrayValue, score: Any) -> None:
+    """Key each row by ``score``, a function of its coordinates. ``which`` is padded by a strip."""
+
+    def write(strip: Value, _: list[Value]) -> list[Value]:
+        scores = score(strip_of(rows, which, strip * STRIP, axes)).to(I64)
+        (out.data + strip * STRIP).store((scores << 32) + (which.data + strip * STRIP).load(STRIP))
+        return []
+
+    loop((which.shape[0] + (STRIP - 1)) >> 3, [], write)
+
+
+@emits(types.void)
+def _key_by_bucket(rows: Any, which: Any, axes: Any, bench: Any, column: Value, n: Value) -> None:
+    moments = bench.moments
+    mean, deviation = ((moments.data + (moments.shape[1] * i + column)).load() for i in (0, 1))
+    scale = deviation.like(n) / (deviation * (2 * _REACH))
+
+    def bucket(coordinates: Any) -> Value:
+        place = (coordinates(column) - mean).times_plus(scale, n >> 1)
+        return place.at_least(0).at_most(n - 1).to(I32)
+
+    _write_keys(rows, which, axes, bench.keys, bucket)
+
+
+@emits(types.void)
+def _key_by_value(rows: Any, which: Any, axes: Any, out: Any, first: Value, second: Value) -> None:
+    def ordered_bits(coordinates: Any) -> Value:
+        bits = coordinates(second).times_plus(_TIE_WEIGHT, coordinates(first)).view(I32)
+        return bits ^ (bits >> 31 & 2**31 - 1)
+
+    _write_keys(rows, which, axes, out, ordered_bits)
+
+
+@inlined
+def _sort_by_bucket(keys: Array, ends: Array, out: Array) -> None:
+    for bucket in range(len(ends)):
+        ends[bucket] = 0
+    for key in keys:
+        ends[np.uint64(key >> 32)] += 1
+    total = 0
+    for bucket in range(len(ends)):
+        total, ends[bucket] = total + ends[bucket], total
+    for key in keys:
+        at = ends[np.uint64(key >> 32)]
+        out[np.uint64(at)], ends[np.uint64(key >> 32)] = key & SLOT, at + 1
+
+
+@inlined
+def _cut(rows: DenseRows, which: Array, axes: Axes, size: int, bench: Bench) -> int:
+    """Cut a run that has room for ``size`` rows into slices, and return their size."""
+    _sample(rows, which, axes, bench)
+    keys, ends = bench.keys, bench.ends[: min(size >> 2, MOST_BUCKETS)]
+    widest = _largest(bench.moments[1])
+    second = _evenest(bench.moments, widest)
+    _key_by_bucket(rows, which, axes, bench, widest, len(ends))
+    _sort_by_bucket(keys[: len(which)], ends, which)
+    size = _slice_size(bench.moments[1], widest, size)
+    bucket = start = 0
+    for boundary in range(size, len(which), size):
+        while ends[bucket] <= boundary:
+            start, bucket = ends[bucket], bucket + 1
+        if start < boundary:
+            tied = which[start : ends[bucket]]
+            _key_by_value(rows, tied, axes, keys, widest, second)
+            select(keys[: len(tied)], boundary - start)
+            for i in range(len(tied)):
+                tied[i] = keys[i] & SLOT
+            start = boundary
+    return size
+
+
+@kernel
+def split(
+    rows: DenseRows, which: Array, axes: Axes, sizes: IntArray, smallest: int, bench: Bench
+) -> None:
+    """Cut runs until none has room for more than ``smallest`` rows.
+
+    ``sizes`` has an entry for each leaf: the room in the run that starts there, a power of two.
+    """
+    start = 0
+    while start < len(which):
+        size = sizes[start // LEAF]
+        run = which[start : start + size]
+        if size <= smallest:
+            start += size
+        elif 2 * len(run) <= size:
+            sizes[start // LEAF] = size // 2
+        else:
+            size = _cut(rows, run, axes, size, bench)
+            for first in range(start, start + len(run), size):
+                sizes[first // LEAF] = size

@@ -1,0 +1,95 @@
+"""Where float32 points have their origin and unit. That affects speed, never an answer."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from nearkin._kernels import norms
+from nearkin._kernels.points import FARTHEST, STRIP, Axes, place
+from nearkin._kernels.rows import DenseRows
+from nearkin._search.spaces import Space, plain_rows
+from nearkin._types import Array, FloatArray
+
+#: Covers float32 numbers and squares that underflow.
+UNDERFLOW = 2.0**-60
+NO_SIZES = np.empty(0)
+
+
+def spread_sample(which: Array, count: int) -> Array:
+    """Pick ``count`` entries, one from each equal stretch, with no regular step between them."""
+    turn = np.arange(min(count, len(which)))
+    jitter = (turn * turn * 2654435761 >> 7) % (len(which) // len(turn))
+    return which[turn * len(which) // len(turn) + jitter]
+
+
+def point_slack(sizes: FloatArray, blur: float) -> FloatArray:
+    """Bound what placing adds to a distance from queries whose points have these 1-norms.
+
+    A point is off by at most e|x| (e = POINT_ERROR), and a row within r of the query has
+    |x| <= |q| + r. So the points are within r(1 + e) + 2e|q|. A clipped query gets no bound.
+    """
+    slack = sizes * (2 * norms.POINT_ERROR) + (blur + UNDERFLOW)
+    slack[sizes >= FARTHEST] = np.inf
+    return slack
+
+
+def as_rows(panels: Array) -> Array:
+    return np.ascontiguousarray(panels.transpose(0, 2, 1)).reshape(-1, panels.shape[1])
+
+
+def as_tiles(rows: Array, height: int) -> Array:
+    return np.ascontiguousarray(rows.reshape(-1, height, rows.shape[1]).transpose(0, 2, 1))
+
+
+@dataclass(frozen=True)
+class Frame:
+    space: Space
+    axes: Axes
+    #: The points' units to one of the space's. The axes' scales include it.
+    scale: float
+
+    @classmethod
+    def at(cls, space: Space, centre: FloatArray, scale: float) -> "Frame":
+        scales = np.full(len(centre), scale) * space.scales
+        return cls(space, Axes(np.arange(len(centre)), centre, scales), scale)
+
+    @classmethod
+    def around(cls, space: Space, rows: DenseRows, which: Array) -> "Frame":
+        """Centre on a sample's medians, and scale its typical row to about 1."""
+        sample = space.mapped(rows, spread_sample(which, 96))
+        present = np.count_nonzero(sample == sample, axis=0)
+        centre = np.sort(sample, axis=0)[present // 2 - (present == 0), np.arange(len(present))]
+        centre[(present == 0) | (space.embed is not None)] = 0.0
+        sizes = np.sort(np.fmax.reduce(abs(sample - centre) * space.scales, axis=1))
+        sizes = sizes[sizes > 0]
+        has_unit = len(sizes) and not isinstance(space.norm, norms.Mismatches)  # a count has none
+        typical = float(sizes[len(sizes) // 2]) if has_unit else 1.0
+        return cls.at(space, centre, 1 / min(max(typical, 2.0**-500), 2.0**500))
+
+    def zoomed(self, factor: float) -> "Frame":
+        return Frame.at(self.space, self.axes.centre, self.scale * factor)
+
+    def along(self, columns: Array) -> "Frame":
+        """Keep only some columns, which never moves two points apart."""
+        return replace(self, axes=Axes(*(part[columns] for part in self.axes)))
+
+    def embedded(self, values: Array) -> tuple["Frame", DenseRows]:
+        """Apply the space's function once. Return the frame that finishes the map, and its rows."""
+        assert self.space.embed is not None
+        rest = replace(self, space=replace(self.space, embed=None))
+        return rest, plain_rows(self.space.embed(values))
+
+    def place(
+        self, rows: DenseRows, which: Array, out: Array, sizes: FloatArray = NO_SIZES
+    ) -> Array:
+        """Fill panels with the chosen rows as points, the last repeated as padding."""
+        if self.space.embed is not None:
+            rows = plain_rows(self.space.mapped(rows, which))
+            which = np.arange(len(which), dtype=np.int32)
+        place(rows, which, self.axes, out, sizes)
+        return out
+
+    def points(self, rows: DenseRows, which: Array) -> Array:
+        """Return the chosen rows as points, one to a row."""
+        panels = np.empty((-(-len(which) // STRIP), len(self.axes.columns), STRIP), np.float32)
+        return as_rows(self.place(rows, which, panels))[: len(which)]

@@ -1,0 +1,43 @@
+"""Share out among threads the splits that order rows into a tree's leaves."""
+
+import numpy as np
+
+from nearkin._kernels.points import STRIP, Axes
+from nearkin._kernels.rows import DenseRows
+from nearkin._kernels.splits import MOST_BUCKETS, MOST_SAMPLED, Bench, split
+from nearkin._kernels.tree import LEAF
+from nearkin._search.storage import aligned_zeros
+from nearkin._search.threads import map_threads
+from nearkin._types import Array
+
+#: The most rows that one task splits all the way down, blind to Ctrl-C.
+_LONGEST_TASK = 2**18
+
+
+def _bench(n_rows: int, n_columns: int) -> Bench:
+    return Bench(
+        np.empty(MOST_SAMPLED, np.int32),
+        np.empty((MOST_SAMPLED // STRIP, n_columns, STRIP), np.float32),
+        aligned_zeros((3, n_columns), "f4"),
+        np.empty(MOST_BUCKETS, np.int64),
+        np.empty(n_rows + STRIP, np.int64),
+    )
+
+
+def leaf_order(rows: DenseRows, which: Array, axes: Axes, n_threads: int) -> Array:
+    """Return ``which`` reordered, so that each run of LEAF rows lies close together."""
+    order = np.empty(len(which) + STRIP, np.int32)[: len(which)]  # a strip may read past the end
+    order[:] = which
+    sizes = np.zeros(-(-len(which) // LEAF), np.int64)
+    sizes[0] = max(LEAF, 1 << (len(which) - 1).bit_length())
+    shared_out = min(_LONGEST_TASK, sizes[0] if n_threads == 1 else len(which) // n_threads)
+
+    def advance(leaf: int) -> None:
+        size = sizes[leaf]
+        run, smallest = order[leaf * LEAF :][:size], LEAF if size <= shared_out else size // 2
+        split(rows, run, axes, sizes[leaf:], smallest, _bench(len(run), len(axes.columns)))
+
+    while len(uncut := np.flatnonzero(sizes > max(shared_out, LEAF))):
+        map_threads(advance, uncut, n_threads)
+    map_threads(advance, np.flatnonzero(sizes > LEAF), n_threads)
+    return order
