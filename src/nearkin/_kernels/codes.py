@@ -65,6 +65,9 @@ class Tile(NamedTuple):
     def row_starts(self) -> list[Value]:
         return [self.starts.load(self.width)] * self.count
 
+    def stored(self) -> list[Value]:
+        return [(self.out + i * self.width).load(self.width) for i in range(self.count)]
+
     def store(self, scores: list[Value]) -> None:
         for i, score in enumerate(scores):
             (self.out + i * self.width).store(score)
@@ -100,8 +103,6 @@ class Code(NamedTuple):
     shift: int = 0
 
     WORD, PER_WORD, SCORE = "f4", 1, "i4"
-    #: Whether ``score`` leaves its result in the tile's ``out``.
-    STORES_SCORES = False
 
     @classmethod
     def of(cls, norm: Any, columns: int) -> "Code":

@@ -10,6 +10,7 @@ and ``gate`` is the largest score of two codes that far apart.
 """
 
 import math
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -20,7 +21,7 @@ from nearkin._kernels.compile import inlined, kernel
 from nearkin._kernels.cpu import HAS_AVX2, HAS_DOT, HAS_VNNI, LANES, add_byte_products, x86
 from nearkin._kernels.intrinsics import emits
 from nearkin._kernels.points import STRIP
-from nearkin._kernels.vectors import F32, F64, I8, I16, I32, I64, ArrayValue, Value, repeat
+from nearkin._kernels.vectors import F32, F64, I8, I16, I32, I64, ArrayValue, Value, loop, repeat
 from nearkin._types import Array
 
 
@@ -167,7 +168,6 @@ class PairedBytes(DotBytes):
     BOX = LIFT = 90
     BALL, SPAN = 178.0, 16
     MOST_COLUMNS = 2**12
-    STORES_SCORES = True
 
     @classmethod
     def of(cls, norm: Any, columns: int) -> "Code":
@@ -184,18 +184,17 @@ class PairedBytes(DotBytes):
         def step(total: Value, x: Value, q: Value) -> Value:
             return total + x86("multiply_bytes", I16, x.view(I8), q.view(I8))
 
-        def add_span(span: Value, _: list[Value]) -> list[Value]:
+        def add_span(span: Value, totals: Callable[[], list[Value]]) -> list[Value]:
             first, lifts = span * self.SPAN, tile.query_words(tile.depth + span)
             parts = tile.run(lifts, step, first, (tile.depth - first).at_most(self.SPAN))
-            totals = [(tile.out + i * tile.width).load(tile.width) for i in range(tile.count)]
-            totals = [
-                total + (part >> self.shift) for total, part in zip(totals, parts, strict=True)
-            ]
-            tile.store(totals)  # the parts need every register
-            return totals
+            return [(part >> self.shift) + more for part, more in zip(parts, totals(), strict=True)]
 
-        tile.store(tile.row_starts())
-        return repeat((tile.depth + (self.SPAN - 1)) >> 4, tile.row_starts(), add_span)
+        def add_later_span(i: Value, totals: list[Value]) -> list[Value]:
+            tile.store(totals)  # the parts need every register
+            return add_span(i + 1, tile.stored)
+
+        totals = add_span(tile.depth.like(0), tile.row_starts)
+        return loop((tile.depth - 1) >> 4, totals, add_later_span)
 
     def gate(self, length: float, slack: float, offset: int) -> int:
         return min((_half_square(length + slack, offset) >> self.shift) - _BIAS, 2**15 - 1)

@@ -22,8 +22,11 @@ def drop_above(keys: Array, score: int) -> int:
 
 
 @outlined
-def select(keys: Array, boundary: int) -> None:
-    """Move the ``boundary`` smallest of some distinct keys to the front."""
+def select(keys: Array, boundary: int, spare: Array) -> None:
+    """Move the ``boundary`` smallest of some distinct keys to the front.
+
+    Large keys wait in ``spare``: swapping in place makes each load wait for the store before it.
+    """
     low, high, seed = 0, len(keys), len(keys)
     while low < boundary < high:
         seed = (seed * 1103515245 + 12345) & SLOT
@@ -32,12 +35,14 @@ def select(keys: Array, boundary: int) -> None:
         a, b, c = keys[at], keys[min(at + third, high - 1)], keys[min(at + 2 * third, high - 1)]
         pivot = max(min(a, b), min(max(a, b), c))
         pivot += pivot < max(a, b, c)  # so that neither side can be empty
-        split = low
-        for i in range(np.uint64(low), np.uint64(high)):
-            key, keys[i] = keys[i], keys[np.uint64(split)]
-            keys[np.uint64(split)] = key
-            split += key < pivot
-        low, high = (split, high) if split <= boundary else (low, split)
+        split, waiting = np.uint64(low), np.uint64(0)
+        for key in keys[low:high]:
+            keys[split] = spare[waiting] = key
+            split, waiting = split + np.uint64(key < pivot), waiting + np.uint64(key >= pivot)
+        for i in range(waiting):
+            keys[split + i] = spare[i]
+        cut = np.int64(split)
+        low, high = (cut, high) if cut <= boundary else (low, cut)
 
 
 @inlined
@@ -47,7 +52,7 @@ def next_run(start: int, size: int) -> int:
 
 
 @inlined
-def sort_roughly(keys: Array, shortest: int) -> None:
+def sort_roughly(keys: Array, shortest: int, spare: Array) -> None:
     """Put each key in the run of ``shortest`` where a sort would leave it."""
     size = shortest
     while size < len(keys):
@@ -56,5 +61,5 @@ def sort_roughly(keys: Array, shortest: int) -> None:
         run = next_run(start, size)
         while run > shortest:
             if start + run // 2 < len(keys):
-                select(keys[start : start + run], run // 2)
+                select(keys[start : start + run], run // 2, spare)
             run //= 2

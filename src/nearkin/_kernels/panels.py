@@ -9,7 +9,7 @@ from nearkin._kernels.codes import Panels, Tile
 from nearkin._kernels.compile import kernel
 from nearkin._kernels.cpu import least_in_one_register
 from nearkin._kernels.intrinsics import emits
-from nearkin._kernels.vectors import I64, ArrayValue, Pointer, Value
+from nearkin._kernels.vectors import ArrayValue, Pointer, Value
 from nearkin._types import Array
 
 
@@ -43,21 +43,9 @@ def screen_tile(code: Any, rows: Any, panel: Value, queries: Any, gates: Any, ou
     scores = code.score(tile)
     shut = [least_in_one_register(s) > (gates.data + i).load() for i, s in enumerate(scores)]
     passed = functools.reduce(Value.__and__, shut).all() ^ 1
-    if not code.STORES_SCORES:
-        with panel.builder.if_then(passed.raw, likely=False):
-            tile.store(scores)
+    with panel.builder.if_then(passed.raw, likely=False):
+        tile.store(scores)
     return passed
-
-
-@emits(types.int64)
-def queries_passed(code: Any, scores: ArrayValue, gates: ArrayValue) -> Value:
-    """Return a bit for each query of a tile whose gate some row passes."""
-    bits = []
-    for i in range(code.HEIGHT):
-        least = least_in_one_register((scores.data + i * code.WIDTH).load(code.WIDTH))
-        passed = (least > (gates.data + i).load()).all() ^ 1
-        bits.append(passed.to(I64, signed=False) << i)
-    return functools.reduce(Value.__or__, bits)
 
 
 @emits(types.int64)

@@ -9,7 +9,7 @@ from numba import types
 from nearkin._kernels.compile import kernel
 from nearkin._kernels.intrinsics import each_column, emits
 from nearkin._kernels.rows import DenseRows, DirectedRows
-from nearkin._kernels.vectors import F32, F64, ArrayValue, Value, repeat
+from nearkin._kernels.vectors import F32, F64, I64, ArrayValue, Value, repeat
 from nearkin._types import Array, FloatArray
 
 #: Rows handled at once, one in each lane. Every panel is a whole number of strips wide.
@@ -27,14 +27,12 @@ class Axes(NamedTuple):
     scales: FloatArray
 
 
-def strip_of(rows: Any, which: ArrayValue, first: Value, axes: Any) -> Callable[[Value], Value]:
-    """Return a function from an axis to the coordinates of the rows ``which[first:][:STRIP]``.
+def strip_of(rows: Any, chosen: list[Value], axes: Any) -> Callable[[Value], Value]:
+    """Return a function from an axis to the coordinates of some rows.
 
-    Rows are normalised if they have directions, then centred and scaled. The last row repeats to
-    fill a strip.
+    Rows are normalised if they have directions, then centred and scaled.
     """
-    last = which.shape[0] - 1
-    chosen = [last.like((which.data + (first + i).at_most(last)).load()) for i in range(STRIP)]
+    chosen = [row.to(I64) for row in chosen]
     starts = [row * rows.values.shape[1] for row in chosen]
     if is_directed := isinstance(rows, DirectedRows):
         shifts, lengths = (rows.directions.gather([r * 2 + i for r in chosen]) for i in (0, 1))
@@ -52,7 +50,9 @@ def strip_of(rows: Any, which: ArrayValue, first: Value, axes: Any) -> Callable[
 
 @emits(types.void)
 def place_strip(rows: Any, which: Any, first: Value, axes: Any, panel: Any, lane: Value) -> None:
-    coordinates = strip_of(rows, which, first, axes)
+    """Write the rows ``which[first:][:STRIP]``. The last row repeats to fill a strip."""
+    places = [(first + i).at_most(which.shape[0] - 1) for i in range(STRIP)]
+    coordinates = strip_of(rows, [(which.data + at).load() for at in places], axes)
 
     def write(axis: Value, _: list[Value]) -> list[Value]:
         (panel.data + (axis * panel.shape[1] + lane)).store(coordinates(axis))

@@ -19,6 +19,7 @@ from nearkin._kernels.collectors import (
 )
 from nearkin._kernels.compile import inlined
 from nearkin._kernels.cpu import LANES
+from nearkin._kernels.hits import MOST_HITS
 from nearkin._kernels.intrinsics import emits, prefetch
 from nearkin._kernels.keys import SLOT, drop_above, select, sort_roughly
 from nearkin._kernels.order import TRAY, Tray, keep, order_tray
@@ -45,6 +46,8 @@ class Seats(NamedTuple):
     keys: Array
     ladders: Array
     counts: Array
+    #: Shared by all seats.
+    spare: IntArray
     tray: Tray
 
 
@@ -134,14 +137,14 @@ class Shortlist(NamedTuple):
             held = batch = drop_above(keys[:held], self.gates[query])
             if is_first and held > rank + _SPARE:  # the best first: they may shut out the others
                 batch = rank
-                select(keys[:held], rank)
+                select(keys[:held], rank, self.seats.spare)
                 _guess(self, query, _highest(keys[:rank]))
                 held = rank + drop_above(keys[rank:held], self.gates[query])
             must = is_last or 2 * held > len(keys) or (is_first and self.doubt == np.inf)
             if not (held and must):
                 break
             if is_first:
-                sort_roughly(keys[:batch], TRAY)
+                sort_roughly(keys[:batch], TRAY, self.seats.spare)
             counts[_KEPT] = _measure(self, query, keys[:batch], counts[_KEPT])
             for i in range(min(batch, held - batch)):
                 keys[i] = keys[held - 1 - i]
@@ -166,7 +169,7 @@ def _highest(keys: Array) -> int:
 @inlined
 def _patience(shortlist: Shortlist, held: int) -> int:
     """Return how many keys a seat may hold. Growing it geometrically keeps settling cheap."""
-    return min(2 * held + 96, shortlist.seats.keys.shape[1] - WIDEST_PANEL)
+    return min(2 * held + 96, shortlist.seats.keys.shape[1] - MOST_HITS * WIDEST_PANEL)
 
 
 @inlined

@@ -38,8 +38,9 @@ class Bench(NamedTuple):
     #: Of each column in the sample: the mean, the mean deviation and the variance.
     moments: Array
     ends: IntArray
-    #: Room for a key for each row, in whole strips.
+    #: Room for a key for each row, in whole strips, twice.
     keys: IntArray
+    spare: IntArray
 
 
 @emits(types.void)
@@ -111,8 +112,9 @@ def _write_keys(rows: Any, which: ArrayValue, axes: Any, out: ArrayValue, score:
     """Key each row by ``score``, a function of its coordinates. ``which`` is padded by a strip."""
 
     def write(strip: Value, _: list[Value]) -> list[Value]:
-        scores = score(strip_of(rows, which, strip * STRIP, axes)).to(I64)
-        (out.data + strip * STRIP).store((scores << 32) + (which.data + strip * STRIP).load(STRIP))
+        first = which.data + strip * STRIP
+        scores = score(strip_of(rows, [(first + i).load() for i in range(STRIP)], axes))
+        (out.data + strip * STRIP).store((scores.to(I64) << 32) + first.load(STRIP))
         return []
 
     loop((which.shape[0] + (STRIP - 1)) >> 3, [], write)
@@ -149,9 +151,12 @@ def _sort_by_bucket(keys: Array, ends: Array, out: Array) -> None:
     total = 0
     for bucket in range(len(ends)):
         total, ends[bucket] = total + ends[bucket], total
-    for key in keys:
-        at = ends[np.uint64(key >> 32)]
-        out[np.uint64(at)], ends[np.uint64(key >> 32)] = key & SLOT, at + 1
+    for i in range(len(keys)):
+        bucket = np.uint64(keys[i] >> 32)
+        keys[i] = (ends[bucket] << 32) + (keys[i] & SLOT)
+        ends[bucket] += 1
+    for key in keys:  # in the loop above, each of these stores would hold up the next load
+        out[np.uint64(key >> 32)] = key & SLOT
 
 
 @inlined
@@ -171,7 +176,7 @@ def _cut(rows: DenseRows, which: Array, axes: Axes, size: int, bench: Bench) -> 
         if start < boundary:
             tied = which[start : ends[bucket]]
             _key_by_value(rows, tied, axes, keys, widest, second)
-            select(keys[: len(tied)], boundary - start)
+            select(keys[: len(tied)], boundary - start, bench.spare)
             for i in range(len(tied)):
                 tied[i] = keys[i] & SLOT
             start = boundary

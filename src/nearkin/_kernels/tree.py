@@ -6,20 +6,23 @@ holds the boxes of nodes ``i * FAN`` onwards of the level below.
 
 from typing import Any, NamedTuple
 
+import numpy as np
 from numba import types
 
 from nearkin._kernels.codes import Floats, Panels
-from nearkin._kernels.collectors import SCORED, STOP, begin, collect, settle
+from nearkin._kernels.collectors import SCORED, STOP, begin, settle
 from nearkin._kernels.compile import kernel
-from nearkin._kernels.intrinsics import emits
-from nearkin._kernels.panels import passing, score_one, tile_height
+from nearkin._kernels.hits import Hits, note, offer
+from nearkin._kernels.intrinsics import emits, lowest_bit
+from nearkin._kernels.panels import score_one, tile_height
 from nearkin._kernels.vectors import F32, I32, ArrayValue, Value, repeat
 from nearkin._types import Array, IntArray
 
 LEAF = Floats.WIDTH
 #: Children of a node. More means fewer levels, and more boxes tested in vain.
 FAN = 16
-_NO_CHILD = 2**31 - 1
+_FAN_BITS = FAN.bit_length() - 1
+_NO_CHILD, _INFINITE = 2**31 - 1, 0x7F800000
 
 
 class Tree(NamedTuple):
@@ -43,9 +46,7 @@ def _enclose(lows: ArrayValue, highs: ArrayValue, box: ArrayValue, child: Value)
         more = (lows.data + i * FAN).load(FAN), (highs.data + i * FAN).load(FAN)
         return [ends[0].at_most(more[0]), ends[1].at_least(more[1])]
 
-    ends = repeat(
-        lows.shape[0] >> FAN.bit_length() - 1, [lows.data.load(FAN), highs.data.load(FAN)], widen
-    )
+    ends = repeat(lows.shape[0] >> _FAN_BITS, [lows.data.load(FAN), highs.data.load(FAN)], widen)
     (box.data + child).store(ends[0].reduce(Value.at_most))
     (box.data + (child + FAN)).store(ends[1].reduce(Value.at_least))
 
@@ -79,37 +80,56 @@ def _next_key(keys: ArrayValue, taken: Value) -> Value:
     return children.where(children > taken, _NO_CHILD).reduce(Value.at_most).to(taken.element)
 
 
+@emits(types.int64)
+def _within(keys: ArrayValue, taken: Value, gate: Value) -> Value:
+    """Return a bit for each child not yet taken whose box passes the gate."""
+    children = keys.data.load(FAN)
+    return ((children > taken) & (children & -FAN <= gate)).bitmask()
+
+
 @kernel
-def descend(tree: Tree, queries: Array, trail: Trail, scores: Array, collector: Any) -> None:
-    """Visit, nearest box first, every leaf whose box passes the query's gate."""
+def descend(tree: Tree, queries: Array, trail: Trail, hits: Hits, collector: Any) -> None:
+    """Visit every leaf whose box passes the query's gate, nearest box first.
+
+    Once the gate is set, the leaves that are left under a node are scored together.
+    """
     code, gates, bottom = collector.gauge.code, collector.gates, len(tree.levels) - 1
     for query in range(len(collector.gauge.slack)):
         if collector.tally[STOP]:
             return
         begin(collector, query)
         tile, place = queries[query // tile_height(code)], query % tile_height(code)
-        level, node, scored = -1, 0, 0
-        while level >= 0 or not scored:
-            is_due = False
-            if level < bottom:
-                level += 1
-                boxes = tree.boxes[tree.levels[level, 0] + node]
-                _key_children(code, boxes, tile, place, trail.keys[level])
-                trail.taken[level] = -1
+        level, node, scored, is_new = 0, 0, 0, True
+        while level >= 0:
+            at = np.uint64(level)
+            keys, is_due = trail.keys[at], False
+            if is_new:
+                boxes = tree.boxes[np.uint64(tree.levels[at, 0] + node)]
+                _key_children(code, boxes, tile, place, keys)
+                trail.taken[at], is_new, scored = -1, False, scored + 1
+            if level == bottom and gates[query] < _INFINITE:
+                leaves = _within(keys, trail.taken[at], gates[query])
+                leaves &= (1 << min(tree.levels[at, 1] - node * FAN, FAN)) - 1
+                is_done = True
             else:
-                score_one(code, tree.leaves, node, tile, place, scores)
-                mask = passing(code, scores, gates[query])
-                is_due = mask != 0 and collect(collector, query, scores, mask, node * LEAF)
-                node //= FAN
-            scored += 1
-            while level >= 0:
-                key = trail.taken[level] = _next_key(trail.keys[level], trail.taken[level])
+                key = trail.taken[at] = _next_key(keys, trail.taken[at])
                 child = node * FAN + (key & FAN - 1)
-                if key == _NO_CHILD or key & -FAN > gates[query]:
-                    level, node = level - 1, node // FAN
-                elif child < tree.levels[level, 1]:
-                    node = child
-                    break
+                is_done = (
+                    key & -FAN > gates[query] or child >= tree.levels[at, 1] or key == _NO_CHILD
+                )
+                leaves = 0 if is_done else 1 << (key & FAN - 1)
+                if level < bottom and not is_done:
+                    level, node, is_new = level + 1, child, True
+                    continue
+            listed = 0
+            while leaves:
+                leaf, leaves = node * FAN + lowest_bit(leaves), leaves & (leaves - 1)
+                score_one(code, tree.leaves, leaf, tile, place, hits.scores[np.uint64(listed)])
+                listed, scored = note(hits, listed, listed, leaf, query, collector), scored + 1
+            for entry in range(listed):
+                is_due |= offer(hits, entry, collector)
+            if is_done:
+                level, node = level - 1, node >> _FAN_BITS
             if is_due or level < 0:
                 settle(collector, query, level < 0)
         collector.tally[SCORED] += scored

@@ -50,11 +50,11 @@ _BRIEF = 4e8
 
 def _seats(most: int, n_queries: int, k: int) -> Seats:
     count = min(most, n_queries)
-    keys = np.empty((count, 6 * k + _WAITING_ROOM), np.int64)
+    keys = np.empty((count + 1, 6 * k + _WAITING_ROOM), np.int64)
     gaps, rows, ranks, order = aligned_zeros((4, TRAY), "i8")
     tray = Tray(gaps.view(np.float64), rows, ranks, order.view(np.uint64))
     ladders, counts = aligned_zeros((count, LADDER), "i4"), aligned_zeros((count, 3), "i8")
-    return Seats(most - 1, keys, ladders, counts, tray)
+    return Seats(most - 1, keys, ladders, counts, keys[-1], tray)
 
 
 class Job:

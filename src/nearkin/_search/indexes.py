@@ -9,6 +9,7 @@ import scipy.sparse as sp
 from nearkin._kernels import integers, tree
 from nearkin._kernels.codes import Panels
 from nearkin._kernels.collectors import Gauge, Slots
+from nearkin._kernels.hits import MOST_HITS, Hits
 from nearkin._kernels.rows import DenseRows
 from nearkin._kernels.scan import SEATS, scan
 from nearkin._search.coding import Coding, floats
@@ -55,6 +56,12 @@ def exact_queries(space: Space, queries: Matrix) -> DenseRows:
     return space.dense(np.ascontiguousarray(values, np.float64))
 
 
+def _hits(code: Any) -> Hits:
+    lines = MOST_HITS * code.HEIGHT
+    scores = aligned_zeros((lines, code.WIDTH), code.SCORE)
+    return Hits(scores, np.empty(MOST_HITS, np.int64), np.empty((lines, 4), np.int64))
+
+
 class _Coded:
     def __init__(
         self, coding: Coding, rows: DenseRows, slots: Slots, packed: tuple[Panels, float]
@@ -93,9 +100,7 @@ class Scan(_Coded):
         self._blocks = np.stack([starts, np.minimum(starts + size, count)], axis=1)
 
     def walk(self, coded: Any, collector: Any) -> None:
-        code = self.coding.code
-        scores = aligned_zeros((code.HEIGHT, code.WIDTH), code.SCORE)
-        scan(self.panels, self._blocks, coded, scores, collector)
+        scan(self.panels, self._blocks, coded, _hits(self.coding.code), collector)
 
 
 def _ready_to_place(frame: Frame, rows: DenseRows) -> tuple[Frame, DenseRows]:
@@ -136,4 +141,4 @@ class KDTree(_Coded):
     def walk(self, coded: Any, collector: Any) -> None:
         depth = len(self._tree.levels)
         trail = tree.Trail(aligned_zeros((depth, tree.FAN), "i4"), aligned_zeros((depth,), "i8"))
-        tree.descend(self._tree, coded, trail, aligned_zeros((tree.LEAF,), "i4"), collector)
+        tree.descend(self._tree, coded, trail, _hits(self.coding.code), collector)

@@ -20,13 +20,13 @@ def _bench(n_rows: int, n_columns: int) -> Bench:
         np.empty((MOST_SAMPLED // STRIP, n_columns, STRIP), np.float32),
         aligned_zeros((3, n_columns), "f4"),
         np.empty(MOST_BUCKETS, np.int64),
-        np.empty(n_rows + STRIP, np.int64),
+        *np.empty((2, n_rows + STRIP), np.int64),
     )
 
 
 def leaf_order(rows: DenseRows, which: Array, axes: Axes, n_threads: int) -> Array:
     """Return ``which`` reordered, so that each run of LEAF rows lies close together."""
-    order = np.empty(len(which) + STRIP, np.int32)[: len(which)]  # a strip may read past the end
+    order = np.zeros(len(which) + STRIP, np.int32)[: len(which)]  # a strip may read past the end
     order[:] = which
     sizes = np.zeros(-(-len(which) // LEAF), np.int64)
     sizes[0] = max(LEAF, 1 << (len(which) - 1).bit_length())
