@@ -9,6 +9,8 @@ import math
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
+from llvmlite import ir
+
 from nearkin._kernels.compile import by_class
 from nearkin._kernels.cpu import LANES
 from nearkin._kernels.intrinsics import bits_float, float_bits
@@ -66,6 +68,8 @@ class Tile(NamedTuple):
         return [self.starts.load(self.width)] * self.count
 
     def stored(self) -> list[Value]:
+        """Load what was stored. The empty assembly keeps LLVM from holding a second copy."""
+        self.out.builder.asm(ir.FunctionType(ir.VoidType(), []), "", "~{memory}", [], True)
         return [(self.out + i * self.width).load(self.width) for i in range(self.count)]
 
     def store(self, scores: list[Value]) -> None:

@@ -10,7 +10,7 @@ from nearkin._kernels.metrics import Cosine, Row, between, direction
 from nearkin._types import Array, FloatArray
 
 #: After this many cache lines of a row, the CPU's own prefetcher has taken over.
-_LINES_AHEAD = 32
+_LINES_AHEAD = 64
 
 
 @by_class

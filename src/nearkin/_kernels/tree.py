@@ -22,7 +22,7 @@ LEAF = Floats.WIDTH
 #: Children of a node. More means fewer levels, and more boxes tested in vain.
 FAN = 16
 _FAN_BITS = FAN.bit_length() - 1
-_NO_CHILD, _INFINITE = 2**31 - 1, 0x7F800000
+_NO_CHILD = 2**31 - 1
 
 
 class Tree(NamedTuple):
@@ -91,7 +91,7 @@ def _within(keys: ArrayValue, taken: Value, gate: Value) -> Value:
 def descend(tree: Tree, queries: Array, trail: Trail, hits: Hits, collector: Any) -> None:
     """Visit every leaf whose box passes the query's gate, nearest box first.
 
-    Once the gate is set, the leaves that are left under a node are scored together.
+    Once a leaf has brought nothing, the gate is nearly final, and a node's leaves are scored together.
     """
     code, gates, bottom = collector.gauge.code, collector.gates, len(tree.levels) - 1
     for query in range(len(collector.gauge.slack)):
@@ -99,7 +99,7 @@ def descend(tree: Tree, queries: Array, trail: Trail, hits: Hits, collector: Any
             return
         begin(collector, query)
         tile, place = queries[query // tile_height(code)], query % tile_height(code)
-        level, node, scored, is_new = 0, 0, 0, True
+        level, node, scored, is_new, has_missed = 0, 0, 0, True, False
         while level >= 0:
             at = np.uint64(level)
             keys, is_due = trail.keys[at], False
@@ -107,7 +107,7 @@ def descend(tree: Tree, queries: Array, trail: Trail, hits: Hits, collector: Any
                 boxes = tree.boxes[np.uint64(tree.levels[at, 0] + node)]
                 _key_children(code, boxes, tile, place, keys)
                 trail.taken[at], is_new, scored = -1, False, scored + 1
-            if level == bottom and gates[query] < _INFINITE:
+            if level == bottom and has_missed:
                 leaves = _within(keys, trail.taken[at], gates[query])
                 leaves &= (1 << min(tree.levels[at, 1] - node * FAN, FAN)) - 1
                 is_done = True
@@ -126,6 +126,7 @@ def descend(tree: Tree, queries: Array, trail: Trail, hits: Hits, collector: Any
                 leaf, leaves = node * FAN + lowest_bit(leaves), leaves & (leaves - 1)
                 score_one(code, tree.leaves, leaf, tile, place, hits.scores[np.uint64(listed)])
                 listed, scored = note(hits, listed, listed, leaf, query, collector), scored + 1
+            has_missed |= not (listed or is_done)
             for entry in range(listed):
                 is_due |= offer(hits, entry, collector)
             if is_done:
