@@ -101,7 +101,7 @@ def test_fork_while_another_thread_builds_the_index():
         model = Searcher(rows)
         busy = threading.Thread(target=model.nearest, args=(rows, 3))
         busy.start()
-        while not (model._segments and model._segments[0]._locks):
+        while not (model._segments and model._segments[0]._lock.locks):
             pass
         if (child := os.fork()) == 0:
             signal.alarm(60)
@@ -117,7 +117,7 @@ def test_fork_while_another_thread_builds_the_index():
 def test_ctrl_c_stops_the_kernels_and_leaves_the_model_usable():
     """Left alone this search takes many minutes: two far groups make every filter useless."""
     code = """
-        import signal, threading
+        import _thread, signal, time
         signal.signal(signal.SIGINT, signal.default_int_handler)
         rows = rng.normal(size=(100_000, 40))
         rows[::2] += 1e12
@@ -127,8 +127,8 @@ def test_ctrl_c_stops_the_kernels_and_leaves_the_model_usable():
         try:
             model.nearest(np.tile(rows, (3, 1)), 3)
         except KeyboardInterrupt:
-            for worker in set(threading.enumerate()) - {threading.main_thread()}:
-                worker.join()
+            while _thread._count():
+                time.sleep(0.01)
             oracle.assert_same(model.nearest(rows[:20], 3), before)
             print("stopped")
     """

@@ -8,7 +8,7 @@ from numba import types
 
 from nearkin._kernels.compile import kernel
 from nearkin._kernels.intrinsics import each_column, emits
-from nearkin._kernels.rows import DenseRows, DirectedRows
+from nearkin._kernels.rows import DenseRows, DirectedRows, fetch, fetch_depth
 from nearkin._kernels.vectors import F32, F64, I64, ArrayValue, Value, repeat
 from nearkin._types import Array, FloatArray
 
@@ -73,10 +73,12 @@ def _size_strip(panel: ArrayValue, lane: Value, out: ArrayValue) -> None:
 @kernel
 def place(rows: DenseRows, which: Array, axes: Axes, out: Array, sizes: FloatArray) -> None:
     """Fill panels with the chosen rows; and ``sizes``, unless empty, with 1-norms that skip NaN."""
-    width = out.shape[2]
+    width, ahead = out.shape[2], STRIP * (1 + fetch_depth(rows) // 4)
     for panel in range(len(out)):
         for lane in range(0, width, STRIP):
             first = panel * width + lane
+            for later in range(first + ahead, min(first + ahead + STRIP, len(which))):
+                fetch(rows, which[later])
             place_strip(rows, which, first, axes, out[panel], lane)
             if len(sizes):
                 _size_strip(out[panel], lane, sizes[first:])

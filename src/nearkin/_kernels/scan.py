@@ -60,6 +60,9 @@ def _pass_over(
 def scan(rows: Panels, blocks: Array, queries: Array, hits: Hits, collector: Any) -> None:
     """``blocks`` lists (first panel, stop) in visiting order."""
     n_queries, height = len(collector.gauge.slack), tile_height(collector.gauge.code)
+    n_panels = 0
+    for block in range(len(blocks)):
+        n_panels += blocks[block, 1] - blocks[block, 0]
     flights = -(-n_queries // FLIGHT)
     for flight in range(flights):
         start, stop = len(queries) * flight // flights, len(queries) * (flight + 1) // flights
@@ -70,7 +73,7 @@ def scan(rows: Panels, blocks: Array, queries: Array, hits: Hits, collector: Any
             if collector.tally[STOP]:
                 return
             run = blocks[block]
-            foresee(collector, (seen + run[1] - run[0]) / len(rows.words))
+            foresee(collector, (seen + run[1] - run[0]) / n_panels)
             for tile in range(start, stop):
                 _pass_over(rows, run, seen, queries[tile], tile * height, hits, collector)
             seen += run[1] - run[0]

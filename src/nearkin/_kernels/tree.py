@@ -91,7 +91,7 @@ def _within(keys: ArrayValue, taken: Value, gate: Value) -> Value:
 def descend(tree: Tree, queries: Array, trail: Trail, hits: Hits, collector: Any) -> None:
     """Visit every leaf whose box passes the query's gate, nearest box first.
 
-    Once a leaf has brought nothing, the gate is nearly final, and a node's leaves are scored together.
+    Once a leaf has brought nothing the gate is nearly final, so sibling leaves are scored together.
     """
     code, gates, bottom = collector.gauge.code, collector.gates, len(tree.levels) - 1
     for query in range(len(collector.gauge.slack)):

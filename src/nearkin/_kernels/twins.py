@@ -1,43 +1,65 @@
 """Find identical rows."""
 
+from typing import Any
+
+import numpy as np
+from numba import types
+
 from nearkin._kernels.compile import kernel
+from nearkin._kernels.intrinsics import emits, prefetch
+from nearkin._kernels.vectors import I64, ArrayValue, Value, loop
 from nearkin._types import Array
+
+#: Rows ahead whose place in the table is fetched.
+_AHEAD = 16
+
+
+def _over_words(count: Value, term: Any, combine: Any) -> Value:
+    """Combine ``term(first word, lanes)`` over a row, eight words at a time while they last."""
+    zeros = count.like(0).splat(8)
+    (whole,) = loop(count >> 3, [zeros], lambda i, s: [combine(s[0], term(i << 3, 8).to(I64))])
+    start = [whole.reduce(combine)]
+    return loop(count & 7, start, lambda i, s: [combine(s[0], term((count & -8) + i, 0))])[0]
+
+
+@emits(types.int64)
+def _weighted_sum(words: ArrayValue, multipliers: ArrayValue) -> Value:
+    def product(at: Value, lanes: int) -> Value:
+        word = (words.data + at).load(lanes)
+        return (word ^ word >> 15).to(I64) * (multipliers.data + at).load(lanes)
+
+    return _over_words(words.shape[0], product, Value.__add__)
+
+
+@emits(types.int64)
+def _differences(words: ArrayValue, other: ArrayValue) -> Value:
+    def unlike(at: Value, lanes: int) -> Value:
+        return (words.data + at).load(lanes) ^ (other.data + at).load(lanes)
+
+    return _over_words(words.shape[0], unlike, Value.__or__)
 
 
 @kernel
 def hash_rows(words: Array, multipliers: Array, out: Array) -> None:
     for row in range(len(words)):
-        total = 0
-        for column in range(words.shape[1]):
-            total += words[row, column] * multipliers[column]
-        out[row] = total
+        total = _weighted_sum(words[row], multipliers)
+        out[row] = (total ^ total >> 29) * 0x2545F4914F6CDD1D >> 16
 
 
 @kernel
-def find_firsts(words: Array, hashes: Array, table: Array, firsts: Array) -> None:
-    """Write each row's first identical row. ``table`` starts as -1, a power of two long."""
+def link_twins(words: Array, hashes: Array, table: Array, twins: Array, lasts: Array) -> None:
+    """Write each row's next identical row (or -1), and its last.
+
+    ``table`` starts as -1, and is a power of two long.
+    """
     mask = len(table) - 1
-    for row in range(len(words)):
-        at = ((hashes[row] ^ hashes[row] >> 29) * 0x2545F4914F6CDD1D >> 32) & mask
-        while True:
-            other = table[at]
-            if other < 0:
-                table[at] = other = row
+    for row in range(len(words) - 1, -1, -1):
+        prefetch(table, hashes[np.uint64(max(row - _AHEAD, 0))] & mask)
+        at = np.uint64(hashes[row] & mask)
+        while table[at] >= 0:
+            other = np.uint64(table[at])
+            if hashes[other] == hashes[row] and not _differences(words[row], words[other]):
                 break
-            if hashes[other] == hashes[row]:
-                differences = 0
-                for column in range(words.shape[1]):
-                    differences |= words[row, column] ^ words[other, column]
-                if not differences:
-                    break
-            at = (at + 1) & mask
-        firsts[row] = other
-
-
-@kernel
-def link_twins(firsts: Array, twins: Array) -> None:
-    """Chain identical rows in row order. ``twins`` starts as -1."""
-    for row in range(len(firsts) - 1, -1, -1):
-        first = firsts[row]
-        if first != row:
-            twins[row], twins[first] = twins[first], row
+            at = np.uint64(np.int64(at) + 1 & mask)
+        twins[row], lasts[row] = table[at], row if table[at] < 0 else lasts[table[at]]
+        table[at] = row

@@ -18,6 +18,8 @@ from nearkin._types import Array, FloatArray
 
 #: Coordinates placed and packed at a time: fewer stay in the cache, more hide Python's share.
 _BLOCK_VALUES = 2**17
+#: A row this many times as large as nearly all others is clipped, and sets no scale.
+_WILD = 4
 #: Covers rounding a point pulled into a ball back to float32: 2**-23 of at most 2**15, twice.
 _PULL_ERROR = 0.01
 
@@ -59,33 +61,36 @@ class Coding:
         points[:, columns:] = 0
         return self.frame.place(rows, which, points, sizes)
 
-    def _quantise(self, points: Array, words: Array) -> tuple[FloatArray, Array]:
-        """Write the points' codes. Return their residuals, and half their squared lengths."""
-        if self.projection:
-            points = self.projection.apply(points)
-        totals, halves = np.empty((2, len(points), self.code.WIDTH), np.float32)
-        integers.quantise(self.code, points, words, totals, halves := halves.view(np.int32))
-        most = totals.ravel() * np.float64(1 + 2.0**-23) ** (points.shape[1] + 16)
-        return most ** (1 / self.code.norm.p), halves.ravel()
+    def _quantise(self, points: Array, words: Array, totals: Array, halves: Array) -> None:
+        points = self.projection.apply(points) if self.projection else points
+        integers.quantise(self.code, points, words, totals, halves)
+
+    def _residuals(self, totals: Array) -> FloatArray:
+        """Bound the lengths whose terms add up, in float32, to these totals."""
+        excess = np.float64(1 + 2.0**-23) ** (self.depth * self.code.PER_WORD + 16)
+        return (totals * excess) ** (1 / self.code.norm.p)
 
     def pack_rows(self, rows: DenseRows, which: Array, n_threads: int) -> tuple[Panels, float]:
         """Return the chosen rows in panels, and the largest residual among them."""
         code, is_whole = self.code, isinstance(self.code, integers.Integers)
         count = -(-len(which) // code.WIDTH)
         words = aligned_zeros((count, self.depth, code.WIDTH), code.WORD)
-        starts = aligned_zeros((count * code.WIDTH * is_whole,), code.SCORE)
+        totals, halves = (np.empty((count * is_whole, code.WIDTH), kind) for kind in ("f4", "i4"))
 
-        def pack(panels: slice) -> float:
-            lanes = slice(panels.start * code.WIDTH, panels.stop * code.WIDTH)
-            if not is_whole:
-                self.frame.place(rows, which[lanes], words[panels])
-                return 0.0
-            residuals, halves = self._quantise(self._points(rows, which[lanes]), words[panels])
-            starts[lanes] = code.row_starts(halves)
-            return float(residuals.max())
+        def pack(run: slice) -> None:
+            some = which[run.start * code.WIDTH : run.stop * code.WIDTH]
+            if is_whole:
+                self._quantise(self._points(rows, some), words[run], totals[run], halves[run])
+            else:
+                self.frame.place(rows, some, words[run])
 
         size = max(1, _BLOCK_VALUES // (code.WIDTH * len(self.frame.axes.columns)))
-        return Panels(words, starts), max(map_threads(pack, spans(count, size), n_threads))
+        map_threads(pack, spans(count, size), n_threads)
+        if not is_whole:
+            return Panels(words, halves.ravel()), 0.0
+        starts = aligned_zeros((halves.size,), code.SCORE)
+        starts[:] = code.row_starts(halves.ravel())
+        return Panels(words, starts), float(self._residuals(totals.max()))
 
     def pack_queries(self, queries: DenseRows, row_residual: float) -> Probes:
         count, space, code = len(queries.values), self.frame.space, self.code
@@ -94,15 +99,16 @@ class Coding:
         which = np.minimum(np.arange(padded, dtype=np.int32), count - 1)
         words = points = self._points(queries, which, sizes)
         slack = point_slack(sizes[:count], space.blur * self.frame.scale)
-        halves = np.zeros(count, np.int32)
+        halves = np.zeros((len(points), code.WIDTH), np.int32)
         if self.projection:
             slack += self.projection.slack(points)[:count]
         if isinstance(code, integers.Integers):
             words = np.empty((len(points), self.depth, code.WIDTH), code.WORD)
-            residuals, halves = self._quantise(points, words)
-            slack += (residuals[:count] + row_residual) * (1 + space.rounding) + _PULL_ERROR
+            self._quantise(points, words, totals := np.empty(halves.shape, np.float32), halves)
+            residuals = self._residuals(totals.ravel()[:count])
+            slack += (residuals + row_residual) * (1 + space.rounding) + _PULL_ERROR
         scale = self.frame.scale * (1 + self.relative_error)
-        gauge = Gauge(code, space.metric, scale, slack, halves)
+        gauge = Gauge(code, space.metric, scale, slack, halves.ravel())
         return Probes(as_tiles(code.as_queries(as_rows(words)[:padded]), code.HEIGHT), gauge)
 
 
@@ -124,6 +130,8 @@ def word_coding(frame: Frame, sample: Array, projection: Projection | None = Non
 
 def byte_coding(frame: Frame, sample: Array, kind: Any) -> Coding:
     """Clip a few coordinates and spans, since each loosens the bound less than coarse steps do."""
+    sizes = abs(sample).max(axis=1)
+    sample = sample[sizes <= _WILD * _near_top(sizes, 0.02)]
     starts = np.arange(0, sample.shape[1], kind.SPAN * kind.PER_WORD)
     squares = np.add.reduceat(np.square(sample), starts, axis=1)
     zoom = min(

@@ -3,7 +3,8 @@
 import itertools
 import math
 from collections.abc import Callable
-from typing import TypeVar
+from contextlib import nullcontext
+from typing import Any, TypeVar
 
 import numpy as np
 import scipy.sparse as sp
@@ -25,9 +26,9 @@ from nearkin._kernels.order import TRAY, Tray
 from nearkin._kernels.rows import DenseRows
 from nearkin._kernels.shortlist import LADDER, Seats, Shortlist
 from nearkin._search.indexes import Index
-from nearkin._search.results import no_neighbours, one_after_another
+from nearkin._search.results import merge_nearest, no_neighbours, one_after_another
 from nearkin._search.storage import aligned_zeros
-from nearkin._search.threads import map_threads, spans, threads_for
+from nearkin._search.threads import ProcessLock, map_threads, spans, threads_for
 from nearkin._types import Array, FloatArray, IntArray, Matrix, Neighbourhoods, Neighbours
 
 Result = TypeVar("Result")
@@ -44,8 +45,11 @@ _RADIUS_WIDTH = 512
 _ARRANGED_QUERIES = 2**20
 #: Batches shorter than this, in nanoseconds, spend too much of their time in Python.
 _SHORT_BATCH = 1e6
+#: Threads take turns to prepare batches of fewer numbers than this. Side by side they would hand
+#: each other the GIL at every NumPy call, and both finish later.
+_MOSTLY_PYTHON, _IN_PYTHON = 2**15, ProcessLock()
 #: The longest that the main thread may stay in a kernel, blind to Ctrl-C, in nanoseconds.
-_BRIEF = 4e8
+_BRIEF = 2e9
 
 
 def _seats(most: int, n_queries: int, k: int) -> Seats:
@@ -99,6 +103,27 @@ class Job:
     def batch_width(self, queries: Matrix, k: int) -> int:
         return max(k, queries.shape[1] if isinstance(self.index.rows, DenseRows) else 0)
 
+    def _shortlist(
+        self, queries: Matrix, bounds: FloatArray, places: IntArray, best: Neighbours
+    ) -> tuple[Any, Shortlist]:
+        index, count, k = self.index, len(places), best.rows.shape[1]
+        exact, coded, gauge = index.prepare(queries)
+        shortlist = Shortlist(
+            *self._shared_fields(gauge),
+            index.rows,
+            exact,
+            _seats(index.seats, count, k),
+            index.stretch,
+            index.doubt if self.may_guess else math.inf,
+            self.may_guess and index.has_foresight,
+            bounds,
+            places,
+            best,
+            np.ones(count, bool),
+        )
+        shortlist.tally[RANK] = k
+        return coded, shortlist
+
     def nearest(
         self, queries: Matrix, bounds: FloatArray, places: IntArray, best: Neighbours
     ) -> IntArray:
@@ -106,26 +131,11 @@ class Job:
 
         Return the places whose guess was too bold.
         """
-        index, count, k = self.index, len(places), best.rows.shape[1]
-        exact, coded, gauge = index.prepare(queries)
-        seats = _seats(index.seats, count, k)
-        doubt, proven = index.doubt if self.may_guess else math.inf, np.ones(count, bool)
-        shortlist = Shortlist(
-            *self._shared_fields(gauge),
-            index.rows,
-            exact,
-            seats,
-            index.stretch,
-            doubt,
-            self.may_guess and index.has_foresight,
-            bounds,
-            places,
-            best,
-            proven,
-        )
-        shortlist.tally[RANK] = k
+        index, count = self.index, len(places)
+        with _IN_PYTHON() if count * queries.shape[1] < _MOSTLY_PYTHON else nullcontext():
+            coded, shortlist = self._shortlist(queries, bounds, places, best)
         index.walk(coded, shortlist)
-        again = places[~proven]
+        again = places[~shortlist.proven]
         if shortlist.has_foresight and len(again) > 1 + count // 16:
             index.has_foresight = False
         elif len(again) > 2 + count // 8:
@@ -158,6 +168,9 @@ def search_nearest(
 ) -> Neighbours:
     """Return each query's k nearest; with ``bounds``, among the rows at most that far."""
     count = queries.shape[0]
+    if shares := index.shares(count, n_jobs):
+        parts = map_threads(lambda s: search_nearest(s, queries, k, bounds, 1), shares, len(shares))
+        return merge_nearest(parts, k)
     found = Neighbours(np.empty((count, k)), np.empty((count, k), np.intp))
 
     def search(job: Job, order: Array, limits: FloatArray | None) -> IntArray:

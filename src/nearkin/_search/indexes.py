@@ -1,6 +1,8 @@
 """The scan and the kd-tree over dense rows. Each proposes rows to a collector."""
 
+import copy
 import math
+from collections.abc import Sequence
 from typing import Any, Protocol
 
 import numpy as np
@@ -22,6 +24,12 @@ from nearkin._types import Array, Matrix
 
 #: Codes that stay in the second-level cache while a batch of queries passes over them.
 _BLOCK_BYTES = 96 * 2**10
+#: Python's time for each share of a scan, and the time to read a byte of it, in nanoseconds.
+_SHARE_COST, _BYTE_COST = 3e5, 0.05
+#: With fewer queries than this for each thread, a scan waits on memory: threads share its rows.
+_FEW_QUERIES = 12
+#: On fewer rows, foresight saves less than repeating its failures costs.
+_FORESIGHT_ROWS = 4096
 #: A tree this small stays in the cache whatever order its queries come in.
 _CACHED_TREE_BYTES = 2**19
 
@@ -44,6 +52,9 @@ class Index(Protocol):
 
     def arrange(self, queries: Matrix, which: Array, n_jobs: int | None) -> Array:
         """Return a run of the queries' numbers in the best order to search them."""
+
+    def shares(self, n_queries: int, n_jobs: int | None) -> Sequence["Index"]:
+        """Return parts of the rows for threads to search, if the queries are too few to share."""
 
     def prepare(self, queries: Matrix) -> tuple[Any, Any, Gauge]:
         """Return a batch in exact form, in coded form, and its gauge."""
@@ -81,6 +92,9 @@ class _Coded:
     def arrange(self, queries: Matrix, which: Array, n_jobs: int | None) -> Array:
         return which
 
+    def shares(self, n_queries: int, n_jobs: int | None) -> Sequence[Index]:
+        return ()
+
     def prepare(self, queries: Matrix) -> tuple[Any, Any, Gauge]:
         exact = exact_queries(self.space, queries)
         return exact, *self.coding.pack_queries(exact, self._residual)
@@ -91,13 +105,25 @@ class Scan(_Coded):
 
     def __init__(self, coding: Coding, rows: DenseRows, slots: Slots, n_threads: int) -> None:
         super().__init__(coding, rows, slots, coding.pack_rows(rows, slots.rows, n_threads))
-        self.has_foresight = not len(slots.twins)
+        self.has_foresight = len(slots.rows) >= _FORESIGHT_ROWS and not len(slots.twins)
         count = len(self.panels.words)
         size = max(1, min(_BLOCK_BYTES // self.panels.words[0].nbytes, count // 16))
         starts = np.arange(0, count, size)
         # In sorted data each row would be nearer than the last, so visit the blocks shuffled.
         starts = starts[np.argsort(np.arange(len(starts)) * 0.6180339887 % 1)]
         self._blocks = np.stack([starts, np.minimum(starts + size, count)], axis=1)
+
+    def shares(self, n_queries: int, n_jobs: int | None) -> Sequence[Index]:
+        cost = max(n_queries * self.query_cost, self.panels.words.nbytes * _BYTE_COST)
+        count = min(
+            threads_for(cost, n_jobs), int(math.sqrt(cost / _SHARE_COST)), len(self._blocks)
+        )
+        if count < 2 or n_queries >= count * _FEW_QUERIES:
+            return ()
+        shares = [copy.copy(self) for _ in range(count)]
+        for i, share in enumerate(shares):
+            share._blocks = self._blocks[i::count].copy()
+        return shares
 
     def walk(self, coded: Any, collector: Any) -> None:
         scan(self.panels, self._blocks, coded, _hits(self.coding.code), collector)

@@ -37,17 +37,18 @@ _TRIAL_ROWS, _TRIAL_QUERIES, _TRIAL_K = 2048, 12, 3
 _WORTH_TRIALS = 8e6
 #: A narrow tree that costs less than this share of a scan is tried in full instead.
 _CHEAP_TREE = 0.15
-#: Python's share of building any index, and of one call through it.
-_SET_UP, CALL_COST = 5e5, 1e5
+#: Python's share of building any index.
+_SET_UP = 4e5
 #: Up to this many columns a tree wins without a trial; under this many, bytes are too coarse.
 _FEW_COLUMNS, _BYTE_COLUMNS = 6, 8
+_UNCACHED_BYTES = 40e6
 #: Fitting principal components, for each column.
 _PROJECTION_FIT = 4e4
 #: The time to score one word of one row, by code, with eight lanes.
 _WORD_COST = {
-    integers.Words: 0.03 if HAS_AVX2 else 0.02,
+    integers.Words: 0.026 if HAS_AVX2 else 0.02,
     integers.DotBytes: 0.02,
-    integers.PairedBytes: 0.016,
+    integers.PairedBytes: 0.0145,
     integers.ByteGaps: 0.07,
 }
 _FLOAT_COST = {norms.Squares: 0.04, norms.Powers: 0.1, norms.PresentSquares: 0.1}
@@ -65,7 +66,7 @@ def smallest_code_bytes(space: Space) -> int:
 
 
 def _packing_cost(space: Space) -> float:
-    return 5 + 0.7 * space.norm.columns
+    return 6 + 1.1 * space.norm.columns
 
 
 def _pair_cost(coding: Coding) -> float:
@@ -150,12 +151,16 @@ class Planner:
         return 300 + measured * (self.space.measure_cost + 40)
 
     def _node_cost(self) -> float:
-        return 20 + LEAF * 1.3 * _pair_cost(Coding(self._frame, floats(self.space.norm)))
+        """A leaf costs more for each column once the tree outgrows the cache."""
+        columns = self.space.norm.columns
+        fetching = 0.7 + 4 * min(1.0, len(self.slots.rows) * columns * 4 / _UNCACHED_BYTES)
+        scoring = LEAF * _pair_cost(Coding(self._frame, floats(self.space.norm)))
+        return 16 + scoring + columns * fetching
 
     def _tree(self) -> Option:
         count = len(self.slots.rows)
         depth = math.log2(2 + count / LEAF)
-        building = count * (2 * depth + 1.5 * _packing_cost(self.space))
+        building = count * (2.5 * depth + 2.5 * _packing_cost(self.space))
         searching = (depth + self.k / 4) * self._node_cost() + self._keeping_cost(self.k)
         build = functools.partial(KDTree, self._frame, self.rows)
         return Option("tree", building, searching, build)
@@ -169,7 +174,7 @@ class Planner:
         """Price a scan by a coding ``like`` the one that ``fit`` makes if it is ever built."""
         packing = _packing_cost(self.space)
         if like.projection:
-            packing = self.space.norm.columns * (0.5 + like.projection.count * 0.02)
+            packing = self.space.norm.columns * (0.4 + like.projection.count * 0.012)
         searching, fitted = packing + self._scan_cost(like, self.k), functools.cache(fit)
 
         def build(slots: Slots, n_threads: int) -> Scan:

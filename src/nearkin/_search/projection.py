@@ -12,6 +12,7 @@ from nearkin._kernels.codes import Panels, Products
 from nearkin._kernels.norms import Squares
 from nearkin._kernels.panels import multiply
 from nearkin._search.frames import as_tiles
+from nearkin._search.threads import one_blas_thread
 from nearkin._types import Array, FloatArray
 
 #: Outside this range, projecting saves too little or fitting the components costs too much.
@@ -61,6 +62,7 @@ def looks_flat(sample: Array) -> bool:
     return bool(np.square(cosines).mean() * sample.shape[1] > 4)
 
 
+@one_blas_thread()
 def fit_projection(sample: Array) -> Projection | None:
     """Find the leading components by subspace iteration; None if they hold too little."""
     units = _unit_rows(sample)

@@ -1,22 +1,20 @@
 """A run of training rows, with the index that its searches so far have paid for."""
 
 import functools
-import os
-import threading
 from typing import Any
 
 import numpy as np
 import scipy.sparse as sp
 
 from nearkin._kernels.order import rank
-from nearkin._search import twins
 from nearkin._search.driver import search_nearest, search_within
 from nearkin._search.indexes import Index, exact_queries
-from nearkin._search.planner import CALL_COST, Plan, Planner, least_build_cost
+from nearkin._search.planner import Plan, Planner, least_build_cost
 from nearkin._search.results import merge_nearest, no_neighbours
 from nearkin._search.spaces import Space
 from nearkin._search.sparse import InvertedIndex, exact_sparse_queries
-from nearkin._search.threads import map_threads, spans, threads_for
+from nearkin._search.threads import ProcessLock, map_threads, spans, threads_for
+from nearkin._search.twins import distinct_slots, find_twins, has_many_twins
 from nearkin._types import FloatArray, IntArray, Matrix, Neighbourhoods, Neighbours
 
 #: A model that is searched twice is taken to be serving, and planned for this many queries.
@@ -25,6 +23,8 @@ _SERVING = 4096
 _REPLAN = 4
 #: A radius search is planned as one for this many neighbours.
 _RADIUS_K = 10
+#: Python's share of one call through an index, in nanoseconds.
+_CALL_COST = 1e5
 #: The longest task of measuring rows without an index, in nanoseconds.
 _TASK = 2e6
 
@@ -36,8 +36,7 @@ class Segment:
         self.plan: Plan | None = None
         self._served = self._planned_for = 0
         self._rows: Any = None
-        # A lock held at a fork would never be released in the child, so each process has its own.
-        self._locks: dict[int, threading.Lock] = {}
+        self._lock = ProcessLock()
 
     def _exact_rows(self, n_jobs: int | None) -> Any:
         if self._rows is None:
@@ -52,13 +51,12 @@ class Segment:
         return InvertedIndex(self.space, self._exact_rows(1))
 
     def _index(self, queries: Matrix, k: int, n_jobs: int | None) -> Index:
-        with self._locks.setdefault(os.getpid(), threading.Lock()):
+        with self._lock():
             if sp.issparse(self.values):
                 return self._inverted
             expected = self._expected(queries)
             if self.plan is None or expected > _REPLAN * self._planned_for:
-                n_threads = threads_for(self.values.size / 2, n_jobs)
-                slots = twins.distinct_slots(self.values, n_threads)
+                slots = self.plan.index.slots if self.plan else distinct_slots(self.values, n_jobs)
                 rows = self._exact_rows(n_jobs)
                 planner = Planner(self.space, rows, slots, queries, expected, k, n_jobs)
                 self.plan, self._planned_for = planner.choose(self._algorithm, self.plan), expected
@@ -93,7 +91,7 @@ class Segment:
         if sp.issparse(self.values) or self._algorithm not in ("auto", "brute"):
             return False
         per_query = len(self.values) * self.space.measure_cost + k * k
-        if queries.shape[0] * per_query < CALL_COST:
+        if queries.shape[0] * per_query < _CALL_COST:
             return True
         building = least_build_cost(self.space, len(self.values))
         return self.plan is None and self._expected(queries) * per_query < building
@@ -107,13 +105,13 @@ class Segment:
             return self._measure_all(queries, k, n_jobs)
         index = self._index(queries, k, n_jobs)
         repeats = len(index.slots.twins) and bounds is None and not sp.issparse(queries)
-        if not (repeats and twins.has_many_twins(queries)):
+        if not (repeats and has_many_twins(queries)):
             return search_nearest(index, queries, k, bounds, n_jobs)
-        firsts = twins.first_twins(queries, threads_for(queries.size / 2, n_jobs))
-        is_first = firsts == np.arange(len(firsts))
-        found = search_nearest(index, queries[is_first], k, None, n_jobs)
-        source = (np.cumsum(is_first) - 1)[firsts]
-        return Neighbours(found.distances.take(source, axis=0), found.rows.take(source, axis=0))
+        links, lasts = find_twins(queries, n_jobs)
+        found = search_nearest(index, queries[links < 0], k, None, n_jobs)
+        source = (np.cumsum(links < 0) - 1)[lasts]
+        n_threads = threads_for(len(source) * (5 + k) * 2, n_jobs)
+        return Neighbours(*map_threads(lambda part: part.take(source, axis=0), found, n_threads))
 
     def within(self, queries: Matrix, radii: FloatArray, n_jobs: int | None) -> Neighbourhoods:
         index = self._index(queries, min(_RADIUS_K, self.stop - self.first), n_jobs)

@@ -1,5 +1,6 @@
 """An inverted index over sparse rows, for the Euclidean, Manhattan and cosine metrics."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -12,6 +13,7 @@ from nearkin._kernels.rows import SparseRows
 from nearkin._kernels.sparse import Lists, sweep
 from nearkin._search.coding import floats
 from nearkin._search.frames import point_slack
+from nearkin._search.indexes import Index
 from nearkin._search.spaces import Space
 from nearkin._search.storage import aligned_zeros
 from nearkin._search.twins import NO_TWINS
@@ -88,6 +90,9 @@ class InvertedIndex:
 
     def arrange(self, queries: Matrix, which: Array, n_jobs: int | None) -> Array:
         return which
+
+    def shares(self, n_queries: int, n_jobs: int | None) -> Sequence[Index]:
+        return ()
 
     def prepare(self, queries: Matrix) -> tuple[Any, Any, Gauge]:
         exact = exact_sparse_queries(self.space, queries, self.rows)

@@ -1,16 +1,17 @@
 """Threads made for one call: safe after a fork, under concurrent calls, and on Ctrl-C."""
 
+import _thread
+import contextlib
 import functools
 import os
-import threading
-from collections.abc import Callable, Sequence
-from typing import TypeVar
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, TypeVar
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 #: Work that starting and joining one more thread must save, in nanoseconds.
-_WORTH_A_THREAD = 400e3
+_WORTH_A_THREAD = 250e3
 #: How long Ctrl-C waits for workers to notice it, in seconds.
 _GRACE = 0.3
 
@@ -20,6 +21,39 @@ def _cores(_process: int) -> int:
     import joblib
 
     return int(joblib.cpu_count())
+
+
+class ProcessLock:
+    """A lock held at a fork would never be released in the child, so each process has its own."""
+
+    def __init__(self) -> None:
+        self.locks: dict[int, _thread.LockType] = {}
+
+    def __call__(self) -> _thread.LockType:
+        return self.locks.setdefault(os.getpid(), _thread.allocate_lock())
+
+
+_limiting = _thread.allocate_lock()
+
+
+@functools.cache
+def _blas() -> Any:
+    from threadpoolctl import ThreadpoolController
+
+    return ThreadpoolController().select(user_api="blas")
+
+
+@contextlib.contextmanager
+def one_blas_thread() -> Iterator[None]:
+    """BLAS's threads would compete with ours, and go on spinning for some time after a call.
+
+    The limit is process-wide, so of several concurrent callers only one sets and lifts it.
+    """
+    with contextlib.ExitStack() as stack:
+        if _limiting.acquire(blocking=False):
+            stack.callback(_limiting.release)
+            stack.enter_context(_blas().limit(limits=1))
+        yield
 
 
 def thread_count(n_jobs: int | None) -> int:
@@ -67,29 +101,33 @@ def map_threads(
     failures: list[BaseException] = []
     turns = iter(range(len(items)))
 
-    def work() -> None:
+    def work(busy: _thread.LockType | None = None) -> None:
         try:
             while not failures and (turn := next(turns, None)) is not None:
                 results[turn] = function(items[turn])
         except BaseException as failure:
             failures.append(failure)
+        finally:
+            if busy:
+                busy.release()
 
-    count = min(n_threads, len(items)) - (interrupt is None)
-    workers = [threading.Thread(target=work, daemon=True) for _ in range(count)]
+    workers: list[_thread.LockType] = []
     try:
-        for worker in workers:
-            worker.start()
+        for _ in range(min(n_threads, len(items)) - (interrupt is None)):
+            (busy := _thread.allocate_lock()).acquire()
+            _thread.start_new_thread(work, (busy,))  # threading would wait for each to start
+            workers.append(busy)
         if interrupt is None:
             work()
-        for worker in workers:
-            while worker.is_alive():
-                worker.join(0.1)  # on Windows, Ctrl-C does not end an endless wait
+        while workers:
+            if workers[-1].acquire(timeout=0.1):  # on Windows, Ctrl-C does not end an endless wait
+                workers.pop()
     except BaseException as failure:
         failures.append(failure)
         if interrupt is not None:
             interrupt()
-        for worker in filter(threading.Thread.is_alive, workers):
-            worker.join(_GRACE / count)
+        for busy in workers:
+            busy.acquire(timeout=_GRACE / len(workers))
         raise
     if failures:
         raise failures[0]

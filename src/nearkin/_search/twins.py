@@ -1,5 +1,6 @@
 """Index each distinct row once, so that duplicates make a search cheaper."""
 
+import functools
 import math
 
 import numpy as np
@@ -7,7 +8,7 @@ import numpy as np
 from nearkin._kernels import twins
 from nearkin._kernels.collectors import Slots
 from nearkin._search.storage import for_kernels
-from nearkin._search.threads import map_threads, spans
+from nearkin._search.threads import map_threads, spans, threads_for
 from nearkin._types import Array
 
 NO_TWINS = np.empty(0, np.int32)
@@ -19,10 +20,14 @@ def _words(values: Array) -> Array:
     return for_kernels(values.view(np.int32 if values[0].nbytes % 4 == 0 else np.int8))
 
 
+@functools.lru_cache(maxsize=8)
+def _random_words(count: int) -> Array:
+    return np.random.default_rng(0).integers(2**31, size=count, dtype=np.int32) | 1
+
+
 def _hashes(words: Array, n_threads: int) -> Array:
-    multipliers = np.random.default_rng(0).integers(-(2**62), 2**62, words.shape[1]) | 1
-    hashes = np.empty(len(words), np.int64)
-    blocks = spans(len(words), 1 + 2**19 // words.shape[1])
+    multipliers, hashes = _random_words(words.shape[1]), np.empty(len(words), np.int64)
+    blocks = spans(len(words), 1 + 2**18 // (words.shape[1] + 4))
     map_threads(lambda s: twins.hash_rows(words[s], multipliers, hashes[s]), blocks, n_threads)
     return hashes
 
@@ -34,24 +39,28 @@ def has_many_twins(values: Array) -> bool:
     """
     if len(values) < FEWEST_ROWS:
         return False
-    chosen = np.random.default_rng(0).choice(len(values), int(6 * math.sqrt(len(values))), False)
-    counts = np.unique(_hashes(_words(values.take(chosen, axis=0)), 1), return_counts=True)[1]
-    return bool((counts * (counts - 1)).sum() > 2 * 12)
+    count = int(6 * math.sqrt(len(values)))
+    chosen = np.sort(_random_words(1 << count.bit_length())[:count] >> 1) * np.int64(len(values))
+    chosen >>= 30
+    sample = values.take(chosen[1:][chosen[1:] > chosen[:-1]], axis=0)
+    hashes = np.sort(_hashes(_words(sample), 1))
+    repeats = hashes[1:][hashes[1:] == hashes[:-1]]
+    return bool((np.arange(1, len(repeats) + 1) - repeats.searchsorted(repeats)).sum() > 12)
 
 
-def first_twins(values: Array, n_threads: int) -> Array:
-    """Return, for each row, the first row with the same bytes."""
+def find_twins(values: Array, n_jobs: int | None) -> tuple[Array, Array]:
+    """Return, for each row, the next row with the same bytes (or -1), and the last."""
     words = _words(values)
     table = np.full(2 ** (len(words) * 3 // 2).bit_length(), -1, np.int32)
-    firsts = np.empty(len(words), np.int32)
-    twins.find_firsts(words, _hashes(words, n_threads), table, firsts)
-    return firsts
+    links, lasts = np.empty(len(words), np.int32), np.empty(len(words), np.int32)
+    hashes = _hashes(words, threads_for(words.size / 4 + 2 * len(words), n_jobs))
+    twins.link_twins(words, hashes, table, links, lasts)
+    return links, lasts
 
 
-def distinct_slots(values: Array, n_threads: int) -> Slots:
-    everyone = np.arange(len(values), dtype=np.int32)
+def distinct_slots(values: Array, n_jobs: int | None) -> Slots:
     if not has_many_twins(values):
-        return Slots(everyone, NO_TWINS)
-    firsts, links = first_twins(values, n_threads), np.full(len(values), -1, np.int32)
-    twins.link_twins(firsts, links)
-    return Slots(everyone[firsts == everyone], links)
+        return Slots(np.arange(len(values), dtype=np.int32), NO_TWINS)
+    links, is_first = find_twins(values, n_jobs)[0], np.ones(len(values) + 1, bool)
+    is_first[links] = False
+    return Slots(np.flatnonzero(is_first[:-1]).astype(np.int32), links)

@@ -1,14 +1,10 @@
 """Load faiss, and keep it and BLAS from starting threads underneath ours."""
 
-import functools
-import threading
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager
 from typing import Any, TypeVar
 
-from threadpoolctl import ThreadpoolController
-
-from nearkin._search.threads import map_threads, spans
+from nearkin._search.threads import map_threads, one_blas_thread, spans
 from nearkin._types import Array
 
 Result = TypeVar("Result")
@@ -41,23 +37,5 @@ def without_openmp() -> Iterator[None]:
 
 def map_blocks(function: Callable[[slice], Result], rows: Array, n_threads: int) -> list[Result]:
     """Call `function` with the slice of each block of `rows`, on our threads and no others."""
-    with _one_blas_thread():
+    with one_blas_thread():
         return map_threads(function, spans(len(rows), BLOCK_ROWS), n_threads)
-
-
-_limiting = threading.Lock()
-
-
-@contextmanager
-def _one_blas_thread() -> Iterator[None]:
-    """The limit is process-wide, so of several concurrent callers only one sets and lifts it."""
-    with ExitStack() as stack:
-        if _limiting.acquire(blocking=False):
-            stack.callback(_limiting.release)
-            stack.enter_context(_blas().limit(limits=1))
-        yield
-
-
-@functools.cache
-def _blas() -> Any:
-    return ThreadpoolController().select(user_api="blas")
