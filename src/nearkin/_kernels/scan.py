@@ -8,6 +8,7 @@ from nearkin._kernels.codes import Panels
 from nearkin._kernels.collectors import STOP, begin, foresee, settle
 from nearkin._kernels.compile import inlined, kernel, outlined
 from nearkin._kernels.hits import MOST_HITS, Hits, note, offer
+from nearkin._kernels.intrinsics import per_line, prefetch
 from nearkin._kernels.panels import (
     score_one,
     screen_tile,
@@ -56,6 +57,17 @@ def _pass_over(
                 _settle(collector, hits.entries[at, 3], False)
 
 
+@inlined
+def _fetch_part(words: Array, block: Array, part: int, n_parts: int) -> None:
+    """Bring in the next block a little at a time, so that its first tile need not wait."""
+    if n_parts > 2:
+        size = words.shape[1] * words.shape[2]
+        share = (block[1] - block[0]) * size // n_parts
+        first = block[0] * size + part * share
+        for at in range(first, first + share, per_line(words)):
+            prefetch(words, at)
+
+
 @kernel
 def scan(rows: Panels, blocks: Array, queries: Array, hits: Hits, collector: Any) -> None:
     """``blocks`` lists (first panel, stop) in visiting order."""
@@ -74,7 +86,9 @@ def scan(rows: Panels, blocks: Array, queries: Array, hits: Hits, collector: Any
                 return
             run = blocks[block]
             foresee(collector, (seen + run[1] - run[0]) / n_panels)
+            following = blocks[min(block + 1, len(blocks) - 1)]
             for tile in range(start, stop):
+                _fetch_part(rows.words, following, tile - start, stop - start)
                 _pass_over(rows, run, seen, queries[tile], tile * height, hits, collector)
             seen += run[1] - run[0]
         for query in range(start * height, min(stop * height, n_queries)):

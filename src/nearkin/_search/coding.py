@@ -11,8 +11,8 @@ from nearkin._kernels.codes import Panels
 from nearkin._kernels.collectors import Gauge
 from nearkin._kernels.rows import DenseRows
 from nearkin._search.frames import NO_SIZES, Frame, as_rows, as_tiles, point_slack
+from nearkin._search.memory import allocate
 from nearkin._search.projection import Projection
-from nearkin._search.storage import aligned_zeros
 from nearkin._search.threads import map_threads, spans
 from nearkin._types import Array, FloatArray
 
@@ -74,7 +74,7 @@ class Coding:
         """Return the chosen rows in panels, and the largest residual among them."""
         code, is_whole = self.code, isinstance(self.code, integers.Integers)
         count = -(-len(which) // code.WIDTH)
-        words = aligned_zeros((count, self.depth, code.WIDTH), code.WORD)
+        words = allocate((count, self.depth, code.WIDTH), code.WORD)
         totals, halves = (np.empty((count * is_whole, code.WIDTH), kind) for kind in ("f4", "i4"))
 
         def pack(run: slice) -> None:
@@ -88,7 +88,7 @@ class Coding:
         map_threads(pack, spans(count, size), n_threads)
         if not is_whole:
             return Panels(words, halves.ravel()), 0.0
-        starts = aligned_zeros((halves.size,), code.SCORE)
+        starts = allocate((halves.size,), code.SCORE)
         starts[:] = code.row_starts(halves.ravel())
         return Panels(words, starts), float(self._residuals(totals.max()))
 

@@ -26,8 +26,8 @@ from nearkin._kernels.order import TRAY, Tray
 from nearkin._kernels.rows import DenseRows
 from nearkin._kernels.shortlist import LADDER, Seats, Shortlist
 from nearkin._search.indexes import Index
+from nearkin._search.memory import allocate, filled
 from nearkin._search.results import merge_nearest, no_neighbours, one_after_another
-from nearkin._search.storage import aligned_zeros
 from nearkin._search.threads import ProcessLock, map_threads, spans, threads_for
 from nearkin._types import Array, FloatArray, IntArray, Matrix, Neighbourhoods, Neighbours
 
@@ -54,10 +54,10 @@ _BRIEF = 2e9
 
 def _seats(most: int, n_queries: int, k: int) -> Seats:
     count = min(most, n_queries)
-    keys = np.empty((count + 1, 6 * k + _WAITING_ROOM), np.int64)
-    gaps, rows, ranks, order = aligned_zeros((4, TRAY), "i8")
+    keys = allocate((count + 1, 6 * k + _WAITING_ROOM), np.int64)
+    gaps, rows, ranks, order = allocate((4, TRAY), "i8")
     tray = Tray(gaps.view(np.float64), rows, ranks, order.view(np.uint64))
-    ladders, counts = aligned_zeros((count, LADDER), "i4"), aligned_zeros((count, 3), "i8")
+    ladders, counts = allocate((count, LADDER), "i4"), allocate((count, 3), "i8")
     return Seats(most - 1, keys, ladders, counts, keys[-1], tray)
 
 
@@ -79,7 +79,7 @@ class Job:
         return self._stop if at_worst > _BRIEF else None
 
     def _shared_fields(self, gauge: Gauge) -> tuple[Gauge, Slots, Array, IntArray]:
-        tally = aligned_zeros((len(PLACES),), "i8")
+        tally = filled((len(PLACES),), 0, "i8")
         self.tallies.append(tally)
         tally[STOP] = self._stopped
         kind = np.dtype(gauge.code.SCORE)
@@ -171,7 +171,7 @@ def search_nearest(
     if shares := index.shares(count, n_jobs):
         parts = map_threads(lambda s: search_nearest(s, queries, k, bounds, 1), shares, len(shares))
         return merge_nearest(parts, k)
-    found = Neighbours(np.empty((count, k)), np.empty((count, k), np.intp))
+    found = Neighbours(allocate((count, k), float), allocate((count, k), np.intp))
 
     def search(job: Job, order: Array, limits: FloatArray | None) -> IntArray:
         def search_batch(batch: slice) -> IntArray:

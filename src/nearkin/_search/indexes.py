@@ -17,8 +17,9 @@ from nearkin._kernels.scan import SEATS, scan
 from nearkin._search.coding import Coding, floats
 from nearkin._search.frames import Frame
 from nearkin._search.leaves import leaf_order
+from nearkin._search.memory import allocate
 from nearkin._search.spaces import Space, plain_rows
-from nearkin._search.storage import aligned_zeros, from_kernels
+from nearkin._search.storage import from_kernels
 from nearkin._search.threads import threads_for
 from nearkin._types import Array, Matrix
 
@@ -69,7 +70,7 @@ def exact_queries(space: Space, queries: Matrix) -> DenseRows:
 
 def _hits(code: Any) -> Hits:
     lines = MOST_HITS * code.HEIGHT
-    scores = aligned_zeros((lines, code.WIDTH), code.SCORE)
+    scores = allocate((lines, code.WIDTH), code.SCORE)
     return Hits(scores, np.empty(MOST_HITS, np.int64), np.empty((lines, 4), np.int64))
 
 
@@ -144,7 +145,7 @@ class KDTree(_Coded):
         counts = [len(self.panels.words)]
         while counts[-1] > 1 or len(counts) == 1:
             counts.append(-(-counts[-1] // tree.FAN))
-        boxes = aligned_zeros((sum(counts[1:]), len(frame.axes.columns), 2, tree.FAN), "f4")
+        boxes = allocate((sum(counts[1:]), len(frame.axes.columns), 2, tree.FAN), "f4")
         boxes[:, :, 0], boxes[:, :, 1] = np.inf, -np.inf
         levels, below, stop = [], self.panels.words[:, :, None, :], len(boxes)
         for count in counts[1:]:
@@ -166,5 +167,5 @@ class KDTree(_Coded):
 
     def walk(self, coded: Any, collector: Any) -> None:
         depth = len(self._tree.levels)
-        trail = tree.Trail(aligned_zeros((depth, tree.FAN), "i4"), aligned_zeros((depth,), "i8"))
+        trail = tree.Trail(allocate((depth, tree.FAN), "i4"), allocate((depth,), "i8"))
         tree.descend(self._tree, coded, trail, _hits(self.coding.code), collector)

@@ -6,7 +6,7 @@ from nearkin._kernels.points import STRIP, Axes
 from nearkin._kernels.rows import DenseRows
 from nearkin._kernels.splits import MOST_BUCKETS, MOST_SAMPLED, Bench, split
 from nearkin._kernels.tree import LEAF
-from nearkin._search.storage import aligned_zeros
+from nearkin._search.memory import allocate, filled
 from nearkin._search.threads import map_threads
 from nearkin._types import Array
 
@@ -18,15 +18,17 @@ def _bench(n_rows: int, n_columns: int) -> Bench:
     return Bench(
         np.empty(MOST_SAMPLED, np.int32),
         np.empty((MOST_SAMPLED // STRIP, n_columns, STRIP), np.float32),
-        aligned_zeros((3, n_columns), "f4"),
+        allocate((3, n_columns), "f4"),
         np.empty(MOST_BUCKETS, np.int64),
-        *np.empty((2, n_rows + STRIP), np.int64),
+        *allocate((2, n_rows + STRIP), np.int64),
     )
 
 
 def leaf_order(rows: DenseRows, which: Array, axes: Axes, n_threads: int) -> Array:
     """Return ``which`` reordered, so that each run of LEAF rows lies close together."""
-    order = np.zeros(len(which) + STRIP, np.int32)[: len(which)]  # a strip may read past the end
+    order = filled((len(which) + STRIP,), 0, np.int32)[
+        : len(which)
+    ]  # a strip may read past the end
     order[:] = which
     sizes = np.zeros(-(-len(which) // LEAF), np.int64)
     sizes[0] = max(LEAF, 1 << (len(which) - 1).bit_length())

@@ -9,13 +9,14 @@ import scipy.sparse as sp
 from nearkin._kernels.order import rank
 from nearkin._search.driver import search_nearest, search_within
 from nearkin._search.indexes import Index, exact_queries
+from nearkin._search.memory import allocate
 from nearkin._search.planner import Plan, Planner, least_build_cost
 from nearkin._search.results import merge_nearest, no_neighbours
 from nearkin._search.spaces import Space
 from nearkin._search.sparse import InvertedIndex, exact_sparse_queries
 from nearkin._search.threads import ProcessLock, map_threads, spans, threads_for
 from nearkin._search.twins import distinct_slots, find_twins, has_many_twins
-from nearkin._types import FloatArray, IntArray, Matrix, Neighbourhoods, Neighbours
+from nearkin._types import Array, FloatArray, IntArray, Matrix, Neighbourhoods, Neighbours
 
 #: A model that is searched twice is taken to be serving, and planned for this many queries.
 _SERVING = 4096
@@ -111,7 +112,11 @@ class Segment:
         found = search_nearest(index, queries[links < 0], k, None, n_jobs)
         source = (np.cumsum(links < 0) - 1)[lasts]
         n_threads = threads_for(len(source) * (5 + k) * 2, n_jobs)
-        return Neighbours(*map_threads(lambda part: part.take(source, axis=0), found, n_threads))
+
+        def spread(part: Array) -> Array:
+            return part.take(source, 0, allocate((len(source), k), part.dtype), "clip")
+
+        return Neighbours(*map_threads(spread, found, n_threads))
 
     def within(self, queries: Matrix, radii: FloatArray, n_jobs: int | None) -> Neighbourhoods:
         index = self._index(queries, min(_RADIUS_K, self.stop - self.first), n_jobs)

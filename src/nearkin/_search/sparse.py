@@ -14,8 +14,8 @@ from nearkin._kernels.sparse import Lists, sweep
 from nearkin._search.coding import floats
 from nearkin._search.frames import point_slack
 from nearkin._search.indexes import Index
+from nearkin._search.memory import allocate
 from nearkin._search.spaces import Space
-from nearkin._search.storage import aligned_zeros
 from nearkin._search.twins import NO_TWINS
 from nearkin._types import Array, FloatArray, Matrix
 
@@ -103,5 +103,5 @@ class InvertedIndex:
         return exact, points, Gauge(self._code, self.space.metric, scale, slack, offsets)
 
     def walk(self, coded: Any, collector: Any) -> None:
-        totals, scores = np.zeros(len(self._lists.alone)), aligned_zeros((self._code.WIDTH,), "i4")
+        totals, scores = np.zeros(len(self._lists.alone)), allocate((self._code.WIDTH,), "i4")
         sweep(self._lists, coded, totals, scores, collector)

@@ -1,12 +1,12 @@
 """Check arrays, and hold training rows where the caller cannot change them."""
 
-import math
 import mmap
 from typing import Any, NamedTuple
 
 import numpy as np
 import scipy.sparse as sp
 
+from nearkin._search.memory import allocate
 from nearkin._search.threads import map_threads, spans, threads_for
 from nearkin._types import Array, Matrix
 
@@ -75,7 +75,7 @@ def _own_dense(rows: Array, allowed: Allowed, copy: bool, n_jobs: int | None) ->
     dtype = stored_type(rows.dtype)
     usable = dtype == rows.dtype and rows.flags.c_contiguous and rows.flags.aligned
     in_place = usable and (not copy or _is_frozen(rows))
-    owned = rows if in_place else np.empty(rows.shape, dtype)
+    owned = rows if in_place else allocate(rows.shape, dtype)
 
     def take(block: slice) -> None:
         if not in_place:
@@ -105,12 +105,6 @@ def own(rows: Matrix, allowed: Allowed, copy: bool, n_jobs: int | None = None) -
     if sp.issparse(rows):
         return canonical(rows, allowed)
     return _own_dense(np.asarray(rows), allowed, copy, n_jobs)
-
-
-def aligned_zeros(shape: tuple[int, ...], dtype: str) -> Array:
-    """Return zeros on cache lines of their own: no load straddles two, and no thread shares one."""
-    memory = np.zeros(math.prod(shape) * int(dtype[1]) + 192, np.uint8)
-    return np.ndarray(shape, dtype, memory, 64 + -memory.__array_interface__["data"][0] % 64)
 
 
 def from_kernels(values: Array) -> Array:

@@ -7,6 +7,7 @@ import numpy as np
 
 from nearkin._kernels import twins
 from nearkin._kernels.collectors import Slots
+from nearkin._search.memory import allocate, filled
 from nearkin._search.storage import for_kernels
 from nearkin._search.threads import map_threads, spans, threads_for
 from nearkin._types import Array
@@ -26,7 +27,7 @@ def _random_words(count: int) -> Array:
 
 
 def _hashes(words: Array, n_threads: int) -> Array:
-    multipliers, hashes = _random_words(words.shape[1]), np.empty(len(words), np.int64)
+    multipliers, hashes = _random_words(words.shape[1]), allocate((len(words),), np.int64)
     blocks = spans(len(words), 1 + 2**18 // (words.shape[1] + 4))
     map_threads(lambda s: twins.hash_rows(words[s], multipliers, hashes[s]), blocks, n_threads)
     return hashes
@@ -51,8 +52,8 @@ def has_many_twins(values: Array) -> bool:
 def find_twins(values: Array, n_jobs: int | None) -> tuple[Array, Array]:
     """Return, for each row, the next row with the same bytes (or -1), and the last."""
     words = _words(values)
-    table = np.full(2 ** (len(words) * 3 // 2).bit_length(), -1, np.int32)
-    links, lasts = np.empty(len(words), np.int32), np.empty(len(words), np.int32)
+    table = filled((2 ** (len(words) * 3 // 2).bit_length(),), -1, np.int32)
+    links, lasts = allocate((2, len(words)), np.int32)
     hashes = _hashes(words, threads_for(words.size / 4 + 2 * len(words), n_jobs))
     twins.link_twins(words, hashes, table, links, lasts)
     return links, lasts
