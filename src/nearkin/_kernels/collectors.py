@@ -16,7 +16,7 @@ from nearkin._kernels.rows import distance, fetch, fetch_depth
 from nearkin._types import Array, FloatArray, IntArray
 
 #: Places in a collector's ``tally``. A caller sets STOP to end the search early.
-STOP, MEASURED, SCORED, FOUND, RANK = PLACES = range(5)
+STOP, MEASURED, SCORED, FOUND, RANK, CREDIT = PLACES = range(6)
 #: The most rows that one call of ``collect`` brings.
 WIDEST_PANEL = 32
 

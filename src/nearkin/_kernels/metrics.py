@@ -184,7 +184,7 @@ class Haversine(Minkowski):
     def reach(self, distance: float) -> float:
         """Bound the chord, 2 sin(d / 2), by its Taylor series up to a positive term."""
         square = min(distance * distance, 10.0)
-        return distance * (1 - square / 24 + square * square / 1920)
+        return distance * (1 - square * (1 / 24 - square * (1 / 1920)))
 
 
 class Mahalanobis(Minkowski):

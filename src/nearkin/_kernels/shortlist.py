@@ -4,10 +4,10 @@ import math
 from typing import Any, NamedTuple
 
 import numpy as np
-from numba import types
 
 from nearkin._kernels.codes import OPEN, gate, length_of
 from nearkin._kernels.collectors import (
+    CREDIT,
     MEASURED,
     RANK,
     WIDEST_PANEL,
@@ -18,22 +18,18 @@ from nearkin._kernels.collectors import (
     sure_gate,
 )
 from nearkin._kernels.compile import inlined
-from nearkin._kernels.cpu import LANES
 from nearkin._kernels.hits import MOST_HITS
-from nearkin._kernels.intrinsics import emits, prefetch
+from nearkin._kernels.intrinsics import prefetch
 from nearkin._kernels.keys import SLOT, drop_above, select, sort_roughly
+from nearkin._kernels.ladder import LADDER, admit, empty, rung
 from nearkin._kernels.order import TRAY, Tray, keep, order_tray
 from nearkin._kernels.rows import distance, fetch, fetch_depth
-from nearkin._kernels.vectors import I32, I64, ArrayValue, Value, loop
 from nearkin._types import Array, BoolArray, FloatArray, IntArray, Neighbours
 
-#: The best scores that are kept sorted at every step. For a larger k they are selected in bulk.
-LADDER = 32
-#: Where each rung is stored. Neighbouring rungs share a lane, so most move without a shuffle.
-_RUNGS = np.arange(LADDER).reshape(-1, LANES).T.ravel()
-_BELOW = np.append(LADDER, _RUNGS[:-1])[np.argsort(_RUNGS)].tolist()
 #: Up to this many keys beyond k are measured along with the best, which saves selecting those.
 _SPARE = 16
+#: Foresight goes on while fewer than one guess in this many fails.
+FAILURE_COST = 24
 #: Places in a seat's ``counts``: the keys held, how many make it due, and the neighbours kept.
 _HELD, _DUE, _KEPT = range(3)
 
@@ -49,28 +45,6 @@ class Seats(NamedTuple):
     #: Shared by all seats.
     spare: IntArray
     tray: Tray
-
-
-@emits(types.void)
-def _empty(ladder: ArrayValue) -> None:
-    ladder.data.store(Value(ladder.data.builder, I32(OPEN + 1)).splat(LADDER))
-
-
-@emits(types.int64)
-def _admit(ladder: Any, keys: Any, held: Value, scores: Any, mask: Value, first: Value) -> Value:
-    """Add a key and a rung for each bit of the mask, without a branch. Return the keys held."""
-
-    def admit(i: Value, state: list[Value]) -> list[Value]:
-        bits, rungs = state
-        lane = bits.lowest_bit()
-        score = (scores.data + lane).load()
-        (keys.data + (held + i)).store((score.to(I64) << 32) + first + lane)
-        below = rungs.pick(_BELOW, rungs.like(-(2**31)))
-        return [bits & (bits - 1), rungs.at_most(below.at_least(score))]
-
-    count = mask.bit_count()
-    ladder.data.store(loop(count, [mask, ladder.data.load(LADDER)], admit)[1])
-    return held + count
 
 
 class Shortlist(NamedTuple):
@@ -90,7 +64,6 @@ class Shortlist(NamedTuple):
     #: A guess stretches the k-th score's length by ``stretch`` and allows ``doubt`` slacks.
     stretch: float
     doubt: float
-    has_foresight: bool
     #: For each query, the distance past which nothing is wanted, and its row in ``best``.
     bounds: FloatArray
     places: IntArray
@@ -99,7 +72,7 @@ class Shortlist(NamedTuple):
 
     def begin(self, query: int) -> None:
         seat, k = np.uint64(query & self.seats.mask), self.best.rows.shape[1]
-        _empty(self.seats.ladders[seat])
+        empty(self.seats.ladders[seat])
         counts = self.seats.counts[seat]
         counts[_HELD], counts[_DUE], counts[_KEPT] = 0, _patience(self, 0), 0
         self.gates[query] = sure_gate(self.gauge, query, self.bounds[query])
@@ -111,21 +84,21 @@ class Shortlist(NamedTuple):
     def foresee(self, share: float) -> None:
         """If rows come in no order, few of the k nearest are among the first: guess sooner.
 
-        Their number is binomial, and reaches this rank for about one query in a thousand.
+        Their number is binomial, and reaches this rank for about one query in a thousand. Where
+        it happens far more often the rows have an order, and the credit runs out.
         """
-        if self.has_foresight:
-            k = self.best.rows.shape[1]
-            likely = (k - 1) * share
-            self.tally[RANK] = min(int(likely + 3 * math.sqrt(likely * (1 - share)) + 2.5), k)
+        k = self.best.rows.shape[1]
+        likely = (k - 1) * (share if self.tally[CREDIT] >= 0 else 1.0)
+        self.tally[RANK] = min(int(likely + 3 * math.sqrt(likely * (1 - share)) + 2.5), k)
 
     def collect(self, query: int, scores: Array, mask: int, first_slot: int) -> bool:
-        seat, rank = np.uint64(query & self.seats.mask), self.tally[RANK]
+        seat = np.uint64(query & self.seats.mask)
         ladder, counts = self.seats.ladders[seat], self.seats.counts[seat]
-        mask = in_use(self.slots, mask, first_slot)
-        held = _admit(ladder, self.seats.keys[seat], counts[_HELD], scores, mask, first_slot)
+        mask, rank = in_use(self.slots, mask, first_slot), self.tally[RANK]
+        held = admit(ladder, self.seats.keys[seat], counts[_HELD], scores, mask, first_slot)
         counts[_HELD] = held
         if rank <= LADDER:
-            _guess(self, query, ladder[np.uint64(_RUNGS[np.uint64(rank - 1)])])
+            _guess(self, query, rung(ladder, rank))
         return held >= counts[_DUE]
 
     def settle(self, query: int, is_last: bool) -> None:
@@ -155,7 +128,9 @@ class Shortlist(NamedTuple):
             for i in range(counts[_KEPT], k):
                 self.best.distances[place, i], self.best.rows[place, i] = self.bounds[query], -1
             sure = sure_gate(self.gauge, query, self.best.distances[place, k - 1])
-            self.proven[query] = sure <= self.gates[query]
+            self.proven[query] = is_proven = sure <= self.gates[query]
+            if self.tally[CREDIT] >= 0:
+                self.tally[CREDIT] += 1 if is_proven else -FAILURE_COST
 
 
 @inlined

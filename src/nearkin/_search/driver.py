@@ -12,6 +12,7 @@ import scipy.sparse as sp
 from nearkin._kernels import collectors
 from nearkin._kernels.codes import QUERIES
 from nearkin._kernels.collectors import (
+    CREDIT,
     FOUND,
     MEASURED,
     PLACES,
@@ -22,9 +23,10 @@ from nearkin._kernels.collectors import (
     Pairs,
     Slots,
 )
+from nearkin._kernels.ladder import LADDER
 from nearkin._kernels.order import TRAY, Tray
 from nearkin._kernels.rows import DenseRows
-from nearkin._kernels.shortlist import LADDER, Seats, Shortlist
+from nearkin._kernels.shortlist import FAILURE_COST, Seats, Shortlist
 from nearkin._search.indexes import Index
 from nearkin._search.memory import allocate, filled
 from nearkin._search.results import merge_nearest, no_neighbours, one_after_another
@@ -115,13 +117,13 @@ class Job:
             _seats(index.seats, count, k),
             index.stretch,
             index.doubt if self.may_guess else math.inf,
-            self.may_guess and index.has_foresight,
             bounds,
             places,
             best,
             np.ones(count, bool),
         )
         shortlist.tally[RANK] = k
+        shortlist.tally[CREDIT] = 4 * FAILURE_COST if self.may_guess and index.has_foresight else -1
         return coded, shortlist
 
     def nearest(
@@ -134,9 +136,10 @@ class Job:
         index, count = self.index, len(places)
         with _IN_PYTHON() if count * queries.shape[1] < _MOSTLY_PYTHON else nullcontext():
             coded, shortlist = self._shortlist(queries, bounds, places, best)
+        had_foresight = shortlist.tally[CREDIT] >= 0
         index.walk(coded, shortlist)
         again = places[~shortlist.proven]
-        if shortlist.has_foresight and len(again) > 1 + count // 16:
+        if had_foresight and shortlist.tally[CREDIT] < 0:
             index.has_foresight = False
         elif len(again) > 2 + count // 8:
             index.doubt = math.inf

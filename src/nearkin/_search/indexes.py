@@ -85,7 +85,7 @@ class _Coded:
         # Two slacks always suffice for unclipped rows. Over many columns, errors mostly cancel.
         self.doubt = 2.0
         if isinstance(coding.code, integers.DotBytes):
-            self.doubt = min(2.0, 1.05 + 2.5 / math.sqrt(self.space.norm.columns))
+            self.doubt = min(2.0, 1.18 + 2 / math.sqrt(self.space.norm.columns))
         if coding.projection:
             self.doubt = math.inf
         self.query_cost = 0.0

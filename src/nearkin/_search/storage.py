@@ -13,7 +13,7 @@ from nearkin._types import Array, Matrix
 #: Slots and rows are int32.
 MOST_ROWS = 2**31 - 64
 #: Bytes copied and checked at a time: small enough to be checked from the cache.
-_BLOCK_BYTES = 2**19
+_BLOCK_BYTES = 2**20
 #: Types that kernels read as they are. uint16 is absent because it stands for float16 there.
 _NATIVE = frozenset(map(np.dtype, ("f8", "f4", "f2", "u1", "i1", "i2", "i4", "u4", "?")))
 
