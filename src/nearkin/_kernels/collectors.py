@@ -12,7 +12,7 @@ from nearkin._kernels.compile import by_class, inlined, kernel
 from nearkin._kernels.intrinsics import lowest_bit
 from nearkin._kernels.keys import SLOT
 from nearkin._kernels.metrics import reach
-from nearkin._kernels.rows import distance, fetch, fetch_depth
+from nearkin._kernels.rows import fetch_depth, measure
 from nearkin._types import Array, FloatArray, IntArray
 
 #: Places in a collector's ``tally``. A caller sets STOP to end the search early.
@@ -113,14 +113,20 @@ class Pairs(NamedTuple):
 
 @kernel
 def measure_pairs(metric: Any, rows: Any, queries: Any, radii: FloatArray, out: Any) -> None:
-    """Turn the sorted keys in ``out.rows`` into the neighbourhoods within each radius."""
-    keys, kept = out.rows, 0
-    for i in range(len(keys)):
-        fetch(rows, keys[min(i + fetch_depth(rows), len(keys) - 1)] & SLOT)
-        query, row = keys[i] >> 32, keys[i] & SLOT
-        gap = distance(rows, row, queries, query, metric)
-        out.distances[kept], out.rows[kept] = gap, row
-        kept += gap <= radii[query]
-        out.starts[query + 1] = kept
+    """Turn the sorted keys in ``out.rows`` into the neighbourhoods within each radius.
+
+    ``out.distances`` has room for a bunch more.
+    """
+    keys, start, kept = out.rows, 0, 0
     for query in range(len(radii)):
-        out.starts[query + 1] = max(out.starts[query + 1], out.starts[query])
+        stop = start
+        while stop < len(keys) and keys[stop] >> 32 == query:
+            keys[stop] &= SLOT
+            stop += 1
+        gaps = out.distances[start:]
+        measure(rows, keys[start:stop], fetch_depth(rows), queries, query, metric, gaps)
+        for i in range(start, stop):
+            gap = out.distances[i]
+            out.distances[kept], out.rows[kept] = gap, keys[i]
+            kept += gap <= radii[query]
+        start, out.starts[query + 1] = stop, kept

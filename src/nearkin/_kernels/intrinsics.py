@@ -4,21 +4,19 @@ import functools
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from llvmlite import ir
 from numba import types
 from numba.extending import intrinsic
 
 from nearkin._kernels.vectors import (
     F32,
     F64,
-    I8,
     I32,
     I64,
     ArrayValue,
     Value,
     bits_in,
-    call,
     loop,
+    repeat,
     wrap,
 )
 
@@ -51,23 +49,42 @@ def _read(operands: Sequence[Any], column: Value, lanes: int) -> list[Any]:
     return [o.numbers(column, lanes) if isinstance(o, ArrayValue) else o for o in operands]
 
 
-def over_columns(formula: Callable[..., Value]) -> Any:
-    """Make ``formula(norm, *operands)`` a float64 total over columns, in the one fixed order.
+def add_up(
+    formula: Callable[..., Value], norm: Any, rows: list[list[Any]], later: Sequence[Any] = ()
+) -> Value:
+    """Total ``formula(norm, *operands)`` over columns in float64, in the one fixed order.
 
     Whole groups of eight columns go to eight partial sums, which are combined by halves. The
-    remaining columns follow one by one.
+    remaining columns follow one by one. ``rows`` has the operands of each lane of the result.
+    The ``later`` arrays are fetched meanwhile.
     """
+
+    def add_group(group: Value, partials: list[Value]) -> list[Value]:
+        for array in later:
+            (array.data + (group << 3)).prefetch()
+        terms = [formula(norm, *_read(row, group << 3, PARTIAL_SUMS)) for row in rows]
+        return [norm.add(partial, term) for partial, term in zip(partials, terms, strict=True)]
+
+    def add_groups(_: Value, __: list[Value]) -> list[Value]:
+        partials = repeat(grouped >> 3, [zero.splat(PARTIAL_SUMS)] * len(rows), add_group)
+        return [Value.of([partial.reduce(norm.add) for partial in partials])]
+
+    def add_column(i: Value, total: list[Value]) -> list[Value]:
+        each = zip(*(_read(row, grouped + i, 0) for row in rows), strict=True)
+        return [norm.add(total[0], formula(norm, *(x[0] and Value.of(x) for x in each)))]
+
+    columns = rows[0][0].shape[0]
+    grouped, zero = columns & -PARTIAL_SUMS, Value(columns.builder, F64(0))
+    whole = loop(grouped.at_most(1), [Value.of([zero] * len(rows))], add_groups)
+    return loop(columns - grouped, whole, add_column)[0]
+
+
+def over_columns(formula: Callable[..., Value]) -> Any:
+    """Let kernels ``add_up`` a formula for one row."""
 
     @functools.wraps(formula)
     def emit(norm: Any, *operands: Any) -> Value:
-        def add(total: Value, column: Value, lanes: int) -> list[Value]:
-            return [norm.add(total, formula(norm, *_read(operands, column, lanes)))]
-
-        columns = operands[0].shape[0]
-        grouped, zeros = columns & -PARTIAL_SUMS, Value(columns.builder, F64(0)).splat(PARTIAL_SUMS)
-        (partial,) = loop(grouped >> 3, [zeros], lambda i, s: add(s[0], i << 3, PARTIAL_SUMS))
-        whole = partial.reduce(norm.add)
-        return loop(columns - grouped, [whole], lambda i, s: add(s[0], grouped + i, 0))[0]
+        return add_up(formula, norm, [list(operands)])
 
     return emits(types.float64)(emit)
 
@@ -119,7 +136,4 @@ def per_line(values: ArrayValue) -> int:
 @emits(types.void)
 def prefetch(values: ArrayValue, at: Value) -> None:
     """Start fetching the cache line of the flat element ``at``."""
-    builder = at.builder
-    address = Value(builder, builder.bitcast((values.data + at).raw, I8.as_pointer()))
-    read, keep, data = (Value(builder, I32(flag)) for flag in (0, 3, 1))
-    call("llvm.prefetch.p0", ir.VoidType(), [address, read, keep, data])
+    (values.data + at).prefetch()

@@ -1,14 +1,15 @@
 """The one float64 definition of each metric.
 
-``between`` is the distance that users see. ``reach`` turns it into the length, in the norm that
-the filters use (see ``_search.spaces``), that no row at that distance exceeds.
+A distance takes two steps. ``rough`` emits the pass over the columns, for several rows at once,
+and ``between`` finishes it into the distance that users see. ``reach`` turns that into the
+length, in the norm that the filters use (see ``_search.spaces``), that no such row exceeds.
 """
 
 import math
 from typing import Any, NamedTuple
 
 from nearkin._kernels.compile import by_class, inlined, kernel
-from nearkin._kernels.intrinsics import number, over_columns
+from nearkin._kernels.intrinsics import add_up, number, over_columns
 from nearkin._kernels.norms import Norm, root
 from nearkin._kernels.vectors import Value
 from nearkin._types import Array, FloatArray
@@ -30,7 +31,7 @@ class Row(NamedTuple):
 
 
 @by_class
-def between(metric: Any, x: Row, q: Row) -> float:
+def between(metric: Any, rough: float, x: Row, q: Row) -> float:
     """Return the distance from a training row to a query."""
     raise NotImplementedError
 
@@ -41,8 +42,7 @@ def reach(metric: Any, distance: float) -> float:
     raise NotImplementedError
 
 
-@over_columns
-def _total(norm: Norm, x: Value, q: Value, weight: Value | None) -> Value:
+def _term(norm: Norm, x: Value, q: Value, weight: Value | None) -> Value:
     return norm.term(x - q) if weight is None else norm.term(x - q) * weight
 
 
@@ -52,8 +52,7 @@ def _scaled_total(norm: Norm, x: Value, q: Value, weight: Value | None, unit: Va
     return term if weight is None else (term * weight).where(weight > 0, 0)
 
 
-@over_columns
-def _widest_gap(largest: Norm, x: Value, q: Value, weight: Value | None) -> Value:
+def _widest(largest: Norm, x: Value, q: Value, weight: Value | None) -> Value:
     return largest.term(x - q) if weight is None else largest.term(x - q).where(weight > 0, 0)
 
 
@@ -62,8 +61,7 @@ def _shared_columns(_: Norm, x: Value, q: Value) -> Value:
     return x.like(1).where((x - q).is_number(), 0)
 
 
-@over_columns
-def _dot(_: Norm, x: Value, x_shift: Value, q: Value, q_shift: Value) -> Value:
+def _product(_: Norm, x: Value, x_shift: Value, q: Value, q_shift: Value) -> Value:
     return (x - x_shift) * (q - q_shift)
 
 
@@ -79,10 +77,12 @@ def _weighted_gaps(_: Norm, x: Value, q: Value, weight: Value, unit: Value) -> V
     return (x - q) / unit * weight
 
 
+_total, _dot, _widest_gap = map(over_columns, (_term, _product, _widest))
+
+
 @inlined
-def _total_and_unit(metric: Any, x: Array, q: Any) -> tuple[float, float]:
-    """Sum the terms; in units of the widest gap if they would overflow or underflow."""
-    total = _total(metric.norm, x, q, metric.weights)
+def _total_and_unit(metric: Any, total: float, x: Array, q: Any) -> tuple[float, float]:
+    """Sum the terms again, in units of the widest gap, if they overflowed or underflowed."""
     if _SAFE_TOTAL < total < math.inf:
         return total, 1.0
     unit = _widest_gap(metric.largest, x, q, metric.weights)
@@ -98,8 +98,11 @@ class Minkowski(NamedTuple):
     largest: Norm
     weights: Any
 
-    def between(self, x: Row, q: Row) -> float:
-        total, unit = _total_and_unit(self, x.values, q.values)
+    def rough(self, rows: list[Row], q: Row, later: list[Array]) -> Value:
+        return add_up(_term, self.norm, [[x.values, q.values, self.weights] for x in rows], later)
+
+    def between(self, rough: float, x: Row, q: Row) -> float:
+        total, unit = _total_and_unit(self, rough, x.values, q.values)
         return unit * root(self.norm, total)
 
     def reach(self, distance: float) -> float:
@@ -107,16 +110,16 @@ class Minkowski(NamedTuple):
 
 
 class SquaredEuclidean(Minkowski):
-    def between(self, x: Row, q: Row) -> float:
-        return _total(self.norm, x.values, q.values, self.weights)
+    def between(self, rough: float, x: Row, q: Row) -> float:
+        return rough
 
     def reach(self, distance: float) -> float:
         return math.sqrt(distance + _SAFE_TOTAL)
 
 
 class Hamming(Minkowski):
-    def between(self, x: Row, q: Row) -> float:
-        return _total(self.norm, x.values, q.values, self.weights) / self.norm.columns
+    def between(self, rough: float, x: Row, q: Row) -> float:
+        return rough / self.norm.columns
 
     def reach(self, distance: float) -> float:
         return distance * self.norm.columns
@@ -125,11 +128,11 @@ class Hamming(Minkowski):
 class NanEuclidean(Minkowski):
     """Infinite between rows that share no column."""
 
-    def between(self, x: Row, q: Row) -> float:
+    def between(self, rough: float, x: Row, q: Row) -> float:
         shared = _shared_columns(self.norm, x.values, q.values)
         if shared == 0:
             return math.inf
-        total, unit = _total_and_unit(self, x.values, q.values)
+        total, unit = _total_and_unit(self, rough, x.values, q.values)
         return unit * math.sqrt(total * self.norm.columns / shared)
 
     def reach(self, distance: float) -> float:
@@ -139,47 +142,52 @@ class NanEuclidean(Minkowski):
 class Cosine(Minkowski):
     """Cosine, or correlation if rows are shifted. A row with no direction is at 1 from all."""
 
-    def between(self, x: Row, q: Row) -> float:
+    def rough(self, rows: list[Row], q: Row, later: list[Array]) -> Value:
+        operands = [[x.values, x.shift, q.values, q.shift] for x in rows]
+        return add_up(_product, self.norm, operands, later)
+
+    def between(self, rough: float, x: Row, q: Row) -> float:
         if x.length == 0 or q.length == 0:
             return 1.0
-        rough = 1 - _dot(self.norm, x.values, x.shift, q.values, q.shift) / (x.length * q.length)
-        if rough > _NEARLY_PARALLEL:
-            return min(rough, 2.0)
+        gap = 1 - rough / (x.length * q.length)
+        if gap > _NEARLY_PARALLEL:
+            return min(gap, 2.0)
         return _unit_gap(self.norm, x.values, x.shift, x.length, q.values, q.shift, q.length) / 2
 
     def reach(self, distance: float) -> float:
         return math.sqrt(2 * distance)
 
 
-@inlined
-def _sine(x: float) -> float:
-    """Near zero, four terms of the series are as accurate as the library, and much quicker."""
+def _odd_series(x: Value, third: float, fifth: float, seventh: float) -> Value:
     square = x * x
-    if square > _SMALL_ANGLE * _SMALL_ANGLE:
-        return math.sin(x)
-    return x + x * square * (-1 / 6 + square * (1 / 120 - square * (1 / 5040)))
-
-
-@inlined
-def _arcsine(x: float) -> float:
-    square = x * x
-    if square > _SMALL_ANGLE * _SMALL_ANGLE:
-        return math.asin(x)
-    return x + x * square * (1 / 6 + square * (3 / 40 + square * (15 / 336)))
+    return x + x * square * (square * (square * seventh + fifth) + third)
 
 
 class Haversine(Minkowski):
     """A row's ``length`` is the cosine of its latitude."""
 
-    def between(self, x: Row, q: Row) -> float:
-        latitude, longitude = number(x.values, 0), number(x.values, 1)
-        north = _sine((latitude - q.values[0]) / 2)
-        east = _sine((longitude - q.values[1]) / 2)
+    def rough(self, rows: list[Any], q: Any, later: list[Array]) -> Value:
+        """Return the distance by series, as accurate as the library for small angles; else -1."""
+        halves = [
+            (Value.of([x.values.numbers(i) for x in rows]) - q.values.numbers(i)) * 0.5
+            for i in (0, 1)
+        ]
+        north, east = (_odd_series(half, -1 / 6, 1 / 120, -1 / 5040) for half in halves)
+        square = north * north + Value.of([x.length for x in rows]) * q.length * east * east
+        widest = abs(halves[0]).at_least(abs(halves[1])).at_least(square.root())
+        is_small = (widest <= _SMALL_ANGLE) & (square > _SAFE_TOTAL)
+        return (_odd_series(square.root(), 1 / 6, 3 / 40, 15 / 336) * 2).where(is_small, -1)
+
+    def between(self, rough: float, x: Row, q: Row) -> float:
+        if rough >= 0:
+            return rough
+        north = math.sin((number(x.values, 0) - q.values[0]) / 2)
+        east = math.sin((number(x.values, 1) - q.values[1]) / 2)
         shrink = x.length * q.length
         square = north * north + shrink * east * east
         if square < _SAFE_TOTAL and shrink > 0:
             return 2 * math.hypot(north, math.sqrt(shrink) * east)
-        return 2 * _arcsine(math.sqrt(min(max(square, 0.0), 1.0)))
+        return 2 * math.asin(math.sqrt(min(max(square, 0.0), 1.0)))
 
     def reach(self, distance: float) -> float:
         """Bound the chord, 2 sin(d / 2), by its Taylor series up to a positive term."""
@@ -190,9 +198,11 @@ class Haversine(Minkowski):
 class Mahalanobis(Minkowski):
     """Its ``weights`` are the inverse covariance matrix."""
 
-    def between(self, x: Row, q: Row) -> float:
-        widest = _widest_gap(self.largest, x.values, q.values, None)
-        unit = widest if widest > 1e50 or 0 < widest < 1e-50 else 1.0
+    def rough(self, rows: list[Row], q: Row, later: list[Array]) -> Value:
+        return add_up(_widest, self.largest, [[x.values, q.values, None] for x in rows], later)
+
+    def between(self, rough: float, x: Row, q: Row) -> float:
+        unit = rough if rough > 1e50 or 0 < rough < 1e-50 else 1.0
         total = 0.0
         for column in range(len(q.values)):
             gap = (number(x.values, column) - q.values[column]) / unit
@@ -207,7 +217,8 @@ def direction(metric: Cosine, values: Array, centred: bool) -> tuple[float, floa
     if centred:
         first = number(values, 0)
         shift = first + _dot(metric.norm, values, first, 1.0, 0.0) / len(values)
-    total, unit = _total_and_unit(metric, values, shift)
+    total = _total(metric.norm, values, shift, None)
+    total, unit = _total_and_unit(metric, total, values, shift)
     return shift, unit * math.sqrt(total)
 
 

@@ -7,7 +7,7 @@ from numba import types
 
 from nearkin._kernels.compile import inlined, kernel
 from nearkin._kernels.intrinsics import emits
-from nearkin._kernels.rows import distance, fetch, fetch_depth
+from nearkin._kernels.rows import fetch_depth, measure
 from nearkin._kernels.vectors import I64, Value, loop, repeat
 from nearkin._types import Array, FloatArray, IntArray, Neighbours
 
@@ -70,17 +70,23 @@ def keep(best: Neighbours, query: int, filled: int, gap: float, row: int) -> boo
 
 
 @kernel
-def rank(metric: Any, rows: Any, queries: Any, candidates: IntArray, best: Neighbours) -> None:
+def rank(
+    metric: Any, rows: Any, queries: Any, candidates: IntArray, tray: Tray, best: Neighbours
+) -> None:
     """Measure every candidate of each query. One row of candidates serves all queries."""
-    is_scattered = len(candidates) > 1
+    ahead = fetch_depth(rows) if len(candidates) > 1 else 0
     for query in range(len(best.rows)):
-        some, filled, ahead = candidates[min(query, len(candidates) - 1)], 0, fetch_depth(rows)
-        for i in range(-ahead if is_scattered else 0, len(some)):
-            if is_scattered and i + ahead < len(some):
-                fetch(rows, max(some[i + ahead], 0))
-            if i >= 0 and some[i] >= 0:
-                gap = distance(rows, some[i], queries, query, metric)
-                filled += keep(best, query, filled, gap, some[i])
+        some, filled, worst = candidates[min(query, len(candidates) - 1)], 0, np.inf
+        for start in range(0, len(some), TRAY):
+            count = 0
+            for row in some[start : start + TRAY]:
+                tray.rows[np.uint64(count)] = row
+                count += row >= 0
+            measure(rows, tray.rows[:count], ahead, queries, query, metric, tray.gaps)
+            for i in range(count):
+                if tray.gaps[i] <= worst:
+                    filled += keep(best, query, filled, tray.gaps[i], tray.rows[i])
+                    worst = best.distances[query, -1]
 
 
 @kernel

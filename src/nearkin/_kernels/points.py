@@ -73,7 +73,7 @@ def _size_strip(panel: ArrayValue, lane: Value, out: ArrayValue) -> None:
 @kernel
 def place(rows: DenseRows, which: Array, axes: Axes, out: Array, sizes: FloatArray) -> None:
     """Fill panels with the chosen rows; and ``sizes``, unless empty, with 1-norms that skip NaN."""
-    width, ahead = out.shape[2], STRIP * (1 + fetch_depth(rows) // 4)
+    width, ahead = out.shape[2], max(STRIP, fetch_depth(rows))
     for panel in range(len(out)):
         for lane in range(0, width, STRIP):
             first = panel * width + lane

@@ -3,19 +3,28 @@
 from typing import Any, NamedTuple
 
 import numpy as np
+from numba import types
 
 from nearkin._kernels.compile import by_class, inlined, kernel
-from nearkin._kernels.intrinsics import PARTIAL_SUMS, per_line, prefetch
+from nearkin._kernels.intrinsics import PARTIAL_SUMS, emits, per_line, prefetch
 from nearkin._kernels.metrics import Cosine, Row, between, direction
+from nearkin._kernels.vectors import I64, Value
 from nearkin._types import Array, FloatArray
 
+#: Rows measured side by side.
+BUNCH = 4
 #: After this many cache lines of a row, the CPU's own prefetcher has taken over.
 _LINES_AHEAD = 64
 
 
 @by_class
-def distance(rows: Any, row: int, queries: Any, query: int, metric: Any) -> float:
-    """Return the float64 distance between a training row and a query."""
+def measure(
+    rows: Any, which: Array, ahead: int, queries: Any, query: int, metric: Any, out: Array
+) -> None:
+    """Write a query's float64 distance to some rows, fetching them ``ahead`` rows early.
+
+    ``out`` has room for whole bunches.
+    """
     raise NotImplementedError
 
 
@@ -43,15 +52,23 @@ class DenseRows(NamedTuple):
     def row_at(self, row: int) -> Row:
         return Row(self.values[np.uint64(row)], 0.0, 1.0)
 
-    def distance(self, row: int, queries: Any, query: int, metric: Any) -> float:
-        return between(metric, row_at(self, row), row_at(queries, query))
+    def measure(
+        self, which: Array, ahead: int, queries: Any, query: int, metric: Any, out: Array
+    ) -> None:
+        q = row_at(queries, query)
+        for row in which[:ahead]:
+            fetch(self, row)
+        for first in range(0, len(which), BUNCH):
+            _rough_bunch(self, which, first, ahead, q, metric, out)
+        for i in range(len(which)):
+            out[i] = between(metric, out[i], row_at(self, which[i]), q)
 
     def fetch(self, row: int) -> None:
         _fetch_row(self.values, row)
 
     def fetch_depth(self) -> int:
         columns, line = self.values.shape[1], per_line(self.values)
-        return 12 if columns <= 2 * line else 4 if columns <= 8 * line else 2
+        return 32 if columns <= 2 * line else 12 if columns <= 8 * line else BUNCH
 
 
 class DirectedRows(DenseRows):
@@ -64,6 +81,28 @@ class DirectedRows(DenseRows):
     def fetch(self, row: int) -> None:
         _fetch_row(self.values, row)
         prefetch(self.directions, 2 * row)
+
+
+@emits(types.void)
+def _rough_bunch(
+    rows: Any, which: Any, first: Value, ahead: Value, q: Any, metric: Any, out: Any
+) -> None:
+    def bunch(start: Value) -> list[Value]:
+        places = [(start + i).at_most(which.shape[0] - 1) for i in range(BUNCH)]
+        return [(which.data + at).load().to(I64) for at in places]
+
+    def row(at: Value) -> Row:
+        if rows.directions is None:
+            return Row(rows.values.row(at), q.shift, q.length)
+        return Row(rows.values.row(at), *(rows.directions.numbers(at * 2 + i) for i in (0, 1)))
+
+    later = [rows.values.row(at) for at in bunch(first + ahead)]
+    (out.data + first).store(metric.rough(list(map(row, bunch(first))), q, later))
+
+
+@emits(types.float64)
+def _rough(metric: Any, x: Any, q: Any) -> Value:
+    return metric.rough([x], q, [])
 
 
 @inlined
@@ -85,11 +124,15 @@ class SparseRows(NamedTuple):
     lengths: FloatArray
     scratch: FloatArray
 
-    def distance(self, row: int, queries: Any, query: int, metric: Any) -> float:
-        used = pair_up(self, row, queries, query, int(metric.norm.columns))
-        x = Row(queries.scratch[0][:used], 0.0, self.lengths[row])
-        q = Row(queries.scratch[1][:used], 0.0, queries.lengths[query])
-        return between(metric, x, q)
+    def measure(
+        self, which: Array, ahead: int, queries: Any, query: int, metric: Any, out: Array
+    ) -> None:
+        for i in range(len(which)):
+            fetch(self, which[min(i + ahead, len(which) - 1)])
+            used = pair_up(self, which[i], queries, query, int(metric.norm.columns))
+            x = Row(queries.scratch[0][:used], 0.0, self.lengths[which[i]])
+            q = Row(queries.scratch[1][:used], 0.0, queries.lengths[query])
+            out[i] = between(metric, _rough(metric, x, q), x, q)
 
     def fetch(self, row: int) -> None:
         prefetch(self.values, self.starts[row])

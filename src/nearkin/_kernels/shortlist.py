@@ -23,7 +23,7 @@ from nearkin._kernels.intrinsics import prefetch
 from nearkin._kernels.keys import SLOT, drop_above, select, sort_roughly
 from nearkin._kernels.ladder import LADDER, admit, empty, rung
 from nearkin._kernels.order import TRAY, Tray, keep, order_tray
-from nearkin._kernels.rows import distance, fetch, fetch_depth
+from nearkin._kernels.rows import fetch_depth, measure
 from nearkin._types import Array, BoolArray, FloatArray, IntArray, Neighbours
 
 #: Up to this many keys beyond k are measured along with the best, which saves selecting those.
@@ -158,31 +158,22 @@ def _guess(shortlist: Shortlist, query: int, kth_score: int) -> None:
 
 @inlined
 def _measure(shortlist: Shortlist, query: int, keys: Array, kept: int) -> int:
-    """Measure the keys that pass the gate, spoiling them. Return how many neighbours are kept."""
+    """Measure the keys that pass the gate. Return how many neighbours are kept."""
     rows, slots, best, gauge = shortlist.rows, shortlist.slots, shortlist.best, shortlist.gauge
     tray, k, ahead = shortlist.seats.tray, best.rows.shape[1], fetch_depth(rows)
     place, limit = np.uint64(shortlist.places[query]), np.int64(shortlist.gates[query])
-    rank = shortlist.tally[RANK]
-    for i in range(len(keys)):  # in a loop of their own, these cache misses overlap
-        keys[i] += slots.rows[keys[i] & SLOT] - (keys[i] & SLOT)
-    for i in range(min(ahead, len(keys))):
-        fetch(rows, keys[i] & SLOT)
+    rank, bound = shortlist.tally[RANK], shortlist.bounds[query]
     for start in range(0, len(keys), TRAY):
-        worst = best.distances[place, k - 1] if kept == k else shortlist.bounds[query]
-        count = measured = 0
-        for i in range(np.uint64(start), np.uint64(min(start + TRAY, len(keys)))):
-            later = i + np.uint64(ahead)
-            if later < np.uint64(len(keys)) and keys[later] >> 32 <= limit:
-                fetch(rows, keys[later] & SLOT)
-            if keys[i] >> 32 <= limit:
-                gap = distance(rows, keys[i] & SLOT, shortlist.queries, query, gauge.metric)
-                tray.gaps[np.uint64(count)], tray.rows[np.uint64(count)] = gap, keys[i] & SLOT
-                count, measured = count + (gap <= worst), measured + 1
-        shortlist.tally[MEASURED] += measured
+        count = 0
+        for key in keys[start : start + TRAY]:
+            tray.rows[np.uint64(count)] = slots.rows[np.uint64(key & SLOT)]
+            count += key >> 32 <= limit
+        measure(rows, tray.rows[:count], ahead, shortlist.queries, query, gauge.metric, tray.gaps)
+        shortlist.tally[MEASURED] += count
         order_tray(tray, count)
         for at in tray.order[: min(count, k)]:
             gap, row = tray.gaps[at], tray.rows[at]
-            while row >= 0 and keep(best, place, kept, gap, row):
+            while row >= 0 and gap <= bound and keep(best, place, kept, gap, row):
                 row, kept = next_twin(slots, row), min(kept + 1, k)
         if kept >= rank:
             limit = min(limit, sure_gate(gauge, query, best.distances[place, rank - 1]))

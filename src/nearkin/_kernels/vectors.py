@@ -5,6 +5,7 @@ Everything here runs while a kernel compiles. The IR is generic: see ``cpu`` for
 
 from __future__ import annotations
 
+import copy
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -34,6 +35,14 @@ class Value:
     def counting(cls, builder: Any, lanes: int) -> Value:
         """Return the int32 vector 0, 1, 2..."""
         return cls(builder, ir.VectorType(I32, lanes)(list(range(lanes))))
+
+    @classmethod
+    def of(cls, scalars: Sequence[Value]) -> Value:
+        """Return the scalars as a vector; one stays a scalar."""
+        builder, vector = scalars[0].builder, ir.VectorType(scalars[0].element, len(scalars))(None)
+        for lane, scalar in enumerate(scalars):
+            vector = builder.insert_element(vector, scalar.raw, I32(lane))
+        return cls(builder, vector) if len(scalars) > 1 else scalars[0]
 
     def _new(self, raw: Any) -> Value:
         return Value(self.builder, raw)
@@ -201,6 +210,12 @@ class Pointer:
         address = self.builder.bitcast(self.raw, kind.as_pointer())
         return Value(self.builder, self.builder.load(address, align=1))
 
+    def prefetch(self) -> None:
+        """Start fetching this cache line."""
+        address = Value(self.builder, self.builder.bitcast(self.raw, I8.as_pointer()))
+        read, keep, data = (Value(self.builder, I32(flag)) for flag in (0, 3, 1))
+        call("llvm.prefetch.p0", ir.VoidType(), [address, read, keep, data])
+
     def store(self, value: Value) -> None:
         address = self.builder.bitcast(self.raw, value.raw.type.as_pointer())
         self.builder.store(value.raw, address, align=1)
@@ -214,17 +229,18 @@ class ArrayValue:
         self.dtype, self.data = kind.dtype, Pointer(builder, array.data)
         self.shape = [Value(builder, size) for size in cgutils.unpack_tuple(builder, array.shape)]
 
-    def numbers(self, at: Value, lanes: int = 0) -> Value:
+    def numbers(self, at: Value | int, lanes: int = 0) -> Value:
         """Load as float64, exactly. Numba has no float16, so uint16 stands for its bits."""
         return self._as_numbers((self.data + at).load(lanes))
 
     def gather(self, places: Sequence[Value]) -> Value:
         """Load ``numbers`` from several places into one vector."""
-        builder = self.data.builder
-        vector = ir.VectorType(self.data.raw.type.pointee, len(places))(None)
-        for lane, at in enumerate(places):
-            vector = builder.insert_element(vector, (self.data + at).load().raw, I32(lane))
-        return self._as_numbers(Value(builder, vector))
+        return self._as_numbers(Value.of([(self.data + at).load() for at in places]))
+
+    def row(self, at: Value) -> ArrayValue:
+        row = copy.copy(self)
+        row.data, row.shape = self.data + at * self.shape[1], self.shape[1:]
+        return row
 
     def _as_numbers(self, value: Value) -> Value:
         if self.dtype == types.uint16:

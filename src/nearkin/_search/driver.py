@@ -25,7 +25,7 @@ from nearkin._kernels.collectors import (
 )
 from nearkin._kernels.ladder import LADDER
 from nearkin._kernels.order import TRAY, Tray
-from nearkin._kernels.rows import DenseRows
+from nearkin._kernels.rows import BUNCH, DenseRows
 from nearkin._kernels.shortlist import FAILURE_COST, Seats, Shortlist
 from nearkin._search.indexes import Index
 from nearkin._search.memory import allocate, filled
@@ -54,13 +54,16 @@ _MOSTLY_PYTHON, _IN_PYTHON = 2**15, ProcessLock()
 _BRIEF = 2e9
 
 
+def new_tray() -> Tray:
+    gaps, rows, ranks, order = allocate((4, TRAY), "i8")
+    return Tray(gaps.view(np.float64), rows, ranks, order.view(np.uint64))
+
+
 def _seats(most: int, n_queries: int, k: int) -> Seats:
     count = min(most, n_queries)
     keys = allocate((count + 1, 6 * k + _WAITING_ROOM), np.int64)
-    gaps, rows, ranks, order = allocate((4, TRAY), "i8")
-    tray = Tray(gaps.view(np.float64), rows, ranks, order.view(np.uint64))
     ladders, counts = allocate((count, LADDER), "i4"), allocate((count, 3), "i8")
-    return Seats(most - 1, keys, ladders, counts, keys[-1], tray)
+    return Seats(most - 1, keys, ladders, counts, keys[-1], new_tray())
 
 
 class Job:
@@ -157,7 +160,7 @@ class Job:
             parts = [self.within(queries[s], radii[s], room) for s in spans(count, size)]
             return one_after_another(parts)
         out = Neighbourhoods(
-            np.empty(found), np.sort(pairs.keys[:found]), np.zeros(count + 1, np.intp)
+            np.empty(found + BUNCH), np.sort(pairs.keys[:found]), np.zeros(count + 1, np.intp)
         )
         collectors.measure_pairs(gauge.metric, index.rows, exact, radii, out)
         kept = out.starts[-1]

@@ -7,7 +7,7 @@ import numpy as np
 import scipy.sparse as sp
 
 from nearkin._kernels.order import rank
-from nearkin._search.driver import search_nearest, search_within
+from nearkin._search.driver import new_tray, search_nearest, search_within
 from nearkin._search.indexes import Index, exact_queries
 from nearkin._search.memory import allocate
 from nearkin._search.planner import Plan, Planner, least_build_cost
@@ -74,7 +74,7 @@ class Segment:
             exact: Any = exact_sparse_queries(self.space, queries, rows)
         else:
             exact = exact_queries(self.space, queries)
-        rank(self.space.metric, rows, exact, candidates, best)
+        rank(self.space.metric, rows, exact, candidates, new_tray(), best)
         return best
 
     def _measure_all(self, queries: Matrix, k: int, n_jobs: int | None) -> Neighbours:
