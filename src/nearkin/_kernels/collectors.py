@@ -12,7 +12,7 @@ from nearkin._kernels.compile import by_class, inlined, kernel
 from nearkin._kernels.intrinsics import lowest_bit
 from nearkin._kernels.keys import SLOT
 from nearkin._kernels.metrics import reach
-from nearkin._kernels.rows import fetch_depth, measure
+from nearkin._kernels.rows import fetch_first, measure
 from nearkin._types import Array, FloatArray, IntArray
 
 #: Places in a collector's ``tally``. A caller sets STOP to end the search early.
@@ -54,6 +54,12 @@ def foresee(collector: Any, share: float) -> None:
 @by_class
 def collect(collector: Any, query: int, scores: Array, mask: int, first_slot: int) -> bool:
     """Take the rows of a panel that have a bit in ``mask``. Return whether to settle now."""
+    raise NotImplementedError
+
+
+@by_class
+def anticipate(collector: Any, query: int) -> None:
+    """Learn that the query will get no more rows, some time before it is settled."""
     raise NotImplementedError
 
 
@@ -107,6 +113,9 @@ class Pairs(NamedTuple):
         self.tally[FOUND] = found
         return False
 
+    def anticipate(self, query: int) -> None:
+        pass
+
     def settle(self, query: int, is_last: bool) -> None:
         pass
 
@@ -123,8 +132,8 @@ def measure_pairs(metric: Any, rows: Any, queries: Any, radii: FloatArray, out: 
         while stop < len(keys) and keys[stop] >> 32 == query:
             keys[stop] &= SLOT
             stop += 1
-        gaps = out.distances[start:]
-        measure(rows, keys[start:stop], fetch_depth(rows), queries, query, metric, gaps)
+        fetch_first(rows, keys[start:stop])
+        measure(rows, keys[start:stop], queries, query, metric, out.distances[start:])
         for i in range(start, stop):
             gap = out.distances[i]
             out.distances[kept], out.rows[kept] = gap, keys[i]

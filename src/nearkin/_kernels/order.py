@@ -7,7 +7,7 @@ from numba import types
 
 from nearkin._kernels.compile import inlined, kernel
 from nearkin._kernels.intrinsics import emits
-from nearkin._kernels.rows import fetch_depth, measure
+from nearkin._kernels.rows import fetch_first, measure
 from nearkin._kernels.vectors import I64, Value, loop, repeat
 from nearkin._types import Array, FloatArray, IntArray, Neighbours
 
@@ -74,7 +74,6 @@ def rank(
     metric: Any, rows: Any, queries: Any, candidates: IntArray, tray: Tray, best: Neighbours
 ) -> None:
     """Measure every candidate of each query. One row of candidates serves all queries."""
-    ahead = fetch_depth(rows) if len(candidates) > 1 else 0
     for query in range(len(best.rows)):
         some, filled, worst = candidates[min(query, len(candidates) - 1)], 0, np.inf
         for start in range(0, len(some), TRAY):
@@ -82,7 +81,9 @@ def rank(
             for row in some[start : start + TRAY]:
                 tray.rows[np.uint64(count)] = row
                 count += row >= 0
-            measure(rows, tray.rows[:count], ahead, queries, query, metric, tray.gaps)
+            if len(candidates) > 1:
+                fetch_first(rows, tray.rows[:count])
+            measure(rows, tray.rows[:count], queries, query, metric, tray.gaps)
             for i in range(count):
                 if tray.gaps[i] <= worst:
                     filled += keep(best, query, filled, tray.gaps[i], tray.rows[i])

@@ -18,12 +18,10 @@ _LINES_AHEAD = 64
 
 
 @by_class
-def measure(
-    rows: Any, which: Array, ahead: int, queries: Any, query: int, metric: Any, out: Array
-) -> None:
-    """Write a query's float64 distance to some rows, fetching them ``ahead`` rows early.
+def measure(rows: Any, which: Array, queries: Any, query: int, metric: Any, out: Array) -> None:
+    """Write a query's float64 distance to some rows, fetching each ``fetch_depth`` rows early.
 
-    ``out`` has room for whole bunches.
+    The first are for ``fetch_first``. ``out`` has room for whole bunches.
     """
     raise NotImplementedError
 
@@ -40,6 +38,12 @@ def fetch_depth(rows: Any) -> int:
     raise NotImplementedError
 
 
+@inlined
+def fetch_first(rows: Any, which: Array) -> None:
+    for row in which[: fetch_depth(rows)]:
+        fetch(rows, row)
+
+
 @by_class
 def row_at(rows: Any, row: int) -> Row:
     raise NotImplementedError
@@ -52,14 +56,10 @@ class DenseRows(NamedTuple):
     def row_at(self, row: int) -> Row:
         return Row(self.values[np.uint64(row)], 0.0, 1.0)
 
-    def measure(
-        self, which: Array, ahead: int, queries: Any, query: int, metric: Any, out: Array
-    ) -> None:
+    def measure(self, which: Array, queries: Any, query: int, metric: Any, out: Array) -> None:
         q = row_at(queries, query)
-        for row in which[:ahead]:
-            fetch(self, row)
         for first in range(0, len(which), BUNCH):
-            _rough_bunch(self, which, first, ahead, q, metric, out)
+            _rough_bunch(self, which, first, fetch_depth(self), q, metric, out)
         for i in range(len(which)):
             out[i] = between(metric, out[i], row_at(self, which[i]), q)
 
@@ -124,11 +124,9 @@ class SparseRows(NamedTuple):
     lengths: FloatArray
     scratch: FloatArray
 
-    def measure(
-        self, which: Array, ahead: int, queries: Any, query: int, metric: Any, out: Array
-    ) -> None:
+    def measure(self, which: Array, queries: Any, query: int, metric: Any, out: Array) -> None:
         for i in range(len(which)):
-            fetch(self, which[min(i + ahead, len(which) - 1)])
+            fetch(self, which[min(i + fetch_depth(self), len(which) - 1)])
             used = pair_up(self, which[i], queries, query, int(metric.norm.columns))
             x = Row(queries.scratch[0][:used], 0.0, self.lengths[which[i]])
             q = Row(queries.scratch[1][:used], 0.0, queries.lengths[query])

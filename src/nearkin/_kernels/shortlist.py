@@ -23,15 +23,16 @@ from nearkin._kernels.intrinsics import prefetch
 from nearkin._kernels.keys import SLOT, drop_above, select, sort_roughly
 from nearkin._kernels.ladder import LADDER, admit, empty, rung
 from nearkin._kernels.order import TRAY, Tray, keep, order_tray
-from nearkin._kernels.rows import fetch_depth, measure
+from nearkin._kernels.rows import fetch, fetch_depth, fetch_first, measure
 from nearkin._types import Array, BoolArray, FloatArray, IntArray, Neighbours
 
 #: Up to this many keys beyond k are measured along with the best, which saves selecting those.
 _SPARE = 16
 #: Foresight goes on while fewer than one guess in this many fails.
 FAILURE_COST = 24
-#: Places in a seat's ``counts``: the keys held, how many make it due, and the neighbours kept.
-_HELD, _DUE, _KEPT = range(3)
+#: Places in a seat's ``counts``: the keys held, how many make it due, the neighbours kept, and
+#: whether the first rows to measure are on their way.
+_HELD, _DUE, _KEPT, _IS_FETCHED = COUNTS = range(4)
 
 
 class Seats(NamedTuple):
@@ -74,7 +75,8 @@ class Shortlist(NamedTuple):
         seat, k = np.uint64(query & self.seats.mask), self.best.rows.shape[1]
         empty(self.seats.ladders[seat])
         counts = self.seats.counts[seat]
-        counts[_HELD], counts[_DUE], counts[_KEPT] = 0, _patience(self, 0), 0
+        counts[_HELD] = counts[_KEPT] = counts[_IS_FETCHED] = 0
+        counts[_DUE] = _patience(self, 0)
         self.gates[query] = sure_gate(self.gauge, query, self.bounds[query])
         first = self.places[query] * k
         for at in (first, first + min(k - 1, 8), first + k - 1):
@@ -97,9 +99,19 @@ class Shortlist(NamedTuple):
         mask, rank = in_use(self.slots, mask, first_slot), self.tally[RANK]
         held = admit(ladder, self.seats.keys[seat], counts[_HELD], scores, mask, first_slot)
         counts[_HELD] = held
+        for lane in (0, WIDEST_PANEL // 2):
+            prefetch(self.slots.rows, first_slot + lane)
         if rank <= LADDER:
             _guess(self, query, rung(ladder, rank))
         return held >= counts[_DUE]
+
+    def anticipate(self, query: int) -> None:
+        seat = np.uint64(query & self.seats.mask)
+        keys, counts = self.seats.keys[seat], self.seats.counts[seat]
+        held = counts[_HELD] = drop_above(keys[: counts[_HELD]], self.gates[query])
+        for key in keys[: min(held, fetch_depth(self.rows))]:
+            fetch(self.rows, self.slots.rows[np.uint64(key & SLOT)])
+        counts[_IS_FETCHED] = True
 
     def settle(self, query: int, is_last: bool) -> None:
         """Drop the keys that the gate has passed by, and measure those that cannot wait."""
@@ -118,7 +130,7 @@ class Shortlist(NamedTuple):
                 break
             if is_first:
                 sort_roughly(keys[:batch], TRAY, self.seats.spare)
-            counts[_KEPT] = _measure(self, query, keys[:batch], counts[_KEPT])
+            _measure(self, query, keys[:batch], counts)
             for i in range(min(batch, held - batch)):
                 keys[i] = keys[held - 1 - i]
             held, is_first = held - batch, False
@@ -157,10 +169,10 @@ def _guess(shortlist: Shortlist, query: int, kth_score: int) -> None:
 
 
 @inlined
-def _measure(shortlist: Shortlist, query: int, keys: Array, kept: int) -> int:
-    """Measure the keys that pass the gate. Return how many neighbours are kept."""
+def _measure(shortlist: Shortlist, query: int, keys: Array, counts: Array) -> None:
+    """Measure the keys that pass the gate."""
     rows, slots, best, gauge = shortlist.rows, shortlist.slots, shortlist.best, shortlist.gauge
-    tray, k, ahead = shortlist.seats.tray, best.rows.shape[1], fetch_depth(rows)
+    tray, k, kept = shortlist.seats.tray, best.rows.shape[1], counts[_KEPT]
     place, limit = np.uint64(shortlist.places[query]), np.int64(shortlist.gates[query])
     rank, bound = shortlist.tally[RANK], shortlist.bounds[query]
     for start in range(0, len(keys), TRAY):
@@ -168,7 +180,10 @@ def _measure(shortlist: Shortlist, query: int, keys: Array, kept: int) -> int:
         for key in keys[start : start + TRAY]:
             tray.rows[np.uint64(count)] = slots.rows[np.uint64(key & SLOT)]
             count += key >> 32 <= limit
-        measure(rows, tray.rows[:count], ahead, shortlist.queries, query, gauge.metric, tray.gaps)
+        if not counts[_IS_FETCHED]:
+            fetch_first(rows, tray.rows[:count])
+        counts[_IS_FETCHED] = False
+        measure(rows, tray.rows[:count], shortlist.queries, query, gauge.metric, tray.gaps)
         shortlist.tally[MEASURED] += count
         order_tray(tray, count)
         for at in tray.order[: min(count, k)]:
@@ -177,5 +192,4 @@ def _measure(shortlist: Shortlist, query: int, keys: Array, kept: int) -> int:
                 row, kept = next_twin(slots, row), min(kept + 1, k)
         if kept >= rank:
             limit = min(limit, sure_gate(gauge, query, best.distances[place, rank - 1]))
-    shortlist.gates[query] = limit
-    return kept
+    shortlist.gates[query], counts[_KEPT] = limit, kept

@@ -10,8 +10,8 @@ import numpy as np
 from numba import types
 
 from nearkin._kernels.codes import Floats, Panels
-from nearkin._kernels.collectors import SCORED, STOP, begin, settle
-from nearkin._kernels.compile import kernel
+from nearkin._kernels.collectors import SCORED, STOP, anticipate, begin, settle
+from nearkin._kernels.compile import inlined, kernel
 from nearkin._kernels.hits import Hits, note, offer
 from nearkin._kernels.intrinsics import emits, lowest_bit
 from nearkin._kernels.panels import score_one, tile_height
@@ -38,6 +38,15 @@ class Trail(NamedTuple):
 
     keys: Array
     taken: IntArray
+
+
+class Path(NamedTuple):
+    """Where a descent stands: at a node whose children may be unkeyed, or past the root."""
+
+    level: int
+    node: int
+    is_new: bool
+    has_missed: bool
 
 
 @emits(types.void)
@@ -87,50 +96,65 @@ def _within(keys: ArrayValue, taken: Value, gate: Value) -> Value:
     return ((children > taken) & (children & -FAN <= gate)).bitmask()
 
 
-@kernel
-def descend(tree: Tree, queries: Array, trail: Trail, hits: Hits, collector: Any) -> None:
-    """Visit every leaf whose box passes the query's gate, nearest box first.
+@inlined
+def _advance(
+    tree: Tree, queries: Array, query: int, path: Path, trail: Trail, hits: Hits, collector: Any
+) -> Path:
+    """Visit leaves, nearest box first, until the query is due to settle or none passes its gate.
 
     Once a leaf has brought nothing the gate is nearly final, so sibling leaves are scored together.
     """
     code, gates, bottom = collector.gauge.code, collector.gates, len(tree.levels) - 1
-    for query in range(len(collector.gauge.slack)):
+    tile, place = queries[query // tile_height(code)], query % tile_height(code)
+    level, node, is_new, has_missed = path
+    scored, is_due = 0, False
+    while level >= 0 and not is_due:
+        at = np.uint64(level)
+        keys, first, count = trail.keys[at], node * FAN, tree.levels[at, 1]
+        if is_new:
+            _key_children(code, tree.boxes[np.uint64(tree.levels[at, 0] + node)], tile, place, keys)
+            trail.taken[at], is_new, scored = -1, False, scored + 1
+        if level == bottom and has_missed:
+            leaves, is_done = _within(keys, trail.taken[at], gates[query]), True
+            leaves &= (1 << min(count - first, FAN)) - 1
+        else:
+            key = trail.taken[at] = _next_key(keys, trail.taken[at])
+            child = key & FAN - 1
+            is_done = key - child > gates[query] or key == _NO_CHILD or first + child >= count
+            if level < bottom and not is_done:
+                level, node, is_new = level + 1, first + child, True
+                continue
+            leaves = 0 if is_done else 1 << child
+        listed = 0
+        while leaves:
+            leaf, leaves = first + lowest_bit(leaves), leaves & (leaves - 1)
+            score_one(code, tree.leaves, leaf, tile, place, hits.scores[np.uint64(listed)])
+            listed, scored = note(hits, listed, listed, leaf, query, collector), scored + 1
+        has_missed |= not (listed or is_done)
+        for entry in range(listed):
+            is_due |= offer(hits, entry, collector)
+        if is_done:
+            level, node = level - 1, node >> _FAN_BITS
+    collector.tally[SCORED] += scored
+    return Path(level, node, is_new, has_missed)
+
+
+@kernel
+def descend(tree: Tree, queries: Array, trail: Trail, hits: Hits, collector: Any) -> None:
+    """Each query is settled after the next one's descent, while its rows arrive from memory."""
+    n_queries = len(collector.gauge.slack)
+    for query in range(n_queries + 1):
         if collector.tally[STOP]:
             return
-        begin(collector, query)
-        tile, place = queries[query // tile_height(code)], query % tile_height(code)
-        level, node, scored, is_new, has_missed = 0, 0, 0, True, False
-        while level >= 0:
-            at = np.uint64(level)
-            keys, is_due = trail.keys[at], False
-            if is_new:
-                boxes = tree.boxes[np.uint64(tree.levels[at, 0] + node)]
-                _key_children(code, boxes, tile, place, keys)
-                trail.taken[at], is_new, scored = -1, False, scored + 1
-            if level == bottom and has_missed:
-                leaves = _within(keys, trail.taken[at], gates[query])
-                leaves &= (1 << min(tree.levels[at, 1] - node * FAN, FAN)) - 1
-                is_done = True
-            else:
-                key = trail.taken[at] = _next_key(keys, trail.taken[at])
-                child = node * FAN + (key & FAN - 1)
-                is_done = (
-                    key & -FAN > gates[query] or child >= tree.levels[at, 1] or key == _NO_CHILD
-                )
-                leaves = 0 if is_done else 1 << (key & FAN - 1)
-                if level < bottom and not is_done:
-                    level, node, is_new = level + 1, child, True
-                    continue
-            listed = 0
-            while leaves:
-                leaf, leaves = node * FAN + lowest_bit(leaves), leaves & (leaves - 1)
-                score_one(code, tree.leaves, leaf, tile, place, hits.scores[np.uint64(listed)])
-                listed, scored = note(hits, listed, listed, leaf, query, collector), scored + 1
-            has_missed |= not (listed or is_done)
-            for entry in range(listed):
-                is_due |= offer(hits, entry, collector)
-            if is_done:
-                level, node = level - 1, node >> _FAN_BITS
-            if is_due or level < 0:
-                settle(collector, query, level < 0)
-        collector.tally[SCORED] += scored
+        path, is_over = Path(0, 0, True, False), False
+        if query < n_queries:
+            begin(collector, query)
+        while not is_over:
+            is_over = query == n_queries
+            if not is_over:
+                path = _advance(tree, queries, query, path, trail, hits, collector)
+                is_over = path.level < 0
+                if is_over:
+                    anticipate(collector, query)
+            if query or not is_over:
+                settle(collector, query - is_over, is_over)

@@ -26,7 +26,7 @@ from nearkin._kernels.collectors import (
 from nearkin._kernels.ladder import LADDER
 from nearkin._kernels.order import TRAY, Tray
 from nearkin._kernels.rows import BUNCH, DenseRows
-from nearkin._kernels.shortlist import FAILURE_COST, Seats, Shortlist
+from nearkin._kernels.shortlist import COUNTS, FAILURE_COST, Seats, Shortlist
 from nearkin._search.indexes import Index
 from nearkin._search.memory import allocate, filled
 from nearkin._search.results import merge_nearest, no_neighbours, one_after_another
@@ -62,7 +62,7 @@ def new_tray() -> Tray:
 def _seats(most: int, n_queries: int, k: int) -> Seats:
     count = min(most, n_queries)
     keys = allocate((count + 1, 6 * k + _WAITING_ROOM), np.int64)
-    ladders, counts = allocate((count, LADDER), "i4"), allocate((count, 3), "i8")
+    ladders, counts = allocate((count, LADDER), "i4"), allocate((count, len(COUNTS)), "i8")
     return Seats(most - 1, keys, ladders, counts, keys[-1], new_tray())
 
 

@@ -135,7 +135,7 @@ def _ready_to_place(frame: Frame, rows: DenseRows) -> tuple[Frame, DenseRows]:
 
 
 class KDTree(_Coded):
-    seats, least_batch, has_foresight = 1, 1, False
+    seats, least_batch, has_foresight = 2, 1, False
 
     def __init__(self, frame: Frame, rows: DenseRows, slots: Slots, n_threads: int) -> None:
         code, (rest, mapped) = floats(frame.space.norm), _ready_to_place(frame, rows)
