@@ -57,7 +57,7 @@ class Coding:
         """Return panels of points, with zeros in any columns that pad the last word."""
         columns, width = len(self.frame.axes.columns), self.code.WIDTH
         padding = -columns % self.code.PER_WORD * (self.projection is None)
-        points = np.empty((-(-len(which) // width), columns + padding, width), np.float32)
+        points = allocate((-(-len(which) // width), columns + padding, width), "f4", brief=True)
         points[:, columns:] = 0
         return self.frame.place(rows, which, points, sizes)
 

@@ -61,7 +61,7 @@ def new_tray() -> Tray:
 
 def _seats(most: int, n_queries: int, k: int) -> Seats:
     count = min(most, n_queries)
-    keys = allocate((count + 1, 6 * k + _WAITING_ROOM), np.int64)
+    keys = allocate((count + 1, 6 * k + _WAITING_ROOM), np.int64, brief=True)
     ladders, counts = allocate((count, LADDER), "i4"), allocate((count, len(COUNTS)), "i8")
     return Seats(most - 1, keys, ladders, counts, keys[-1], new_tray())
 

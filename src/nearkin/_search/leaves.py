@@ -20,7 +20,7 @@ def _bench(n_rows: int, n_columns: int) -> Bench:
         np.empty((MOST_SAMPLED // STRIP, n_columns, STRIP), np.float32),
         allocate((3, n_columns), "f4"),
         np.empty(MOST_BUCKETS, np.int64),
-        *allocate((2, n_rows + STRIP), np.int64),
+        *allocate((2, n_rows + STRIP), np.int64, brief=True),
     )
 
 

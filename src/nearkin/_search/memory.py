@@ -9,21 +9,21 @@ import numpy as np
 from nearkin._types import Array
 
 _LINE, _HUGE_PAGE = 64, 2**21
-#: From this size an array starts on a huge page. That may waste most of one, but first touching
+#: From these sizes an array starts on a huge page. That may waste most of one, but first touching
 #: the memory is ten times quicker. NumPy asks Linux for huge pages from twice their size.
-_LARGE = 3 * 2**18
+_LARGE, _LARGE_IF_BRIEF = 2**20, 2**18
 
 
-def allocate(shape: tuple[int, ...], dtype: Any) -> Array:
+def allocate(shape: tuple[int, ...], dtype: Any, *, brief: bool = False) -> Array:
     """Return an empty array on cache lines of its own, so that no thread shares one."""
     size = math.prod(shape) * np.dtype(dtype).itemsize
-    unit = _LINE if size < _LARGE else _HUGE_PAGE
+    unit = _LINE if size < (_LARGE_IF_BRIEF if brief else _LARGE) else _HUGE_PAGE
     memory = np.empty(size + -size % unit + unit, np.uint8)
     address = ctypes.addressof(ctypes.c_char.from_buffer(memory))
     return np.ndarray(shape, dtype, memory, -address % unit)
 
 
-def filled(shape: tuple[int, ...], value: float, dtype: Any) -> Array:
-    array = allocate(shape, dtype)
+def filled(shape: tuple[int, ...], value: float, dtype: Any, *, brief: bool = False) -> Array:
+    array = allocate(shape, dtype, brief=brief)
     array.fill(value)
     return array

@@ -103,7 +103,8 @@ class Planner:
         options = self._options(algorithm)
         scanning = min(map(self._total, options[1:] or options))
         is_small = scanning < _WORTH_TRIALS
-        if is_small and len(options) > 1 and self.space.norm.columns > _FEW_COLUMNS:
+        is_narrow = self.space.norm.columns <= _FEW_COLUMNS
+        if is_small and len(options) > 1 and not is_narrow:
             options = [option for option in options if option.name in ("words", "floats")]
         untried = set() if is_small or len(options) == 1 else {option.name for option in options}
         best = current
@@ -119,7 +120,8 @@ class Planner:
                 phases = 5 if option.name == "tree" else 1  # each starts its own threads
                 n_threads = threads_for(option.build_cost / phases, self.n_jobs)
                 index = option.build(self.slots, n_threads)
-                index.query_cost = option.query_cost if is_small else self._tried_cost(index)
+                is_plain = is_small or (is_narrow and not options)
+                index.query_cost = option.query_cost if is_plain else self._tried_cost(index)
                 if best is None or index.query_cost < best.index.query_cost:
                     best = Plan(option.name, index)
         assert best is not None
@@ -172,7 +174,7 @@ class Planner:
 
     def _scan(self, name: str, like: Coding, fit: Callable[[], Coding]) -> Option:
         """Price a scan by a coding ``like`` the one that ``fit`` makes if it is ever built."""
-        packing = _packing_cost(self.space)
+        packing = _packing_cost(self.space) * (1 if like.code.WORD != "f4" else 0.5)
         if like.projection:
             packing = self.space.norm.columns * (0.4 + like.projection.count * 0.012)
         searching, fitted = packing + self._scan_cost(like, self.k), functools.cache(fit)

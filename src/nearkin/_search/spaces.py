@@ -166,7 +166,7 @@ def _minkowski(p: float, weights: FloatArray | None, columns: float) -> Space:
 
 
 def _on_sphere(places: Array) -> FloatArray:
-    vectors = allocate((len(places), 3), float)
+    vectors = allocate((len(places), 3), float, brief=True)
     place_on_sphere(for_kernels(places.reshape(-1)), np.empty((2, 256)), vectors)
     return vectors
 

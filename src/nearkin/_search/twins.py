@@ -27,7 +27,10 @@ def _random_words(count: int) -> Array:
 
 
 def _hashes(words: Array, n_threads: int) -> Array:
-    multipliers, hashes = _random_words(words.shape[1]), allocate((len(words),), np.int64)
+    multipliers, hashes = (
+        _random_words(words.shape[1]),
+        allocate((len(words),), np.int64, brief=True),
+    )
     blocks = spans(len(words), 1 + 2**18 // (words.shape[1] + 4))
     map_threads(lambda s: twins.hash_rows(words[s], multipliers, hashes[s]), blocks, n_threads)
     return hashes
@@ -52,7 +55,7 @@ def has_many_twins(values: Array) -> bool:
 def find_twins(values: Array, n_jobs: int | None) -> tuple[Array, Array]:
     """Return, for each row, the next row with the same bytes (or -1), and the last."""
     words = _words(values)
-    table = filled((2 ** (len(words) * 3 // 2).bit_length(),), -1, np.int32)
+    table = filled((2 ** (len(words) * 3 // 2).bit_length(),), -1, np.int32, brief=True)
     links, lasts = allocate((2, len(words)), np.int32)
     hashes = _hashes(words, threads_for(words.size / 4 + 2 * len(words), n_jobs))
     twins.link_twins(words, hashes, table, links, lasts)
