@@ -8,8 +8,8 @@ from nearkin._kernels.collectors import STOP, begin, collect, settle
 from nearkin._kernels.compile import kernel
 from nearkin._kernels.intrinsics import emits
 from nearkin._kernels.panels import panel_width, passing
-from nearkin._kernels.vectors import F32, F64, I32, ArrayValue, Value
-from nearkin._types import Array, FloatArray
+from nearkin._kernels.vectors import F32, F64, I32, Value, loop
+from nearkin._types import Array, FloatArray, IntArray
 
 
 class Lists(NamedTuple):
@@ -22,6 +22,22 @@ class Lists(NamedTuple):
     alone: FloatArray
 
 
+class Common(NamedTuple):
+    """Columns that many rows have, also stored in full: vectors beat following their lists."""
+
+    #: Each column's place in ``values``, or -1.
+    places: Array
+    values: Array
+
+
+class Overlaps(NamedTuple):
+    """One query's summed overlaps with each row; then its common columns, which are not in them."""
+
+    totals: FloatArray
+    places: IntArray
+    values: FloatArray
+
+
 @emits(types.float64)
 def _overlap(norm: Any, x: Value, q: Value) -> Value:
     """Return what sharing a column changes in the two points' totals against the origin."""
@@ -29,28 +45,43 @@ def _overlap(norm: Any, x: Value, q: Value) -> Value:
 
 
 @emits(types.void)
-def _take_scores(code: Any, totals: ArrayValue, rows: ArrayValue, query: Value, out: Any) -> None:
-    """Score a panel from its summed overlaps, and clear them for the next query."""
-    overlaps = totals.data.load(code.WIDTH)
-    out.data.store((overlaps + rows.data.load(code.WIDTH) + query).at_least(0).to(F32).view(I32))
-    totals.data.store(overlaps.like(0))
+def _take_scores(
+    code: Any, rows: Any, common: Any, own: Any, count: Value, first: Value, alone: Value, out: Any
+) -> None:
+    """Score a panel, adding ``count`` common columns, and clear its totals for the next query."""
+
+    def add(i: Value, total: list[Value]) -> list[Value]:
+        x = common.values.row((own.places.data + i).load()).numbers(first, code.WIDTH)
+        return [total[0] + code.norm.overlap(x, x.like(own.values.numbers(i)))]
+
+    (total,) = loop(count, [own.totals.numbers(first, code.WIDTH)], add)
+    total = total + rows.alone.numbers(first, code.WIDTH) + alone
+    out.data.store(total.at_least(0).to(F32).view(I32))
+    (own.totals.data + first).store(total.like(0))
 
 
 @kernel
-def sweep(rows: Lists, queries: Lists, totals: FloatArray, scores: Array, collector: Any) -> None:
-    code = collector.gauge.code
+def sweep(
+    rows: Lists, common: Common, queries: Lists, own: Overlaps, scores: Array, collector: Any
+) -> None:
+    code, totals = collector.gauge.code, own.totals
     for query in range(len(queries.alone)):
         if collector.tally[STOP]:
             return
+        count = 0
         for entry in range(queries.starts[query], queries.starts[query + 1]):
             column, value = queries.members[entry], queries.values[entry]
+            if common.places[column] >= 0:
+                own.places[count], own.values[count] = common.places[column], value
+                count += 1
+                continue
             start, stop = rows.starts[column], rows.starts[column + 1]
             members, values = rows.members[start:stop], rows.values[start:stop]
             for i in range(len(members)):
                 totals[members[i]] += _overlap(code.norm, values[i], value)
         begin(collector, query)
         for first in range(0, len(totals), panel_width(code)):
-            _take_scores(code, totals[first:], rows.alone[first:], queries.alone[query], scores)
+            _take_scores(code, rows, common, own, count, first, queries.alone[query], scores)
             mask = passing(code, scores, collector.gates[query])
             is_last = first + panel_width(code) == len(totals)
             if (mask and collect(collector, query, scores, mask, first)) or is_last:

@@ -56,7 +56,7 @@ class Frame:
     @classmethod
     def around(cls, space: Space, rows: DenseRows, which: Array) -> "Frame":
         """Centre on a sample's medians, and scale its typical row to about 1."""
-        sample = space.mapped(rows, spread_sample(which, 96))
+        sample = space.mapped(rows, spread_sample(which, min(96, 16 + len(which) // 64)))
         present = np.count_nonzero(sample == sample, axis=0)
         centre = np.sort(sample, axis=0)[present // 2 - (present == 0), np.arange(len(present))]
         centre[(present == 0) | (space.embed is not None)] = 0.0

@@ -41,10 +41,10 @@ class Segment:
 
     def _exact_rows(self, n_jobs: int | None) -> Any:
         if self._rows is None:
-            is_sparse, space = sp.issparse(self.values), self.space
-            self._rows = (
-                space.sparse(self.values) if is_sparse else space.dense(self.values, n_jobs)
-            )
+            if sp.issparse(self.values):
+                self._rows = self.space.sparse(self.values, 0, n_jobs)
+            else:
+                self._rows = self.space.dense(self.values, n_jobs)
         return self._rows
 
     @functools.cached_property
@@ -54,6 +54,7 @@ class Segment:
     def _index(self, queries: Matrix, k: int, n_jobs: int | None) -> Index:
         with self._lock():
             if sp.issparse(self.values):
+                self._exact_rows(n_jobs)
                 return self._inverted
             expected = self._expected(queries)
             if self.plan is None or expected > _REPLAN * self._planned_for:

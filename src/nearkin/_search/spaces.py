@@ -95,7 +95,7 @@ class Space:
             return (values - shifts) / np.where(lengths > 0, lengths, np.inf)
         return values if self.embed is None else self.embed(values)
 
-    def sparse(self, matrix: Matrix, partner: int = 0) -> SparseRows:
+    def sparse(self, matrix: Matrix, partner: int = 0, n_jobs: int | None = 1) -> SparseRows:
         """Return canonical CSR rows, with room to pair one with a row of ``partner`` entries."""
         longest = int(np.diff(matrix.indptr).max()) + partner
         index = np.int32 if matrix.shape[1] < 2**31 else np.int64
@@ -107,7 +107,13 @@ class Space:
             np.empty((2, PARTIAL_SUMS * (longest + 1))),
         )
         if self.unit_length:
-            find_sparse_lengths(self.metric, rows)
+
+            def find(run: slice) -> None:
+                some = rows._replace(starts=rows.starts[run.start :], lengths=rows.lengths[run])
+                find_sparse_lengths(self.metric, some._replace(scratch=rows.scratch.copy()))
+
+            runs = spans(matrix.shape[0], 1 + matrix.shape[0] * 2**18 // (1 + matrix.nnz))
+            map_threads(find, runs, threads_for(10 * matrix.nnz, n_jobs))
             _check_lengths(rows.lengths)
         return rows
 

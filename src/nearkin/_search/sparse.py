@@ -10,7 +10,7 @@ from nearkin._kernels import norms
 from nearkin._kernels.collectors import Gauge, Slots
 from nearkin._kernels.points import FARTHEST
 from nearkin._kernels.rows import SparseRows
-from nearkin._kernels.sparse import Lists, sweep
+from nearkin._kernels.sparse import Common, Lists, Overlaps, sweep
 from nearkin._search.coding import floats
 from nearkin._search.frames import point_slack
 from nearkin._search.indexes import Index
@@ -18,6 +18,9 @@ from nearkin._search.memory import allocate
 from nearkin._search.spaces import Space
 from nearkin._search.twins import NO_TWINS
 from nearkin._types import Array, FloatArray, Matrix
+
+#: A column that this share of the rows have is also stored in full, up to so many numbers.
+_COMMON, _COMMON_VALUES = 1 / 4, 2**23
 
 
 def supports_sparse(space: Space) -> bool:
@@ -70,7 +73,17 @@ class InvertedIndex:
             np.pad(points.alone, (0, -count % self._code.WIDTH), constant_values=np.inf),
         )
         lengths = np.diff(self._lists.starts).astype(np.float64)
-        self.query_cost = 3000 + count / 2 + float(np.square(lengths).sum()) / count
+        is_common = lengths > count * _COMMON
+        is_common &= np.cumsum(is_common) <= _COMMON_VALUES // count
+        self._common = Common(
+            np.where(is_common, np.cumsum(is_common, dtype=np.int32) - 1, np.int32(-1)),
+            np.zeros((is_common.sum(), len(self._lists.alone)), np.float32),
+        )
+        for full, column in zip(self._common.values, np.flatnonzero(is_common), strict=True):
+            entries = slice(*self._lists.starts[column : column + 2])
+            full[self._lists.members[entries]] = self._lists.values[entries]
+        work = lengths * np.minimum(lengths, count * _COMMON)
+        self.query_cost = 3000 + count / 2 + float(work.sum()) / count
 
     def _points(self, rows: SparseRows) -> Lists:
         factors = self._scale / np.where(rows.lengths > 0, rows.lengths, 1)
@@ -103,5 +116,6 @@ class InvertedIndex:
         return exact, points, Gauge(self._code, self.space.metric, scale, slack, offsets)
 
     def walk(self, coded: Any, collector: Any) -> None:
-        totals, scores = np.zeros(len(self._lists.alone)), allocate((self._code.WIDTH,), "i4")
-        sweep(self._lists, coded, totals, scores, collector)
+        count, scores = len(self._common.values), allocate((self._code.WIDTH,), "i4")
+        own = Overlaps(np.zeros(len(self._lists.alone)), np.empty(count, np.intp), np.empty(count))
+        sweep(self._lists, self._common, coded, own, scores, collector)
