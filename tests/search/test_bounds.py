@@ -10,7 +10,6 @@ import pytest
 import scipy.sparse as sp
 
 from nearkin._kernels import codes, integers, norms
-from nearkin._kernels.collectors import Slots
 from nearkin._kernels.cpu import HAS_AVX2, HAS_DOT
 from nearkin._search import Searcher, coding
 from nearkin._search.driver import search_within
@@ -19,7 +18,7 @@ from nearkin._search.indexes import Scan
 from nearkin._search.projection import Projection
 from nearkin._search.spaces import space_of
 from nearkin._search.sparse import InvertedIndex
-from nearkin._search.twins import NO_TWINS
+from nearkin._search.twins import Distinct
 
 needs_avx2 = pytest.mark.skipif(not HAS_AVX2, reason="this code needs AVX2")
 needs_dot = pytest.mark.skipif(not HAS_DOT, reason="this code needs VNNI or Arm's dot product")
@@ -42,7 +41,7 @@ def scan(
     """Index the rows as they are: no centring and no scaling."""
     space = dataclasses.replace(space_of(metric, params or {}, rows), **changes)
     frame = Frame.at(space, np.zeros(int(space.norm.columns)), 1.0)
-    slots = Slots(np.arange(len(rows), dtype=np.int32), NO_TWINS)
+    slots = Distinct(range(len(rows)))
     chosen = getattr(code, "of", code)(space.norm, rows.shape[1])
     return Scan(coding.Coding(frame, chosen, projection), space.dense(rows), slots, 1)
 
@@ -172,7 +171,7 @@ def test_cosine_of_rows_that_differ_by_rounding(rng):
 
     def zoomed(**changes):
         space = dataclasses.replace(space_of("cosine", {}, rows), **changes)
-        dense, slots = space.dense(rows), Slots(np.arange(200, dtype=np.int32), NO_TWINS)
+        dense, slots = space.dense(rows), Distinct(range(200))
         frame = Frame.around(space, dense, slots.rows)
         return Scan(coding.Coding(frame, coding.floats(space.norm)), dense, slots, 1)
 

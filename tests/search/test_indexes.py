@@ -9,10 +9,11 @@ from awkward import KINDS, awkward
 
 from nearkin._kernels import integers
 from nearkin._kernels.cpu import HAS_AVX2
-from nearkin._search import Searcher, coding, threads, twins
+from nearkin._search import Searcher, coding, kdtree, threads, twins
 from nearkin._search.driver import search_nearest, search_within
 from nearkin._search.frames import Frame, spread_sample
-from nearkin._search.indexes import KDTree, Scan
+from nearkin._search.indexes import Scan
+from nearkin._search.kdtree import KDTree
 from nearkin._search.projection import Projection
 from nearkin._search.spaces import space_of
 
@@ -57,14 +58,21 @@ CASES = [
     *((m, i, t) for m, (_, _, each) in COMMON.items() for i in each for t in ("f8", "f4", "u1")),
     *((m, i, "f8") for m, (_, _, each) in RARER.items() for i in each),
     *(("euclidean", "words", t) for t in ("f2", "i1", "i4")),
+    ("euclidean", "partial tree", "f4"),
+    ("cosine", "partial tree", "f8"),
 ]
 
 
 def build(name, space, values, rng, n_threads):
-    rows, slots = space.dense(values), twins.distinct_slots(values, n_threads)
+    rows, slots = space.dense(values), twins.find_distinct(values, n_threads)
     frame = Frame.around(space, rows, slots.rows)
     if name == "tree":
         return KDTree(frame, rows, slots, n_threads)
+    if name == "partial tree":
+        with pytest.MonkeyPatch.context() as patch:
+            patch.setattr(kdtree, "kept_share", lambda *_: 0.3)
+            patch.setattr(coding, "_BLOCK_VALUES", 1)
+            return KDTree(frame, rows, slots, n_threads)
     sample = frame.points(rows, spread_sample(slots.rows, 64))
     chosen = {
         "floats": lambda: coding.Coding(frame, coding.floats(space.norm)),

@@ -9,6 +9,7 @@ import math
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
+import numpy as np
 from llvmlite import ir
 
 from nearkin._kernels.compile import by_class
@@ -22,6 +23,7 @@ from nearkin._types import Array
 OPEN = 2**31 - 2
 #: Queries scored at once: with two registers each, twelve of AVX2's sixteen hold totals.
 QUERIES = 6
+NO_STARTS = np.zeros(0, np.int32)
 
 
 @by_class

@@ -11,10 +11,12 @@ from numba import types
 
 from nearkin._kernels.codes import Floats, Panels
 from nearkin._kernels.collectors import SCORED, STOP, anticipate, begin, settle
-from nearkin._kernels.compile import inlined, kernel
+from nearkin._kernels.compile import by_class, inlined, kernel
 from nearkin._kernels.hits import Hits, note, offer
 from nearkin._kernels.intrinsics import emits, lowest_bit
 from nearkin._kernels.panels import score_one, tile_height
+from nearkin._kernels.points import STRIP, Axes, place_strip
+from nearkin._kernels.rows import DenseRows, fetch
 from nearkin._kernels.vectors import F32, I32, ArrayValue, Value, repeat
 from nearkin._types import Array, IntArray
 
@@ -31,6 +33,36 @@ class Tree(NamedTuple):
     boxes: Array
     #: For each level, its first node in ``boxes`` and how many children it has in all.
     levels: IntArray
+    source: Any = None
+
+    def leaf_at(self, leaf: int, spare: Panels) -> tuple[Panels, int]:
+        return self.leaves, leaf
+
+
+class Source(NamedTuple):
+    rows: DenseRows
+    order: Array
+    axes: Axes
+
+
+class PartlyKept(Tree):
+    """A tree too large to keep every leaf's points. The later ones come from its ``Source``."""
+
+    def leaf_at(self, leaf: int, spare: Panels) -> tuple[Panels, int]:
+        if leaf < len(self.leaves.words):
+            return self.leaves, leaf
+        rows, order, axes = self.source
+        for row in order[leaf * LEAF : (leaf + 1) * LEAF]:
+            fetch(rows, row)
+        for lane in range(0, LEAF, STRIP):
+            place_strip(rows, order, leaf * LEAF + lane, axes, spare.words[0], lane)
+        return spare, 0
+
+
+@by_class
+def leaf_at(tree: Tree, leaf: int, spare: Panels) -> tuple[Panels, int]:
+    """Return the panels that hold a leaf's points, and its place among them."""
+    raise NotImplementedError
 
 
 class Trail(NamedTuple):
@@ -38,6 +70,8 @@ class Trail(NamedTuple):
 
     keys: Array
     taken: IntArray
+    #: Room for one leaf.
+    spare: Panels
 
 
 class Path(NamedTuple):
@@ -128,7 +162,8 @@ def _advance(
         listed = 0
         while leaves:
             leaf, leaves = first + lowest_bit(leaves), leaves & (leaves - 1)
-            score_one(code, tree.leaves, leaf, tile, place, hits.scores[np.uint64(listed)])
+            panels, panel = leaf_at(tree, leaf, trail.spare)
+            score_one(code, panels, panel, tile, place, hits.scores[np.uint64(listed)])
             listed, scored = note(hits, listed, listed, leaf, query, collector), scored + 1
         has_missed |= not (listed or is_done)
         for entry in range(listed):

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from nearkin._kernels import codes, integers, norms
-from nearkin._kernels.codes import Panels
+from nearkin._kernels.codes import NO_STARTS, Panels
 from nearkin._kernels.collectors import Gauge
 from nearkin._kernels.rows import DenseRows
 from nearkin._search.frames import NO_SIZES, Frame, as_rows, as_tiles, point_slack
@@ -22,6 +22,10 @@ _BLOCK_VALUES = 2**17
 _WILD = 4
 #: Covers rounding a point pulled into a ball back to float32: 2**-23 of at most 2**15, twice.
 _PULL_ERROR = 0.01
+
+
+def panels_in_a_block(n_columns: int, width: int) -> int:
+    return max(1, _BLOCK_VALUES // (width * n_columns))
 
 
 def floats(norm: Any) -> Any:
@@ -84,10 +88,10 @@ class Coding:
             else:
                 self.frame.place(rows, some, words[run])
 
-        size = max(1, _BLOCK_VALUES // (code.WIDTH * len(self.frame.axes.columns)))
+        size = panels_in_a_block(len(self.frame.axes.columns), code.WIDTH)
         map_threads(pack, spans(count, size), n_threads)
         if not is_whole:
-            return Panels(words, halves.ravel()), 0.0
+            return Panels(words, NO_STARTS), 0.0
         starts = allocate((halves.size,), code.SCORE)
         starts[:] = code.row_starts(halves.ravel())
         return Panels(words, starts), float(self._residuals(totals.max()))

@@ -191,7 +191,7 @@ def search_nearest(
         return np.concatenate(job.in_batches(search_batch, len(order), width, n_threads))
 
     for run in spans(count, _ARRANGED_QUERIES):
-        order = index.arrange(queries, np.arange(run.start, run.stop, dtype=np.int32), n_jobs)
+        order = index.arrange(queries, run, n_jobs)
         if len(again := search(Job(index), order, bounds)):
             search(Job(index, may_guess=False), again, found.distances[:, -1])
     return found

@@ -15,11 +15,12 @@ UNDERFLOW = 2.0**-60
 NO_SIZES = np.empty(0)
 
 
-def spread_sample(which: Array, count: int) -> Array:
+def spread_sample(which: Array | range, count: int) -> Array:
     """Pick ``count`` entries, one from each equal stretch, with no regular step between them."""
     turn = np.arange(min(count, len(which)))
     jitter = (turn * turn * 2654435761 >> 7) % (len(which) // len(turn))
-    return which[turn * len(which) // len(turn) + jitter]
+    places = turn * len(which) // len(turn) + jitter
+    return places.astype(np.int32) if isinstance(which, range) else which[places]
 
 
 def point_slack(sizes: FloatArray, blur: float) -> FloatArray:
@@ -54,7 +55,7 @@ class Frame:
         return cls(space, Axes(np.arange(len(centre)), centre, scales), scale)
 
     @classmethod
-    def around(cls, space: Space, rows: DenseRows, which: Array) -> "Frame":
+    def around(cls, space: Space, rows: DenseRows, which: Array | range) -> "Frame":
         """Centre on a sample's medians, and scale its typical row to about 1."""
         sample = space.mapped(rows, spread_sample(which, min(96, 16 + len(which) // 64)))
         present = np.count_nonzero(sample == sample, axis=0)

@@ -1,4 +1,4 @@
-"""The scan and the kd-tree over dense rows. Each proposes rows to a collector."""
+"""What an index is, what the dense ones share, and the scan. Each proposes rows to a collector."""
 
 import copy
 import math
@@ -8,19 +8,16 @@ from typing import Any, Protocol
 import numpy as np
 import scipy.sparse as sp
 
-from nearkin._kernels import integers, tree
-from nearkin._kernels.codes import Panels
+from nearkin._kernels import integers
 from nearkin._kernels.collectors import Gauge, Slots
 from nearkin._kernels.hits import MOST_HITS, Hits
 from nearkin._kernels.rows import DenseRows
 from nearkin._kernels.scan import SEATS, scan
-from nearkin._search.coding import Coding, floats
-from nearkin._search.frames import Frame
-from nearkin._search.leaves import leaf_order
+from nearkin._search.coding import Coding
 from nearkin._search.memory import allocate
-from nearkin._search.spaces import Space, plain_rows
-from nearkin._search.storage import from_kernels
+from nearkin._search.spaces import Space
 from nearkin._search.threads import threads_for
+from nearkin._search.twins import Distinct, as_slots
 from nearkin._types import Array, Matrix
 
 #: Codes that stay in the second-level cache while a batch of queries passes over them.
@@ -31,8 +28,8 @@ _SHARE_COST, _BYTE_COST = 3e5, 0.05
 _FEW_QUERIES = 12
 #: On fewer rows, foresight saves less than repeating its failures costs.
 _FORESIGHT_ROWS = 4096
-#: A tree this small stays in the cache whatever order its queries come in.
-_CACHED_TREE_BYTES = 2**19
+#: An index that is kept may take half the data's size and this many bytes more.
+_ALLOWANCE = 72 * 2**20
 
 
 class Index(Protocol):
@@ -51,7 +48,7 @@ class Index(Protocol):
     #: About how long one query takes on one core, in nanoseconds.
     query_cost: float
 
-    def arrange(self, queries: Matrix, which: Array, n_jobs: int | None) -> Array:
+    def arrange(self, queries: Matrix, run: slice, n_jobs: int | None) -> Array:
         """Return a run of the queries' numbers in the best order to search them."""
 
     def shares(self, n_queries: int, n_jobs: int | None) -> Sequence["Index"]:
@@ -68,18 +65,20 @@ def exact_queries(space: Space, queries: Matrix) -> DenseRows:
     return space.dense(np.ascontiguousarray(values, np.float64))
 
 
-def _hits(code: Any) -> Hits:
+def index_allowance(values: Array) -> int:
+    return values.nbytes // 2 + _ALLOWANCE
+
+
+def new_hits(code: Any) -> Hits:
     lines = MOST_HITS * code.HEIGHT
     scores = allocate((lines, code.WIDTH), code.SCORE)
     return Hits(scores, np.empty(MOST_HITS, np.int64), np.empty((lines, 4), np.int64))
 
 
-class _Coded:
-    def __init__(
-        self, coding: Coding, rows: DenseRows, slots: Slots, packed: tuple[Panels, float]
-    ) -> None:
+class CodedIndex:
+    def __init__(self, coding: Coding, rows: DenseRows, slots: Slots) -> None:
         self.coding, self.space, self.rows, self.slots = coding, coding.frame.space, rows, slots
-        self.panels, self._residual = packed
+        self._residual = 0.0
         excess = coding.code.excess ** (2 / min(self.space.norm.p, 1))
         self.stretch = self.space.looseness * excess * (1 + 4 * coding.relative_error)
         # Two slacks always suffice for unclipped rows. Over many columns, errors mostly cancel.
@@ -90,8 +89,8 @@ class _Coded:
             self.doubt = math.inf
         self.query_cost = 0.0
 
-    def arrange(self, queries: Matrix, which: Array, n_jobs: int | None) -> Array:
-        return which
+    def arrange(self, queries: Matrix, run: slice, n_jobs: int | None) -> Array:
+        return np.arange(run.start, run.stop)
 
     def shares(self, n_queries: int, n_jobs: int | None) -> Sequence[Index]:
         return ()
@@ -101,11 +100,13 @@ class _Coded:
         return exact, *self.coding.pack_queries(exact, self._residual)
 
 
-class Scan(_Coded):
+class Scan(CodedIndex):
     seats, least_batch = SEATS, 96
 
-    def __init__(self, coding: Coding, rows: DenseRows, slots: Slots, n_threads: int) -> None:
-        super().__init__(coding, rows, slots, coding.pack_rows(rows, slots.rows, n_threads))
+    def __init__(self, coding: Coding, rows: DenseRows, distinct: Distinct, n_threads: int) -> None:
+        slots = Slots(as_slots(distinct.rows), distinct.twins)
+        super().__init__(coding, rows, slots)
+        self.panels, self._residual = coding.pack_rows(rows, slots.rows, n_threads)
         self.has_foresight = len(slots.rows) >= _FORESIGHT_ROWS and not len(slots.twins)
         count = len(self.panels.words)
         size = max(1, min(_BLOCK_BYTES // self.panels.words[0].nbytes, count // 16))
@@ -127,45 +128,4 @@ class Scan(_Coded):
         return shares
 
     def walk(self, coded: Any, collector: Any) -> None:
-        scan(self.panels, self._blocks, coded, _hits(self.coding.code), collector)
-
-
-def _ready_to_place(frame: Frame, rows: DenseRows) -> tuple[Frame, DenseRows]:
-    return (frame, rows) if frame.space.embed is None else frame.embedded(from_kernels(rows.values))
-
-
-class KDTree(_Coded):
-    seats, least_batch, has_foresight = 2, 1, False
-
-    def __init__(self, frame: Frame, rows: DenseRows, slots: Slots, n_threads: int) -> None:
-        code, (rest, mapped) = floats(frame.space.norm), _ready_to_place(frame, rows)
-        slots = Slots(leaf_order(mapped, slots.rows, rest.axes, n_threads), slots.twins)
-        packed = Coding(rest, code).pack_rows(mapped, slots.rows, n_threads)
-        super().__init__(Coding(frame, code), rows, slots, packed)
-        counts = [len(self.panels.words)]
-        while counts[-1] > 1 or len(counts) == 1:
-            counts.append(-(-counts[-1] // tree.FAN))
-        boxes = allocate((sum(counts[1:]), len(frame.axes.columns), 2, tree.FAN), "f4")
-        boxes[:, :, 0], boxes[:, :, 1] = np.inf, -np.inf
-        levels, below, stop = [], self.panels.words[:, :, None, :], len(boxes)
-        for count in counts[1:]:
-            tree.enclose(below, boxes[stop - count : stop])
-            levels.append((stop - count, len(below)))
-            below, stop = boxes[stop - count : stop], stop - count
-        self._tree = tree.Tree(self.panels, boxes, np.array(levels[::-1]))
-
-    def arrange(self, queries: Matrix, which: Array, n_jobs: int | None) -> Array:
-        """Search nearby queries one after another, while their leaves are in the cache."""
-        is_cached = self.panels.words.nbytes < _CACHED_TREE_BYTES
-        if is_cached or len(which) < 8 * tree.LEAF or sp.issparse(queries):
-            return which
-        some = queries[which[0] : which[-1] + 1]
-        rows = self.space.dense(some) if self.space.unit_length else plain_rows(some)
-        rest, mapped = _ready_to_place(self.coding.frame, rows)
-        n_threads = threads_for(len(which) * 30.0, n_jobs)
-        return leaf_order(mapped, which - which[0], rest.axes, n_threads) + which[0]
-
-    def walk(self, coded: Any, collector: Any) -> None:
-        depth = len(self._tree.levels)
-        trail = tree.Trail(allocate((depth, tree.FAN), "i4"), allocate((depth,), "i8"))
-        tree.descend(self._tree, coded, trail, _hits(self.coding.code), collector)
+        scan(self.panels, self._blocks, coded, new_hits(self.coding.code), collector)

@@ -6,8 +6,9 @@ from nearkin._kernels.points import STRIP, Axes
 from nearkin._kernels.rows import DenseRows
 from nearkin._kernels.splits import MOST_BUCKETS, MOST_SAMPLED, Bench, split
 from nearkin._kernels.tree import LEAF
-from nearkin._search.memory import allocate, filled
+from nearkin._search.memory import allocate
 from nearkin._search.threads import map_threads
+from nearkin._search.twins import as_slots
 from nearkin._types import Array
 
 #: The most rows that one task splits all the way down, blind to Ctrl-C.
@@ -24,12 +25,9 @@ def _bench(n_rows: int, n_columns: int) -> Bench:
     )
 
 
-def leaf_order(rows: DenseRows, which: Array, axes: Axes, n_threads: int) -> Array:
+def leaf_order(rows: DenseRows, which: Array | range, axes: Axes, n_threads: int) -> Array:
     """Return ``which`` reordered, so that each run of LEAF rows lies close together."""
-    order = filled((len(which) + STRIP,), 0, np.int32)[
-        : len(which)
-    ]  # a strip may read past the end
-    order[:] = which
+    order = as_slots(which, STRIP)  # a strip may read past the end
     sizes = np.zeros(-(-len(which) // LEAF), np.int64)
     sizes[0] = max(LEAF, 1 << (len(which) - 1).bit_length())
     shared_out = min(_LONGEST_TASK, sizes[0] if n_threads == 1 else len(which) // n_threads)

@@ -12,10 +12,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import NamedTuple
 
-import numpy as np
-
 from nearkin._kernels import integers, norms
-from nearkin._kernels.collectors import Slots
 from nearkin._kernels.cpu import HAS_AVX2, LANES
 from nearkin._kernels.rows import DenseRows
 from nearkin._kernels.tree import LEAF
@@ -23,10 +20,11 @@ from nearkin._search import projection
 from nearkin._search.coding import Coding, byte_coding, floats, word_coding
 from nearkin._search.driver import count_work
 from nearkin._search.frames import Frame, spread_sample
-from nearkin._search.indexes import KDTree, Scan
+from nearkin._search.indexes import Scan
+from nearkin._search.kdtree import KDTree, kept_share
 from nearkin._search.spaces import Space
 from nearkin._search.threads import threads_for
-from nearkin._search.twins import NO_TWINS
+from nearkin._search.twins import Distinct
 from nearkin._types import Array, Matrix
 
 DenseIndex = Scan | KDTree
@@ -78,7 +76,9 @@ class Option(NamedTuple):
     name: str
     build_cost: float
     query_cost: float
-    build: Callable[[Slots, int], DenseIndex]
+    build: Callable[[Distinct, int], DenseIndex]
+    #: Whether its cost depends on the data so much that a trial should precede building it.
+    is_doubtful: bool = True
 
 
 @dataclass(frozen=True)
@@ -91,7 +91,7 @@ class Plan:
 class Planner:
     space: Space
     rows: DenseRows
-    slots: Slots
+    distinct: Distinct
     queries: Matrix
     #: The queries that the index is expected to serve, which may be more than those at hand.
     n_queries: int
@@ -105,21 +105,20 @@ class Planner:
         is_small = scanning < _WORTH_TRIALS
         is_narrow = self.space.norm.columns <= _FEW_COLUMNS
         if is_small and len(options) > 1 and not is_narrow:
-            options = [option for option in options if option.name in ("words", "floats")]
-        untried = set() if is_small or len(options) == 1 else {option.name for option in options}
+            options = [option for option in options if not option.is_doubtful]
+        needs_trials = not is_small and len(options) > 1
         best = current
         while options:
             options.sort(key=self._total)
             option = options.pop(0)
             if best is not None and self._total(option) >= best.index.query_cost * self.n_queries:
                 break
-            if option.name in untried:
-                untried.remove(option.name)
-                options.append(self._after_trial(option, scanning))
+            if needs_trials and option.is_doubtful:
+                options.append(self._after_trial(option, scanning)._replace(is_doubtful=False))
             elif current is None or option.name != current.name:
-                phases = 5 if option.name == "tree" else 1  # each starts its own threads
+                phases = 3 if option.name == "tree" else 1  # each starts its own threads
                 n_threads = threads_for(option.build_cost / phases, self.n_jobs)
-                index = option.build(self.slots, n_threads)
+                index = option.build(self.distinct, n_threads)
                 is_plain = is_small or (is_narrow and not options)
                 index.query_cost = option.query_cost if is_plain else self._tried_cost(index)
                 if best is None or index.query_cost < best.index.query_cost:
@@ -132,10 +131,10 @@ class Planner:
 
     @functools.cached_property
     def _frame(self) -> Frame:
-        return Frame.around(self.space, self.rows, self.slots.rows)
+        return Frame.around(self.space, self.rows, self.distinct.rows)
 
     def _sample(self, count: int) -> Array:
-        return self._frame.points(self.rows, spread_sample(self.slots.rows, count))
+        return self._frame.points(self.rows, spread_sample(self.distinct.rows, count))
 
     def _options(self, algorithm: str) -> list[Option]:
         if self.space.allowed.nan or algorithm == "brute":
@@ -143,7 +142,7 @@ class Planner:
         tree = self._tree()
         if algorithm != "auto":
             return [tree]
-        scanning = self.n_queries * len(self.slots.rows) * 0.1
+        scanning = self.n_queries * len(self.distinct.rows) * 0.1
         if self.space.norm.columns <= _FEW_COLUMNS and scanning > 2 * tree.build_cost:
             return [tree]
         return [tree, *self._scans()]
@@ -153,14 +152,15 @@ class Planner:
         return 300 + measured * (self.space.measure_cost + 40)
 
     def _node_cost(self) -> float:
-        """A leaf costs more for each column once the tree outgrows the cache."""
+        """A leaf costs more for each column once the tree outgrows the cache, or memory."""
         columns = self.space.norm.columns
-        fetching = 0.7 + 4 * min(1.0, len(self.slots.rows) * columns * 4 / _UNCACHED_BYTES)
+        fetching = 0.7 + 4 * min(1.0, len(self.distinct.rows) * columns * 4 / _UNCACHED_BYTES)
+        fetching += 20 * (1 - kept_share(self.space, self.rows, self.distinct))
         scoring = LEAF * _pair_cost(Coding(self._frame, floats(self.space.norm)))
         return 16 + scoring + columns * fetching
 
     def _tree(self) -> Option:
-        count = len(self.slots.rows)
+        count = len(self.distinct.rows)
         depth = math.log2(2 + count / LEAF)
         building = count * (2.5 * depth + 2.5 * _packing_cost(self.space))
         searching = (depth + self.k / 4) * self._node_cost() + self._keeping_cost(self.k)
@@ -168,7 +168,7 @@ class Planner:
         return Option("tree", building, searching, build)
 
     def _scan_cost(self, coding: Coding, measured: float) -> float:
-        count = len(self.slots.rows)
+        count = len(self.distinct.rows)
         collecting = 20 * measured * math.log(2 + count / measured)
         return count * _pair_cost(coding) + collecting + self._keeping_cost(measured)
 
@@ -179,10 +179,12 @@ class Planner:
             packing = self.space.norm.columns * (0.4 + like.projection.count * 0.012)
         searching, fitted = packing + self._scan_cost(like, self.k), functools.cache(fit)
 
-        def build(slots: Slots, n_threads: int) -> Scan:
-            return Scan(fitted(), self.rows, slots, n_threads)
+        def build(distinct: Distinct, n_threads: int) -> Scan:
+            return Scan(fitted(), self.rows, distinct, n_threads)
 
-        return Option(name, len(self.slots.rows) * packing, searching, build)
+        is_coarse = like.code.PER_WORD > 1 and type(like.code) is not integers.Words
+        building = len(self.distinct.rows) * packing
+        return Option(name, building, searching, build, is_coarse or bool(like.projection))
 
     def _scans(self) -> Iterator[Option]:
         frame, norm = self._frame, self.space.norm
@@ -191,7 +193,7 @@ class Planner:
         yield plain
         if norm.columns > integers.Integers.MOST_COLUMNS or smallest_code_bytes(self.space) == 4:
             return
-        size = max(64, min(512, 2**16 // int(norm.columns), len(self.slots.rows) // 8))
+        size = max(64, min(512, 2**16 // int(norm.columns), len(self.distinct.rows) // 8))
         sample = functools.cache(lambda: self._sample(size))
         if type(norm) is norms.Absolutes:
             if self._total(plain) > _WORTH_TRIALS:
@@ -217,7 +219,7 @@ class Planner:
                 yield self._scan("projected", projected, lambda: projected)
 
     def _try(self, index: DenseIndex, k: int) -> tuple[float, float]:
-        chosen = spread_sample(np.arange(self.queries.shape[0]), _TRIAL_QUERIES)
+        chosen = spread_sample(range(self.queries.shape[0]), _TRIAL_QUERIES)
         return count_work(index, self.queries[chosen], k)
 
     def _cost(self, index: DenseIndex, measured: float, scored: float) -> float:
@@ -230,8 +232,8 @@ class Planner:
 
     def _after_trial(self, option: Option, scanning: float) -> Option:
         """Correct a doubtful option's cost by building it on a sample."""
-        count = len(self.slots.rows)
-        if option.name in ("floats", "words") or count < 4 * _TRIAL_ROWS:
+        count = len(self.distinct.rows)
+        if count < 4 * _TRIAL_ROWS:
             return option
         if (
             option.name == "tree"
@@ -239,7 +241,7 @@ class Planner:
             and self.space.norm.columns < 16
         ):
             return option
-        index = option.build(Slots(spread_sample(self.slots.rows, _TRIAL_ROWS), NO_TWINS), 1)
+        index = option.build(Distinct(spread_sample(self.distinct.rows, _TRIAL_ROWS)), 1)
         measured, scored = self._try(index, _TRIAL_K)
         # A tree that visits all of the sample's leaves grows linearly; one that visits few, hardly.
         share = min(1.0, scored * LEAF / _TRIAL_ROWS)

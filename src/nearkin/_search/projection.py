@@ -8,7 +8,7 @@ import math
 
 import numpy as np
 
-from nearkin._kernels.codes import Panels, Products
+from nearkin._kernels.codes import NO_STARTS, Panels, Products
 from nearkin._kernels.norms import Squares
 from nearkin._kernels.panels import multiply
 from nearkin._search.frames import as_tiles
@@ -22,7 +22,6 @@ _VARIANCE_KEPT = 0.91
 #: The quietest columns are left out while they hold less than this share of the variance.
 _VARIANCE_IGNORED = 0.01
 _MOST_COMPONENTS = 156
-_NO_STARTS = np.zeros(0, np.int32)
 
 
 class Projection:
@@ -40,7 +39,7 @@ class Projection:
 
     def apply(self, panels: Array) -> Array:
         out = np.empty((len(panels), self.count, Products.WIDTH), np.float32)
-        multiply(self._code, Panels(panels, _NO_STARTS), self._basis, out)
+        multiply(self._code, Panels(panels, NO_STARTS), self._basis, out)
         return out
 
     def slack(self, panels: Array) -> FloatArray:

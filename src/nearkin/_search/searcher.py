@@ -8,6 +8,7 @@ import scipy.sparse as sp
 
 from nearkin._kernels.order import merge, sort_neighbourhoods
 from nearkin._search import results, storage
+from nearkin._search.indexes import index_allowance
 from nearkin._search.pairwise import Pairwise, check_precomputed
 from nearkin._search.planner import smallest_code_bytes
 from nearkin._search.segment import Segment
@@ -18,8 +19,6 @@ from nearkin._types import Array, FloatArray, IntArray, Matrix, Neighbourhoods, 
 
 #: Coordinates indexed at a time when no index is kept, and the mapped bytes from which none is.
 _STREAMED_VALUES, _STREAMED_MAP = 2**23, 2**27
-#: A kept scan may take half the data's size and this many bytes more.
-_INDEX_ALLOWANCE = 72 * 2**20
 #: Up to this many columns a tree is kept whatever its size, since scanning is far slower.
 _TREE_COLUMNS = 16
 
@@ -130,7 +129,7 @@ class Searcher:
         if storage.is_mapped(self.rows):
             return bool(self.rows.nbytes > _STREAMED_MAP)
         index_bytes = self.rows.size * smallest_code_bytes(self._space)
-        too_large = index_bytes > self.rows.nbytes // 2 + _INDEX_ALLOWANCE
+        too_large = index_bytes > index_allowance(self.rows)
         return bool(too_large and self.rows.shape[1] > _TREE_COLUMNS)
 
     def _segment(self, run: slice) -> Segment:

@@ -15,7 +15,7 @@ from nearkin._search.results import merge_nearest, no_neighbours
 from nearkin._search.spaces import Space
 from nearkin._search.sparse import InvertedIndex, exact_sparse_queries
 from nearkin._search.threads import ProcessLock, map_threads, spans, threads_for
-from nearkin._search.twins import distinct_slots, find_twins, has_many_twins
+from nearkin._search.twins import Distinct, find_distinct, find_twins, has_many_twins
 from nearkin._types import Array, FloatArray, IntArray, Matrix, Neighbourhoods, Neighbours
 
 #: A model that is searched twice is taken to be serving, and planned for this many queries.
@@ -37,6 +37,7 @@ class Segment:
         self.plan: Plan | None = None
         self._served = self._planned_for = 0
         self._rows: Any = None
+        self._distinct: Distinct | None = None
         self._lock = ProcessLock()
 
     def _exact_rows(self, n_jobs: int | None) -> Any:
@@ -58,9 +59,9 @@ class Segment:
                 return self._inverted
             expected = self._expected(queries)
             if self.plan is None or expected > _REPLAN * self._planned_for:
-                slots = self.plan.index.slots if self.plan else distinct_slots(self.values, n_jobs)
+                self._distinct = self._distinct or find_distinct(self.values, n_jobs)
                 rows = self._exact_rows(n_jobs)
-                planner = Planner(self.space, rows, slots, queries, expected, k, n_jobs)
+                planner = Planner(self.space, rows, self._distinct, queries, expected, k, n_jobs)
                 self.plan, self._planned_for = planner.choose(self._algorithm, self.plan), expected
             self._served += queries.shape[0]
             return self.plan.index

@@ -101,8 +101,8 @@ class InvertedIndex:
         shrink = 1 - (np.diff(rows.starts) + 16) * 2.0**-48
         return Lists(points, members.astype(np.int32), rows.starts, alone * shrink)
 
-    def arrange(self, queries: Matrix, which: Array, n_jobs: int | None) -> Array:
-        return which
+    def arrange(self, queries: Matrix, run: slice, n_jobs: int | None) -> Array:
+        return np.arange(run.start, run.stop)
 
     def shares(self, n_queries: int, n_jobs: int | None) -> Sequence[Index]:
         return ()

@@ -2,11 +2,11 @@
 
 import functools
 import math
+from typing import NamedTuple
 
 import numpy as np
 
 from nearkin._kernels import twins
-from nearkin._kernels.collectors import Slots
 from nearkin._search.memory import allocate, filled
 from nearkin._search.storage import for_kernels
 from nearkin._search.threads import map_threads, spans, threads_for
@@ -15,6 +15,23 @@ from nearkin._types import Array
 NO_TWINS = np.empty(0, np.int32)
 #: Under this many rows, looking for twins costs more than they do.
 FEWEST_ROWS = 2048
+
+
+class Distinct(NamedTuple):
+    """The rows to index, and each row's next identical row. A range from 0 takes no memory."""
+
+    rows: Array | range
+    twins: Array = NO_TWINS
+
+
+def as_slots(rows: Array | range, padding: int = 0) -> Array:
+    """Return the rows in a new array, followed in memory by ``padding`` zeros."""
+    if isinstance(rows, range):
+        slots = np.arange(len(rows) + padding, dtype=np.int32)
+    else:
+        slots = np.concatenate([rows, np.empty(padding, np.int32)])
+    slots[len(rows) :] = 0
+    return slots[: len(rows)]
 
 
 def _words(values: Array) -> Array:
@@ -56,15 +73,15 @@ def find_twins(values: Array, n_jobs: int | None) -> tuple[Array, Array]:
     """Return, for each row, the next row with the same bytes (or -1), and the last."""
     words = _words(values)
     table = filled((2 ** (len(words) * 3 // 2).bit_length(),), -1, np.int32, brief=True)
-    links, lasts = allocate((2, len(words)), np.int32)
+    links, lasts = (allocate((len(words),), np.int32) for _ in range(2))
     hashes = _hashes(words, threads_for(words.size / 4 + 2 * len(words), n_jobs))
     twins.link_twins(words, hashes, table, links, lasts)
     return links, lasts
 
 
-def distinct_slots(values: Array, n_jobs: int | None) -> Slots:
+def find_distinct(values: Array, n_jobs: int | None) -> Distinct:
     if not has_many_twins(values):
-        return Slots(np.arange(len(values), dtype=np.int32), NO_TWINS)
+        return Distinct(range(len(values)))
     links, is_first = find_twins(values, n_jobs)[0], np.ones(len(values) + 1, bool)
     is_first[links] = False
-    return Slots(np.flatnonzero(is_first[:-1]).astype(np.int32), links)
+    return Distinct(np.flatnonzero(is_first[:-1]).astype(np.int32), links)
