@@ -92,6 +92,27 @@ def test_a_cpu_with_no_named_features():
     assert run(code, NUMBA_CPU_NAME="generic") == "4"
 
 
+@pytest.mark.parametrize("is_lifted", [True, False])
+def test_byte_products_through_a_stand_in(is_lifted, tmp_path):
+    """Plain arithmetic plays the instruction of x86 with VNNI (lifted) or of Arm."""
+    code = f"""
+        from nearkin._kernels import integers
+        from nearkin._kernels.vectors import I8, I32
+        import test_bounds
+
+        def add_byte_products(total, x, q):
+            products = x.view(I8).to(I32, signed={not is_lifted}) * q.view(I8).to(I32)
+            return sum((products.pick(range(i, products.lanes, 4)) for i in range(4)), total)
+
+        integers.add_byte_products, integers.DotBytes.LIFT = add_byte_products, 128 * {is_lifted}
+        for columns in (25, 203):
+            given = integers.DotBytes, "euclidean", columns, rng
+            test_bounds.test_rounding_that_pushes_two_points_apart(*given)
+            test_bounds.test_integer_sums_do_not_overflow(*given)
+    """
+    assert run(code, Path(__file__).parent, NUMBA_CACHE_DIR=str(tmp_path)) == ""
+
+
 @posix
 def test_fork_while_another_thread_builds_the_index():
     code = """

@@ -52,7 +52,7 @@ class Tile(NamedTuple):
     starts: Pointer
     #: The first query's first word, the queries to score, and the step from a word to the next.
     queries: Pointer
-    count: int
+    height: int
     stride: int
     depth: Value
     width: int
@@ -61,18 +61,18 @@ class Tile(NamedTuple):
 
     def query_words(self, at: Value) -> list[Value]:
         """Return a word of each query, repeated to match the panel's."""
-        words = [(self.queries + at * self.stride + i).load() for i in range(self.count)]
+        words = [(self.queries + at * self.stride + i).load() for i in range(self.height)]
         kind = self.panel.raw.type.pointee
         lanes = self.width * bits_in(kind) // bits_in(words[0].element)
         return [word.splat(lanes).view(kind) for word in words]
 
     def row_starts(self) -> list[Value]:
-        return [self.starts.load(self.width)] * self.count
+        return [self.starts.load(self.width)] * self.height
 
     def stored(self) -> list[Value]:
         """Load what was stored. The empty assembly keeps LLVM from holding a second copy."""
         self.out.builder.asm(ir.FunctionType(ir.VoidType(), []), "", "~{memory}", [], True)
-        return [(self.out + i * self.width).load(self.width) for i in range(self.count)]
+        return [(self.out + i * self.width).load(self.width) for i in range(self.height)]
 
     def store(self, scores: list[Value]) -> None:
         for i, score in enumerate(scores):
@@ -95,20 +95,22 @@ class Tile(NamedTuple):
         return repeat(count or self.depth, totals, advance)
 
     def zeros(self, element: Any) -> list[Value]:
-        return [Value(self.depth.builder, element(0)).splat(self.width)] * self.count
+        return [Value(self.depth.builder, element(0)).splat(self.width)] * self.height
 
 
-class Code(NamedTuple):
-    """Subclasses set WIDTH (rows in a panel), HEIGHT (queries in a tile), and the NumPy types of
-    a SCORE and of a WORD, which fills one lane with PER_WORD coordinates."""
-
+class _Fields(NamedTuple):
     norm: Any
     #: For float32, one plus the most by which rounding can raise a total.
     excess: float = 1.0
     #: Low bits dropped from a score, where it would not fit its type.
     shift: int = 0
 
-    WORD, PER_WORD, SCORE = "f4", 1, "i4"
+
+class Code(_Fields):
+    #: Rows in a panel, and queries in a tile.
+    WIDTH, HEIGHT = 2 * LANES, QUERIES
+    #: The NumPy types of a score and of a word, which fills one lane with PER_WORD coordinates.
+    SCORE, WORD, PER_WORD = "i4", "f4", 1
 
     @classmethod
     def of(cls, norm: Any, columns: int) -> "Code":

@@ -2,11 +2,13 @@
 
 from typing import Any
 
+from llvmlite import binding as llvm
 from llvmlite import ir
 from numba import config
 from numba.core import codegen
+from numba.core.registry import cpu_target
 
-from nearkin._kernels.vectors import I8, Value, bits_in, call
+from nearkin._kernels.vectors import I8, I32, Value, bits_in, call
 
 _FEATURES = (
     codegen.get_host_cpu_features() if config.CPU_FEATURES is None else config.CPU_FEATURES
@@ -14,9 +16,28 @@ _FEATURES = (
 HAS_AVX2 = "+avx2" in _FEATURES
 #: 32-bit lanes in one vector register.
 LANES = 16 if "+avx512bw" in _FEATURES else 8 if HAS_AVX2 else 4
+_ARM_PROBE = """
+define i32 @dot(<16 x i8> %x) {
+  %wide = sext <16 x i8> %x to <16 x i32>
+  %squares = mul <16 x i32> %wide, %wide
+  %sum = call i32 @llvm.vector.reduce.add.v16i32(<16 x i32> %squares)
+  ret i32 %sum
+}
+declare i32 @llvm.vector.reduce.add.v16i32(<16 x i32>)
+"""
+
+
+def _has_arm_dot() -> bool:
+    """The CPU's name implies this feature and no list shows it, so see whether LLVM uses it."""
+    if not llvm.get_process_triple().startswith(("aarch64", "arm64")):
+        return False
+    machine = cpu_target.target_context.codegen()._tm
+    return "sdot" in machine.emit_assembly(llvm.parse_assembly(_ARM_PROBE))
+
+
 #: Whether one instruction multiplies four pairs of bytes into each lane: x86's VNNI, or Arm's.
 HAS_VNNI = HAS_AVX2 and ("+avx512vnni" if LANES == 16 else "+avxvnni") in _FEATURES
-HAS_DOT = HAS_VNNI or "+dotprod" in _FEATURES
+HAS_DOT = HAS_VNNI or _has_arm_dot()
 
 _X86 = {  # name: (AVX2 intrinsic, AVX-512 intrinsic)
     "multiply_words": ("avx2.pmadd.wd", "avx512.pmaddw.d.512"),
@@ -39,8 +60,9 @@ def x86(name: str, returns: Any, left: Value, right: Value) -> Value:
 
 def add_byte_products(total: Value, x: Value, q: Value) -> Value:
     """Add to each lane the products of its four bytes. On x86, those of ``x`` are unsigned."""
-    name = f"x86.avx512.vpdpbusd.{32 * LANES}" if HAS_VNNI else "aarch64.neon.sdot.v4i32.v16i8"
-    return _by_register(f"llvm.{name}", total.element, total, x.view(I8), q.view(I8))
+    if HAS_VNNI:  # LLVM before 22 wants whole lanes here, and later ones convert
+        return _by_register(f"llvm.x86.avx512.vpdpbusd.{32 * LANES}", I32, total, x, q)
+    return _by_register("llvm.aarch64.neon.sdot.v4i32.v16i8", I32, total, x.view(I8), q.view(I8))
 
 
 def least_in_one_register(value: Value) -> Value:

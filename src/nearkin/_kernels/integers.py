@@ -104,7 +104,6 @@ class Words(Integers):
     a unit for each column, under 2**15 in length, so every sum is within 1.5 * 2**30.
     """
 
-    WIDTH, HEIGHT = 2 * LANES, QUERIES
     WORD, PER_WORD = ("i4", 2) if HAS_AVX2 else ("i2", 1)
     BALL = 32000.0
 

@@ -41,7 +41,7 @@ def select(keys: Array, boundary: int, spare: Array) -> None:
             split, waiting = split + np.uint64(key < pivot), waiting + np.uint64(key >= pivot)
         for i in range(waiting):
             keys[split + i] = spare[i]
-        cut = np.int64(split)
+        cut = high - int(np.int64(waiting))
         low, high = (cut, high) if cut <= boundary else (low, cut)
 
 

@@ -77,7 +77,7 @@ def _weighted_gaps(_: Norm, x: Value, q: Value, weight: Value, unit: Value) -> V
     return (x - q) / unit * weight
 
 
-_total, _dot, _widest_gap = map(over_columns, (_term, _product, _widest))
+_total, _dot, _widest_gap = over_columns(_term), over_columns(_product), over_columns(_widest)
 
 
 @inlined

@@ -152,9 +152,9 @@ def _sort_by_bucket(keys: Array, ends: Array, out: Array) -> None:
     for bucket in range(len(ends)):
         total, ends[bucket] = total + ends[bucket], total
     for i in range(len(keys)):
-        bucket = np.uint64(keys[i] >> 32)
-        keys[i] = (ends[bucket] << 32) + (keys[i] & SLOT)
-        ends[bucket] += 1
+        at = np.uint64(keys[i] >> 32)
+        keys[i] = (ends[at] << 32) + (keys[i] & SLOT)
+        ends[at] += 1
     for key in keys:  # in the loop above, each of these stores would hold up the next load
         out[np.uint64(key >> 32)] = key & SLOT
 

@@ -25,8 +25,8 @@ def _over_words(count: Value, term: Any, combine: Any) -> Value:
 @emits(types.int64)
 def _weighted_sum(words: ArrayValue, multipliers: ArrayValue) -> Value:
     def product(at: Value, lanes: int) -> Value:
-        word = (words.data + at).load(lanes)
-        return (word ^ word >> 15).to(I64) * (multipliers.data + at).load(lanes)
+        word = (words.data + at).load(lanes).to(I64)
+        return (word ^ word >> 15) * (multipliers.data + at).load(lanes)
 
     return _over_words(words.shape[0], product, Value.__add__)
 

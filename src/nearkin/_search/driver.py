@@ -36,7 +36,7 @@ from nearkin._types import Array, FloatArray, IntArray, Matrix, Neighbourhoods, 
 Result = TypeVar("Result")
 
 #: Keys that may wait for each query, beyond five for each neighbour.
-_WAITING_ROOM = 1024
+_WAITING_ROOM = 1536
 #: The most queries in one batch, and the most numbers that it holds as queries or neighbours.
 _BATCH_QUERIES, _BATCH_VALUES = 8192, 2**19
 #: Candidate pairs that one batch of a radius search may list before it is split.

@@ -7,11 +7,16 @@ import numpy as np
 from nearkin._kernels import norms
 from nearkin._kernels.points import FARTHEST, STRIP, Axes, place
 from nearkin._kernels.rows import DenseRows
+from nearkin._search.memory import allocate
 from nearkin._search.spaces import Space, plain_rows
+from nearkin._search.storage import from_kernels
+from nearkin._search.threads import map_threads, spans
 from nearkin._types import Array, FloatArray
 
 #: Covers float32 numbers and squares that underflow.
 UNDERFLOW = 2.0**-60
+#: Numbers embedded at a time, few enough to stay in the cache.
+_EMBEDDED_VALUES = 2**15
 NO_SIZES = np.empty(0)
 
 
@@ -74,11 +79,19 @@ class Frame:
         """Keep only some columns, which never moves two points apart."""
         return replace(self, axes=Axes(*(part[columns] for part in self.axes)))
 
-    def embedded(self, values: Array) -> tuple["Frame", DenseRows]:
-        """Apply the space's function once. Return the frame that finishes the map, and its rows."""
-        assert self.space.embed is not None
-        rest = replace(self, space=replace(self.space, embed=None))
-        return rest, plain_rows(self.space.embed(values))
+    def embedded(
+        self, rows: DenseRows, which: Array | range, n_threads: int
+    ) -> tuple["Frame", DenseRows]:
+        """Apply the space's function to some rows. Return the frame that does the rest, too."""
+        embed, values = self.space.embed, from_kernels(rows.values)
+        assert embed is not None
+        out = allocate((len(which), len(self.axes.columns)), float, brief=True)
+
+        def fill(run: slice) -> None:
+            out[run] = embed(values[run] if isinstance(which, range) else values[which[run]])
+
+        map_threads(fill, spans(len(which), 1 + _EMBEDDED_VALUES // out.shape[1]), n_threads)
+        return replace(self, space=replace(self.space, embed=None)), plain_rows(out)
 
     def place(
         self, rows: DenseRows, which: Array, out: Array, sizes: FloatArray = NO_SIZES

@@ -1,5 +1,6 @@
 """The kd-tree over dense rows: its leaves, its boxes, and the order in which it takes queries."""
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -16,7 +17,6 @@ from nearkin._search.indexes import CodedIndex, index_allowance, new_hits
 from nearkin._search.leaves import leaf_order
 from nearkin._search.memory import allocate
 from nearkin._search.spaces import Space, plain_rows
-from nearkin._search.storage import from_kernels
 from nearkin._search.threads import map_threads, spans, threads_for
 from nearkin._search.twins import Distinct
 from nearkin._types import Array, Matrix
@@ -35,8 +35,16 @@ def kept_share(space: Space, rows: DenseRows, distinct: Distinct) -> float:
     return 1.0 if space.embed else float(min(room / points, 1.0))
 
 
-def _ready_to_place(frame: Frame, rows: DenseRows) -> tuple[Frame, DenseRows]:
-    return (frame, rows) if frame.space.embed is None else frame.embedded(from_kernels(rows.values))
+def _in_leaf_order(
+    frame: Frame, rows: DenseRows, which: Array | range, n_threads: int
+) -> tuple[Array, Callable[[slice, Array], Array]]:
+    """Return the rows in leaf order, and a function that places a run of them in panels."""
+    chosen = which
+    if frame.space.embed:
+        (frame, rows), chosen = frame.embedded(rows, which, n_threads), range(len(which))
+    order = leaf_order(rows, chosen, frame.axes, n_threads)
+    slots = order if chosen is which or isinstance(which, range) else which[order]
+    return slots, lambda run, out: frame.place(rows, order[run], out)
 
 
 def _empty_boxes(n_leaves: int, n_columns: int) -> tuple[Array, Array]:
@@ -54,8 +62,7 @@ class KDTree(CodedIndex):
     seats, least_batch, has_foresight = 2, 1, False
 
     def __init__(self, frame: Frame, rows: DenseRows, distinct: Distinct, n_threads: int) -> None:
-        rest, mapped = _ready_to_place(frame, rows)
-        order = leaf_order(mapped, distinct.rows, rest.axes, n_threads)
+        order, place = _in_leaf_order(frame, rows, distinct.rows, n_threads)
         super().__init__(
             Coding(frame, floats(frame.space.norm)), rows, Slots(order, distinct.twins)
         )
@@ -69,7 +76,7 @@ class KDTree(CodedIndex):
             leaves = kept[run]
             if not len(leaves):
                 leaves = allocate((run.stop - run.start, n_columns, LEAF), "f4", brief=True)
-            rest.place(mapped, order[run.start * LEAF : run.stop * LEAF], leaves)
+            place(slice(run.start * LEAF, run.stop * LEAF), leaves)
             tree.enclose(leaves[:, :, None, :], boxes[levels[-1, 0] + run.start // FAN :])
 
         map_threads(fill, spans(n_leaves, block), n_threads)
@@ -86,8 +93,8 @@ class KDTree(CodedIndex):
             return super().arrange(queries, run, n_jobs)
         some = queries[run]
         rows = self.space.dense(some) if self.space.unit_length else plain_rows(some)
-        rest, mapped = _ready_to_place(self.coding.frame, rows)
-        order = leaf_order(mapped, range(count), rest.axes, threads_for(count * 30.0, n_jobs))
+        n_threads = threads_for(count * 30.0, n_jobs)
+        order = _in_leaf_order(self.coding.frame, rows, range(count), n_threads)[0]
         return np.add(order, run.start, dtype=np.intp) if run.start else order
 
     def walk(self, coded: Any, collector: Any) -> None:

@@ -37,7 +37,7 @@ def leaf_order(rows: DenseRows, which: Array | range, axes: Axes, n_threads: int
         run, smallest = order[leaf * LEAF :][:size], LEAF if size <= shared_out else size // 2
         split(rows, run, axes, sizes[leaf:], smallest, _bench(len(run), len(axes.columns)))
 
-    while len(uncut := np.flatnonzero(sizes > max(shared_out, LEAF))):
+    while uncut := np.flatnonzero(sizes > max(shared_out, LEAF)).tolist():
         map_threads(advance, uncut, n_threads)
-    map_threads(advance, np.flatnonzero(sizes > LEAF), n_threads)
+    map_threads(advance, np.flatnonzero(sizes > LEAF).tolist(), n_threads)
     return order

@@ -19,7 +19,7 @@ def allocate(shape: tuple[int, ...], dtype: Any, *, brief: bool = False) -> Arra
     size = math.prod(shape) * np.dtype(dtype).itemsize
     unit = _LINE if size < (_LARGE_IF_BRIEF if brief else _LARGE) else _HUGE_PAGE
     memory = np.empty(size + -size % unit + unit, np.uint8)
-    address = ctypes.addressof(ctypes.c_char.from_buffer(memory))
+    address = ctypes.addressof(ctypes.c_char.from_buffer(memory.data))
     return np.ndarray(shape, dtype, memory, -address % unit)
 
 

@@ -213,7 +213,7 @@ class Planner:
         in_range = projection.FEWEST_COLUMNS <= norm.columns <= projection.MOST_COLUMNS
         affordable = self.n_queries * words.query_cost > 4 * _PROJECTION_FIT * norm.columns
         if in_range and affordable and projection.looks_flat(sample()):
-            components = projection.fit_projection(self._sample(_TRIAL_ROWS))
+            components = projection.fit_projection(self._sample(_TRIAL_ROWS), not self.space.embed)
             if components is not None:
                 projected = word_coding(frame, sample(), components)
                 yield self._scan("projected", projected, lambda: projected)

@@ -61,18 +61,26 @@ def looks_flat(sample: Array) -> bool:
     return bool(np.square(cosines).mean() * sample.shape[1] > 4)
 
 
-@one_blas_thread()
-def fit_projection(sample: Array) -> Projection | None:
-    """Find the leading components by subspace iteration; None if they hold too little."""
-    units = _unit_rows(sample)
+def _loud_columns(units: Array, fewest: int) -> Array:
     energies = np.einsum("ij,ij->j", units, units)
     quietest = np.argsort(energies, kind="stable")
-    columns = np.sort(quietest[energies[quietest].cumsum() >= _VARIANCE_IGNORED * len(units)])
-    units = units.take(columns, axis=1)
-    most = min(_MOST_COMPONENTS, sample.shape[1] // 2, *units.shape)
+    dropped = np.searchsorted(energies[quietest].cumsum(), _VARIANCE_IGNORED * len(units))
+    return np.sort(quietest[min(int(dropped), len(quietest) - fewest) :])
+
+
+@one_blas_thread()
+def fit_projection(sample: Array, may_drop: bool) -> Projection | None:
+    """Find the leading components by subspace iteration; None if they hold too little.
+
+    Columns may be dropped only if each coordinate's rounding is relative to that coordinate.
+    """
+    units = _unit_rows(sample)
+    most = min(_MOST_COMPONENTS, units.shape[1] // 2, len(units))
     most -= most % Products.HEIGHT
     if most == 0:
         return None
+    columns = _loud_columns(units, 2 * most) if may_drop else np.arange(units.shape[1])
+    units = units.take(columns, axis=1)
     basis = np.linalg.qr(units.T @ (units @ units[:: len(units) // most][:most].T))[0]
     projected = units @ basis
     variances, turn = np.linalg.eigh((projected.T @ projected).astype(np.float64))

@@ -16,7 +16,7 @@ from nearkin._kernels import metrics, norms
 from nearkin._kernels.intrinsics import PARTIAL_SUMS
 from nearkin._kernels.points import place_on_sphere
 from nearkin._kernels.rows import DenseRows, DirectedRows, SparseRows, find_sparse_lengths
-from nearkin._search.memory import allocate, filled
+from nearkin._search.memory import filled
 from nearkin._search.storage import Allowed, for_kernels, from_kernels
 from nearkin._search.threads import map_threads, spans, threads_for
 from nearkin._types import Array, FloatArray, Matrix
@@ -172,7 +172,7 @@ def _minkowski(p: float, weights: FloatArray | None, columns: float) -> Space:
 
 
 def _on_sphere(places: Array) -> FloatArray:
-    vectors = allocate((len(places), 3), float, brief=True)
+    vectors = np.empty((len(places), 3))
     place_on_sphere(for_kernels(places.reshape(-1)), np.empty((2, 256)), vectors)
     return vectors
 
