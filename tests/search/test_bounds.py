@@ -8,8 +8,10 @@ import dataclasses
 import numpy as np
 import pytest
 import scipy.sparse as sp
+from numba.core.caching import NullCache
 
 from nearkin._kernels import codes, integers, norms
+from nearkin._kernels.compile import kernel
 from nearkin._kernels.cpu import HAS_AVX2, HAS_DOT
 from nearkin._search import Searcher, coding
 from nearkin._search.driver import search_within
@@ -84,6 +86,44 @@ def test_integer_sums_do_not_overflow(code, metric, columns, rng):
     rows = signs * 2 ** rng.uniform(2, 18, (400, 1))
     for queries in (rows, -rows, rows * 1.001, rows[::-1].copy()):
         assert lost(scan(rows, metric, code), rows, queries, metric) == 0
+
+
+@pytest.mark.parametrize(
+    ("code", "growth"),
+    [(integers.Words, 1.03), pytest.param(integers.PairedBytes, 1.02, marks=needs_avx2)],
+)
+def test_a_larger_ball_overflows(code, growth, rng, monkeypatch):
+    rows = rng.normal(size=(200, 64)) * code.BALL / 4
+    rows[::2] = np.eye(64)[0] * code.BALL * 1.05
+
+    def count_lost():
+        return sum(
+            lost(scan(rows, "euclidean", code), rows, q, "euclidean") for q in (rows, rows * 0.9)
+        )
+
+    assert count_lost() == 0
+    uncached = kernel(integers.quantise.py_func)
+    uncached._cache = NullCache()
+    monkeypatch.setattr(integers, "quantise", uncached)
+    monkeypatch.setattr(code, "BALL", code.BALL * growth)
+    assert count_lost() > 0
+
+
+@needs_avx2
+@pytest.mark.parametrize("columns", [64, 128, 1024])
+def test_narrow_scores_overflow_with_one_bit_less_dropped(columns, rng):
+    rows = rng.normal(size=(400, columns)) * rng.uniform(15, 35, (400, 1))
+    queries = rows + 10 * rng.normal(size=rows.shape)
+
+    def count_lost(fewer):
+        def code(norm, columns):
+            usual = integers.PairedBytes.of(norm, columns)
+            return usual._replace(shift=usual.shift - fewer)
+
+        return lost(scan(rows, "euclidean", code), rows, queries, "euclidean")
+
+    assert count_lost(0) == 0
+    assert count_lost(1) > 0
 
 
 def test_integer_ranges_are_as_large_as_is_safe():
