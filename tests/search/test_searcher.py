@@ -211,3 +211,26 @@ def test_donors_against_oracle(share, rng):
 def test_refusals_name_the_cause(rows, metric, params, cause):
     with pytest.raises(ValueError, match=cause):
         Searcher(np.array(rows, float), metric, params).nearest(np.array([[5.0, 7.0]]), 1)
+
+
+def test_a_missing_float16_is_missing():
+    rows = np.array([[5, 5], [1, np.nan], [9, 9]], np.float16)
+    found = Searcher(rows, "nan_euclidean").nearest(np.array([[1.0, 1.0]]), 2)
+    oracle.assert_same(found, ([[0, 32**0.5]], [[1, 0]]))
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("algorithm", ["brute", "kd_tree"])
+def test_weights_that_a_small_power_would_overflow(algorithm, rng):
+    rows, params = rng.normal(size=(3000, 3)), {"p": 0.25, "w": np.array([1e90, 1, 1e-90])}
+    rows[:, 0] = rng.integers(0, 3, 3000)
+    found = Searcher(rows, "minkowski", params, algorithm=algorithm).nearest(rows[:300], 5)
+    with np.errstate(over="ignore"):
+        expected = oracle.nearest(oracle.distances(rows, rows[:300], "minkowski", **params), 5)
+    np.testing.assert_array_equal(found.rows, expected[1])
+
+
+@pytest.mark.filterwarnings("error")
+def test_one_distinct_row_and_many_queries(rng):
+    found = Searcher(np.ones((3000, 100))).nearest(rng.normal(size=(100_000, 100)), 2)
+    assert (found.rows == [0, 1]).all()

@@ -126,3 +126,11 @@ def test_twins_are_chained_in_row_order(dtype, columns, rng):
     np.testing.assert_array_equal(lasts, len(values) - 1 - same[:, ::-1].argmax(axis=1))
     assert twins.has_many_twins(values)
     assert not twins.has_many_twins(rng.normal(size=(3000, 2)))
+
+
+@pytest.mark.parametrize(("dtype", "columns"), [("u1", 41), ("i4", 40), ("f4", 40), ("f8", 40)])
+@pytest.mark.parametrize("pair", [(0, -1), (1, -1), (0, 64)])
+def test_rows_of_two_values_hash_apart(dtype, columns, pair, rng):
+    values = rng.choice(pair, (5000, columns)).astype(dtype)
+    assert not twins.has_many_twins(values)
+    assert len(np.unique(twins._hashes(twins._words(values), 1))) == len(values)

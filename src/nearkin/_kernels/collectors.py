@@ -1,8 +1,8 @@
 """What an index does with the rows that pass a query's gate.
 
-An index asks a collector for three things: ``begin`` a query, which sets its gate; ``collect``
-the passing rows of a panel; and ``settle`` them, when ``collect`` says so and at the end.
-``Shortlist`` finds the k nearest, and ``Pairs`` those within a radius.
+An index has a collector ``begin`` a query, which sets its gate; ``collect`` the passing rows of a
+panel; and ``settle`` them, when ``collect`` says so and at the end. ``foresee`` and ``anticipate``
+are hints. ``Pairs`` finds the rows within a radius, and ``shortlist`` has the k nearest.
 """
 
 from typing import Any, NamedTuple

@@ -77,7 +77,7 @@ def _quantise(
         return repeat(count, sums, round_word)
 
     zeros = Value(lane.builder, I32(0)).splat(STRIP)
-    n_spans = (words.shape[0] + (code.SPAN - 1)) >> code.SPAN.bit_length() - 1
+    n_spans = (words.shape[0] + (code.SPAN - 1)) // code.SPAN
     residual, square = repeat(n_spans, [zeros.to(F32), zeros], round_span)
     (totals.data + lane).store(residual)
     (halves.data + lane).store(square >> 1)
@@ -193,7 +193,7 @@ class PairedBytes(DotBytes):
             return add_span(i + 1, tile.stored)
 
         totals = add_span(tile.depth.like(0), tile.row_starts)
-        return loop((tile.depth - 1) >> 4, totals, add_later_span)
+        return loop((tile.depth - 1) // self.SPAN, totals, add_later_span)
 
     def gate(self, length: float, slack: float, offset: int) -> int:
         return min((_half_square(length + slack, offset) >> self.shift) - _BIAS, 2**15 - 1)

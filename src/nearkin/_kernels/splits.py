@@ -109,7 +109,10 @@ def _slice_size(deviations: Array, widest: int, size: int) -> int:
 
 
 def _write_keys(rows: Any, which: ArrayValue, axes: Any, out: ArrayValue, score: Any) -> None:
-    """Key each row by ``score``, a function of its coordinates. ``which`` is padded by a strip."""
+    """Key each row by ``score``, a function of its coordinates.
+
+    The last strip reads on past ``which``, where any valid rows will do: their keys are ignored.
+    """
 
     def write(strip: Value, _: list[Value]) -> list[Value]:
         first = which.data + strip * STRIP
@@ -117,7 +120,7 @@ def _write_keys(rows: Any, which: ArrayValue, axes: Any, out: ArrayValue, score:
         (out.data + strip * STRIP).store((scores.to(I64) << 32) + first.load(STRIP))
         return []
 
-    loop((which.shape[0] + (STRIP - 1)) >> 3, [], write)
+    loop((which.shape[0] + (STRIP - 1)) // STRIP, [], write)
 
 
 @emits(types.void)

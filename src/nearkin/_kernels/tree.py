@@ -89,7 +89,7 @@ def _enclose(lows: ArrayValue, highs: ArrayValue, box: ArrayValue, child: Value)
         more = (lows.data + i * FAN).load(FAN), (highs.data + i * FAN).load(FAN)
         return [ends[0].at_most(more[0]), ends[1].at_least(more[1])]
 
-    ends = repeat(lows.shape[0] >> _FAN_BITS, [lows.data.load(FAN), highs.data.load(FAN)], widen)
+    ends = repeat(lows.shape[0] // FAN, [lows.data.load(FAN), highs.data.load(FAN)], widen)
     (box.data + child).store(ends[0].reduce(Value.at_most))
     (box.data + (child + FAN)).store(ends[1].reduce(Value.at_least))
 

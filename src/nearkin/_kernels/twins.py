@@ -25,7 +25,7 @@ def _over_words(count: Value, term: Any, combine: Any) -> Value:
 @emits(types.int64)
 def _weighted_sum(words: ArrayValue, multipliers: ArrayValue) -> Value:
     def product(at: Value, lanes: int) -> Value:
-        word = (words.data + at).load(lanes).to(I64)
+        word = (words.data + at).load(lanes).to(I64, signed=False)
         return (word ^ word >> 15) * (multipliers.data + at).load(lanes)
 
     return _over_words(words.shape[0], product, Value.__add__)

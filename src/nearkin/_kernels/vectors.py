@@ -6,6 +6,7 @@ Everything here runs while a kernel compiles. The IR is generic: see ``cpu`` for
 from __future__ import annotations
 
 import copy
+import math
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -111,6 +112,10 @@ class Value:
 
     def __truediv__(self, other: Value | float) -> Value:
         return self._apply("div", other)
+
+    def __floordiv__(self, other: int) -> Value:
+        """Divide an integer that is not negative."""
+        return self._apply("udiv", other)
 
     def __and__(self, other: Value | int) -> Value:
         return self._apply("and_", other)
@@ -246,7 +251,7 @@ class ArrayValue:
         if self.dtype == types.uint16:
             bits = value.to(I32, signed=False)
             shifted = ((bits & 0x8000) << 16) | ((bits & 0x7FFF) << 13)
-            return shifted.view(F32).to(F64) * 2.0**112
+            return (shifted.view(F32).to(F64) * 2.0**112).where(bits & 0x7FFF <= 0x7C00, math.nan)
         return value.to(F64, signed=getattr(self.dtype, "signed", True))
 
 

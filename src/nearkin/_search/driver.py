@@ -45,6 +45,8 @@ _MOST_PAIRS = 2**21
 _RADIUS_WIDTH = 512
 #: Queries arranged at a time, which bounds the memory that arranging takes.
 _ARRANGED_QUERIES = 2**20
+#: A smaller batch would not show whether foresight keeps failing.
+_FORESIGHT_QUERIES = 64
 #: Batches shorter than this, in nanoseconds, spend too much of their time in Python.
 _SHORT_BATCH = 1e6
 #: Threads take turns to prepare batches of fewer numbers than this. Side by side they would hand
@@ -101,7 +103,7 @@ class Job:
         while (left := count - edges[-1]) > 0:
             size = left if n_threads == 1 or 2 * left < 3 * least else left // (2 * n_threads)
             size = max(1, min(max(size, least), most))
-            edges.append(min(edges[-1] + size + -size % QUERIES, count))
+            edges.append(min(edges[-1] + size + -size % QUERIES * (size > QUERIES), count))
         batches = [slice(*ends) for ends in itertools.pairwise(edges)]
         return map_threads(task, batches, n_threads, self.interrupt(edges[1]))
 
@@ -126,7 +128,8 @@ class Job:
             np.ones(count, bool),
         )
         shortlist.tally[RANK] = k
-        shortlist.tally[CREDIT] = 4 * FAILURE_COST if self.may_guess and index.has_foresight else -1
+        has_foresight = self.may_guess and index.has_foresight and count >= _FORESIGHT_QUERIES
+        shortlist.tally[CREDIT] = 4 * FAILURE_COST if has_foresight else -1
         return coded, shortlist
 
     def nearest(
@@ -144,7 +147,7 @@ class Job:
         again = places[~shortlist.proven]
         if had_foresight and shortlist.tally[CREDIT] < 0:
             index.has_foresight = False
-        elif len(again) > 2 + count // 8:
+        elif len(again) > 6 + count // 8:
             index.doubt = math.inf
         return again
 

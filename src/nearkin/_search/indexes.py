@@ -1,9 +1,10 @@
 """What an index is, what the dense ones share, and the scan. Each proposes rows to a collector."""
 
+import abc
 import copy
 import math
 from collections.abc import Sequence
-from typing import Any, Protocol
+from typing import Any
 
 import numpy as np
 import scipy.sparse as sp
@@ -32,31 +33,34 @@ _FORESIGHT_ROWS = 4096
 _ALLOWANCE = 72 * 2**20
 
 
-class Index(Protocol):
+class Index(abc.ABC):
     """What ``driver`` needs of an index."""
 
     space: Space
     rows: Any
     slots: Slots
     #: Queries in flight together, at most (a power of two), and the fewest that are efficient.
-    seats: int
-    least_batch: int
+    seats = least_batch = 1
     #: See ``Shortlist``. If guesses keep failing, the driver ends foresight, then all guessing.
     stretch: float
     doubt: float
-    has_foresight: bool
+    has_foresight = False
     #: About how long one query takes on one core, in nanoseconds.
     query_cost: float
 
     def arrange(self, queries: Matrix, run: slice, n_jobs: int | None) -> Array:
         """Return a run of the queries' numbers in the best order to search them."""
+        return np.arange(run.start, run.stop)
 
     def shares(self, n_queries: int, n_jobs: int | None) -> Sequence["Index"]:
         """Return parts of the rows for threads to search, if the queries are too few to share."""
+        return ()
 
+    @abc.abstractmethod
     def prepare(self, queries: Matrix) -> tuple[Any, Any, Gauge]:
         """Return a batch in exact form, in coded form, and its gauge."""
 
+    @abc.abstractmethod
     def walk(self, coded: Any, collector: Any) -> None: ...
 
 
@@ -75,7 +79,7 @@ def new_hits(code: Any) -> Hits:
     return Hits(scores, np.empty(MOST_HITS, np.int64), np.empty((lines, 4), np.int64))
 
 
-class CodedIndex:
+class CodedIndex(Index):
     def __init__(self, coding: Coding, rows: DenseRows, slots: Slots) -> None:
         self.coding, self.space, self.rows, self.slots = coding, coding.frame.space, rows, slots
         self._residual = 0.0
@@ -88,12 +92,6 @@ class CodedIndex:
         if coding.projection:
             self.doubt = math.inf
         self.query_cost = 0.0
-
-    def arrange(self, queries: Matrix, run: slice, n_jobs: int | None) -> Array:
-        return np.arange(run.start, run.stop)
-
-    def shares(self, n_queries: int, n_jobs: int | None) -> Sequence[Index]:
-        return ()
 
     def prepare(self, queries: Matrix) -> tuple[Any, Any, Gauge]:
         exact = exact_queries(self.space, queries)

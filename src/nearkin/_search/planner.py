@@ -98,6 +98,9 @@ class Planner:
     k: int
     n_jobs: int | None
 
+    def __post_init__(self) -> None:
+        self._frame = Frame.around(self.space, self.rows, self.distinct.rows)
+
     def choose(self, algorithm: str, current: Plan | None) -> Plan:
         """Return the best index. The current one, if any, costs nothing to build."""
         options = self._options(algorithm)
@@ -128,10 +131,6 @@ class Planner:
 
     def _total(self, option: Option) -> float:
         return option.build_cost + self.n_queries * option.query_cost
-
-    @functools.cached_property
-    def _frame(self) -> Frame:
-        return Frame.around(self.space, self.rows, self.distinct.rows)
 
     def _sample(self, count: int) -> Array:
         return self._frame.points(self.rows, spread_sample(self.distinct.rows, count))

@@ -58,7 +58,7 @@ def looks_flat(sample: Array) -> bool:
     """Say whether a few directions hold most variance. In d even ones, cosines square to 1/d."""
     units = _unit_rows(sample)
     cosines = np.einsum("ij,ij->i", units[1:], units[:-1])
-    return bool(np.square(cosines).mean() * sample.shape[1] > 4)
+    return bool(np.square(cosines).sum() * sample.shape[1] > 4 * len(cosines))
 
 
 def _loud_columns(units: Array, fewest: int) -> Array:

@@ -1,6 +1,5 @@
 """A run of training rows, with the index that its searches so far have paid for."""
 
-import functools
 from typing import Any
 
 import numpy as np
@@ -37,6 +36,7 @@ class Segment:
         self.plan: Plan | None = None
         self._served = self._planned_for = 0
         self._rows: Any = None
+        self._inverted: InvertedIndex | None = None
         self._distinct: Distinct | None = None
         self._lock = ProcessLock()
 
@@ -48,14 +48,12 @@ class Segment:
                 self._rows = self.space.dense(self.values, n_jobs)
         return self._rows
 
-    @functools.cached_property
-    def _inverted(self) -> InvertedIndex:
-        return InvertedIndex(self.space, self._exact_rows(1))
-
     def _index(self, queries: Matrix, k: int, n_jobs: int | None) -> Index:
         with self._lock():
             if sp.issparse(self.values):
-                self._exact_rows(n_jobs)
+                self._inverted = self._inverted or InvertedIndex(
+                    self.space, self._exact_rows(n_jobs)
+                )
                 return self._inverted
             expected = self._expected(queries)
             if self.plan is None or expected > _REPLAN * self._planned_for:

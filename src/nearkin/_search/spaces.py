@@ -60,11 +60,11 @@ class Space:
         """Bound the float64 distance's relative error: a sum, and 1 - cosine's four lost bits."""
         return (self.metric.norm.columns + 16) * 2.0**-46 / min(self.metric.norm.p, 1)
 
-    @functools.cached_property
+    @property
     def measure_cost(self) -> float:
         """About how long one float64 distance takes, in nanoseconds."""
         per_column = 15 if isinstance(self.metric.norm, norms.Powers) else 0.25
-        if np.ndim(self.metric.weights) == 2:
+        if isinstance(self.metric, metrics.Mahalanobis):
             per_column *= 2 * self.norm.columns
         return 10 + per_column * min(self.norm.columns, 2**20) + 30 * (self.embed is not None)
 
@@ -154,6 +154,13 @@ def _weights(name: str, params: Mapping[str, Any], columns: int) -> FloatArray |
     return weights
 
 
+def _column_scales(weights: FloatArray, p: float) -> FloatArray:
+    """A smaller scale still bounds from below, so those that a small p makes extreme are cut."""
+    with np.errstate(over="ignore"):
+        scales = np.minimum(weights ** (1 / p), _WIDEST_WEIGHT)
+    return np.where((weights > 0) & (scales >= 1 / _WIDEST_WEIGHT), scales, 0.0)
+
+
 def _minkowski(p: float, weights: FloatArray | None, columns: float) -> Space:
     if not p > 0:
         raise ValueError(f"Minkowski's p must be greater than 0, got {p}.")
@@ -161,7 +168,7 @@ def _minkowski(p: float, weights: FloatArray | None, columns: float) -> Space:
     norm = plain.get(p, norms.Powers)(p, columns)
     if weights is not None and p == math.inf:
         weights = (weights > 0).astype(np.float64)
-    scales = 1.0 if weights is None else np.where(weights > 0, weights ** (1 / p), 0.0)
+    scales = 1.0 if weights is None else _column_scales(weights, p)
     metric = _exact(metrics.Minkowski, norm, weights)
     if p in plain:
         return Space(metric, norm, scales=scales)

@@ -1,6 +1,5 @@
 """An inverted index over sparse rows, for the Euclidean, Manhattan and cosine metrics."""
 
-from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -8,6 +7,7 @@ import scipy.sparse as sp
 
 from nearkin._kernels import norms
 from nearkin._kernels.collectors import Gauge, Slots
+from nearkin._kernels.intrinsics import PARTIAL_SUMS
 from nearkin._kernels.points import FARTHEST
 from nearkin._kernels.rows import SparseRows
 from nearkin._kernels.sparse import Common, Lists, Overlaps, sweep
@@ -31,7 +31,9 @@ def supports_sparse(space: Space) -> bool:
 def exact_sparse_queries(space: Space, queries: Matrix, rows: SparseRows) -> SparseRows:
     if not sp.issparse(queries):
         queries = sp.csr_array(queries.astype(np.float64))
-    return space.sparse(queries.astype(np.float64, copy=False), rows.scratch.shape[1] // 8)
+    return space.sparse(
+        queries.astype(np.float64, copy=False), rows.scratch.shape[1] // PARTIAL_SUMS
+    )
 
 
 def _row_sums(values: Array, starts: Array) -> FloatArray:
@@ -41,14 +43,12 @@ def _row_sums(values: Array, starts: Array) -> FloatArray:
     return sums
 
 
-class InvertedIndex:
+class InvertedIndex(Index):
     """Scores a pair as both points' totals against the origin plus their columns' overlaps.
 
     That can cancel: in float64 it is off by under ``2**-50`` of the two totals for each column.
     ``alone`` takes that off beforehand, so a score never exceeds the points' true total.
     """
-
-    seats, least_batch, has_foresight = 1, 1, False
 
     def __init__(self, space: Space, rows: SparseRows) -> None:
         self.space, self.rows = space, rows
@@ -100,12 +100,6 @@ class InvertedIndex:
             members = np.where(np.append(self._used, -1)[at] == members, at, len(self._used))
         shrink = 1 - (np.diff(rows.starts) + 16) * 2.0**-48
         return Lists(points, members.astype(np.int32), rows.starts, alone * shrink)
-
-    def arrange(self, queries: Matrix, run: slice, n_jobs: int | None) -> Array:
-        return np.arange(run.start, run.stop)
-
-    def shares(self, n_queries: int, n_jobs: int | None) -> Sequence[Index]:
-        return ()
 
     def prepare(self, queries: Matrix) -> tuple[Any, Any, Gauge]:
         exact = exact_sparse_queries(self.space, queries, self.rows)
