@@ -45,7 +45,7 @@ def _sweep(track: Track, shapes: Iterable[Shape]) -> None:
     for workload in map(_workload, shapes):
         row = run_workload(track, workload, peers)
         forced = [NEARKIN._replace(settings={"algorithm": INDEXES[k]}) for k in workload.kinds]
-        ours = dict(zip(workload.kinds, track.race(forced), strict=True))
+        ours = dict(zip(workload.kinds, map(track.time_nearkin, forced), strict=True))
         regret = row.ours.seconds / min(result.seconds for result in ours.values())
         library = min(row.peers, key=lambda name: row.peers[name].seconds, default="")
         times = map(time_cell, [row.ours, *map(ours.get, INDEXES)])

@@ -2,7 +2,7 @@
 
 Every library has its own process and runs alone. Each entrant warms up on a slice. If there are
 several, each then fits all rows and answers some of the queries. Those whose time, scaled up, is
-near the best run in full; the others keep that estimate.
+near the best run in full; the others keep that estimate. The fastest then takes turns with nearkin.
 """
 
 import functools
@@ -35,6 +35,8 @@ CONTENDER, SHORT_SECONDS = 1.5, 0.15
 HOPELESS, PATIENCE_SECONDS = 2, 2.0
 # An entrant is not run again once it has had this long: the bigger the job, the less the noise.
 REPEAT_SECONDS = 2.5
+# nearkin and the fastest peer then take turns for at most this long.
+DUEL_SECONDS = 8
 # A run shorter than this is repeated within its process until it has taken this long.
 MIN_RUN_SECONDS = 0.05
 # Lets the threads of the previous library stop spinning.
@@ -59,6 +61,11 @@ class Result(NamedTuple):
     right: bool | None = None
     extra_bytes: int | None = None
     note: str = ""
+
+
+def _best_of(runs: list[Result]) -> Result:
+    wrong = [run for run in runs if run.right is False]
+    return min(wrong or runs, key=lambda run: run.seconds)
 
 
 class Track:
@@ -93,10 +100,10 @@ class Track:
         self._judge = workload.task.check(data, sample, workload.k, **workload.options)
         self.training_bytes = _size(data.rows)
 
-    def time_nearkin(self) -> Result:
+    def time_nearkin(self, entrant: Entrant = NEARKIN) -> Result:
         """Time nearkin, after one whole run: a slice may not load every kernel that it needs."""
-        rehearsal = self._run(NEARKIN)
-        return rehearsal if rehearsal.note else self._best_run(NEARKIN)
+        rehearsal = self._run(entrant)
+        return rehearsal if rehearsal.note else self._best_run(entrant)
 
     def race(self, entrants: list[Entrant]) -> list[Result]:
         """Return a result for each entrant."""
@@ -113,6 +120,14 @@ class Track:
                 best = min(best, results[at].seconds)
         return results
 
+    def duel(self, entrants: list[Entrant], results: list[Result]) -> list[Result]:
+        """Run entrants again in turns, so that a slow spell of the machine falls on them alike."""
+        lap = sum(result.seconds for result in results)
+        for _ in range(min(2 * self._repeats, int(DUEL_SECONDS / lap))):
+            again = map(self._run, entrants)
+            results = [_best_of(list(pair)) for pair in zip(results, again, strict=True)]
+        return results
+
     def _probe(self, entrant: Entrant, best: float) -> Result:
         try:
             return Result(self._call(entrant, _estimate, best), estimated=True)
@@ -125,8 +140,7 @@ class Track:
             if runs[0].seconds > math.sqrt(CONTENDER) * best:
                 break
             runs.append(self._run(entrant, best))
-        wrong = [run for run in runs if run.right is False]
-        return min(wrong or runs, key=lambda run: run.seconds)
+        return _best_of(runs)
 
     def _run(self, entrant: Entrant, best: float = math.inf) -> Result:
         try:

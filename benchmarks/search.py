@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from benchmarks.measure import MB, Skipped, format_seconds, hardware, print_header, print_row
-from benchmarks.peers import LIBRARIES, PEERS, Entrant
+from benchmarks.peers import LIBRARIES, NEARKIN, PEERS, Entrant
 from benchmarks.race import Result, Track
 from benchmarks.workloads import WORKLOADS, Workload
 
@@ -40,6 +40,9 @@ def run_workload(track: Track, workload: Workload, peers: list[Entrant]) -> Row:
     ours, entrants = track.time_nearkin(), list(filter(workload.admits, peers))
     results = sorted(zip(track.race(entrants), entrants, strict=True), key=lambda r: -r[0].seconds)
     best = {entrant.library: result for result, entrant in results}
+    if results and not (ours.note or results[-1][0].note):
+        theirs, fastest = results[-1]
+        ours, best[fastest.library] = track.duel([NEARKIN, fastest], [ours, theirs])
     return Row(workload.name, workload.target, ours, best, 1.5 * track.training_bytes + 100 * MB)
 
 

@@ -109,6 +109,7 @@ def test_index_against_oracle(case, name, dtype, monkeypatch):
     if not {"bytes": integers.Bytes, "gaps": HAS_AVX2}.get(name, True):
         pytest.skip("this CPU lacks the code's instructions")
     monkeypatch.setattr(threads, "_WORTH_A_THREAD", 1)
+    monkeypatch.setattr(threads, "_CALL_IN_PYTHON", 1)
     monkeypatch.setattr(twins, "FEWEST_ROWS", 64)
     rng = np.random.default_rng(zlib.crc32(repr((case, name, dtype)).encode()))
     metric, parameters, _ = (COMMON | RARER)[case]

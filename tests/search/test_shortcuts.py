@@ -62,7 +62,7 @@ def test_foresight_ends_when_the_first_rows_are_the_nearest(k, rng):
 @pytest.mark.parametrize("k", [1, 40, 2500])
 def test_threads_share_the_rows_when_queries_are_few(k, rng, monkeypatch):
     monkeypatch.setattr(threads, "_WORTH_A_THREAD", 1)
-    monkeypatch.setattr(indexes, "_SHARE_COST", 1)
+    monkeypatch.setattr(threads, "_CALL_IN_PYTHON", 1)
     rows, queries = awkward("lattice", rng, 5001, 7, 9)
     index, matrix = word_scan(rows), oracle.distances(rows, queries)
     assert len(index.shares(len(queries), 3)) == 3

@@ -18,7 +18,6 @@ from nearkin._kernels.collectors import (
     sure_gate,
 )
 from nearkin._kernels.compile import inlined
-from nearkin._kernels.hits import MOST_HITS
 from nearkin._kernels.intrinsics import prefetch
 from nearkin._kernels.keys import SLOT, drop_above, select, sort_roughly
 from nearkin._kernels.ladder import LADDER, admit, empty, rung
@@ -39,6 +38,8 @@ class Seats(NamedTuple):
     """The working state of the queries in flight: query i sits at ``i & mask``."""
 
     mask: int
+    #: The most keys that an index may bring after a query is due to settle.
+    inflow: int
     #: For each seat: the keys not yet measured, the best scores so far, and its counts.
     keys: Array
     ladders: Array
@@ -125,7 +126,8 @@ class Shortlist(NamedTuple):
                 select(keys[:held], rank, self.seats.spare)
                 _guess(self, query, _highest(keys[:rank]))
                 held = rank + drop_above(keys[rank:held], self.gates[query])
-            must = is_last or 2 * held > len(keys) or (is_first and self.doubt == np.inf)
+            is_full = 2 * held > len(keys) - self.seats.inflow
+            must = is_last or is_full or (is_first and self.doubt == np.inf)
             if not (held and must):
                 break
             if is_first:
@@ -156,7 +158,7 @@ def _highest(keys: Array) -> int:
 @inlined
 def _patience(shortlist: Shortlist, held: int) -> int:
     """Return how many keys a seat may hold. Growing it geometrically keeps settling cheap."""
-    return min(2 * held + 96, shortlist.seats.keys.shape[1] - MOST_HITS * WIDEST_PANEL)
+    return min(2 * held + 96, shortlist.seats.keys.shape[1] - shortlist.seats.inflow)
 
 
 @inlined

@@ -19,6 +19,7 @@ from nearkin._kernels.collectors import (
     RANK,
     SCORED,
     STOP,
+    WIDEST_PANEL,
     Gauge,
     Pairs,
     Slots,
@@ -30,13 +31,13 @@ from nearkin._kernels.shortlist import COUNTS, FAILURE_COST, Seats, Shortlist
 from nearkin._search.indexes import Index
 from nearkin._search.memory import allocate, filled
 from nearkin._search.results import merge_nearest, no_neighbours, one_after_another
-from nearkin._search.threads import ProcessLock, map_threads, spans, threads_for
+from nearkin._search.threads import ProcessLock, map_threads, spans, threads_for_calls
 from nearkin._types import Array, FloatArray, IntArray, Matrix, Neighbourhoods, Neighbours
 
 Result = TypeVar("Result")
 
 #: Keys that may wait for each query, beyond five for each neighbour.
-_WAITING_ROOM = 1536
+_WAITING_ROOM = 900
 #: The most queries in one batch, and the most numbers that it holds as queries or neighbours.
 _BATCH_QUERIES, _BATCH_VALUES = 8192, 2**19
 #: Candidate pairs that one batch of a radius search may list before it is split.
@@ -61,11 +62,11 @@ def new_tray() -> Tray:
     return Tray(gaps.view(np.float64), rows, ranks, order.view(np.uint64))
 
 
-def _seats(most: int, n_queries: int, k: int) -> Seats:
-    count = min(most, n_queries)
-    keys = allocate((count + 1, 6 * k + _WAITING_ROOM), np.int64, brief=True)
+def _seats(index: Index, n_queries: int, k: int) -> Seats:
+    count, inflow = min(index.seats, n_queries), index.panels_at_once * WIDEST_PANEL
+    keys = allocate((count + 1, 6 * k + _WAITING_ROOM + inflow), np.int64, brief=True)
     ladders, counts = allocate((count, LADDER), "i4"), allocate((count, len(COUNTS)), "i8")
-    return Seats(most - 1, keys, ladders, counts, keys[-1], new_tray())
+    return Seats(index.seats - 1, inflow, keys, ladders, counts, keys[-1], new_tray())
 
 
 class Job:
@@ -119,7 +120,7 @@ class Job:
             *self._shared_fields(gauge),
             index.rows,
             exact,
-            _seats(index.seats, count, k),
+            _seats(index, count, k),
             index.stretch,
             index.doubt if self.may_guess else math.inf,
             bounds,
@@ -189,7 +190,7 @@ def search_nearest(
             some = np.full(len(places), np.inf) if limits is None else limits[places]
             return job.nearest(chosen, some, places, found)
 
-        n_threads = threads_for(len(order) * index.query_cost, n_jobs)
+        n_threads = threads_for_calls(len(order) * index.query_cost, n_jobs)
         width = job.batch_width(queries, k)
         return np.concatenate(job.in_batches(search_batch, len(order), width, n_threads))
 
@@ -213,7 +214,7 @@ def search_within(
     index: Index, queries: Matrix, radii: FloatArray, n_jobs: int | None
 ) -> Neighbourhoods:
     """Return the rows within each query's radius, in row order."""
-    job, n_threads = Job(index), threads_for(len(radii) * index.query_cost, n_jobs)
+    job, n_threads = Job(index), threads_for_calls(len(radii) * index.query_cost, n_jobs)
     parts = job.in_batches(
         lambda s: job.within(queries[s], radii[s], _MOST_PAIRS),
         len(radii),

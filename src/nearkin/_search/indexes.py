@@ -17,14 +17,16 @@ from nearkin._kernels.scan import SEATS, scan
 from nearkin._search.coding import Coding
 from nearkin._search.memory import allocate
 from nearkin._search.spaces import Space
-from nearkin._search.threads import threads_for
+from nearkin._search.threads import threads_for_calls
 from nearkin._search.twins import Distinct, as_slots
 from nearkin._types import Array, Matrix
 
 #: Codes that stay in the second-level cache while a batch of queries passes over them.
 _BLOCK_BYTES = 96 * 2**10
-#: Python's time for each share of a scan, and the time to read a byte of it, in nanoseconds.
-_SHARE_COST, _BYTE_COST = 3e5, 0.05
+#: A small scan is still cut into blocks to shuffle, but not of fewer panels than this.
+_LEAST_BLOCK = 16
+#: The time to read one byte of a scan, in nanoseconds.
+_BYTE_COST = 0.05
 #: With fewer queries than this for each thread, a scan waits on memory: threads share its rows.
 _FEW_QUERIES = 12
 #: On fewer rows, foresight saves less than repeating its failures costs.
@@ -41,6 +43,8 @@ class Index(abc.ABC):
     slots: Slots
     #: Queries in flight together, at most (a power of two), and the fewest that are efficient.
     seats = least_batch = 1
+    #: Panels that it may offer to a query before settling it.
+    panels_at_once = 1
     #: See ``Shortlist``. If guesses keep failing, the driver ends foresight, then all guessing.
     stretch: float
     doubt: float
@@ -107,7 +111,9 @@ class Scan(CodedIndex):
         self.panels, self._residual = coding.pack_rows(rows, slots.rows, n_threads)
         self.has_foresight = len(slots.rows) >= _FORESIGHT_ROWS and not len(slots.twins)
         count = len(self.panels.words)
-        size = max(1, min(_BLOCK_BYTES // self.panels.words[0].nbytes, count // 16))
+        size = max(
+            1, min(_BLOCK_BYTES // self.panels.words[0].nbytes, max(_LEAST_BLOCK, count // 16))
+        )
         starts = np.arange(0, count, size)
         # In sorted data each row would be nearer than the last, so visit the blocks shuffled.
         starts = starts[np.argsort(np.arange(len(starts)) * 0.6180339887 % 1)]
@@ -115,9 +121,7 @@ class Scan(CodedIndex):
 
     def shares(self, n_queries: int, n_jobs: int | None) -> Sequence[Index]:
         cost = max(n_queries * self.query_cost, self.panels.words.nbytes * _BYTE_COST)
-        count = min(
-            threads_for(cost, n_jobs), int(math.sqrt(cost / _SHARE_COST)), len(self._blocks)
-        )
+        count = min(threads_for_calls(cost, n_jobs), len(self._blocks))
         if count < 2 or n_queries >= count * _FEW_QUERIES:
             return ()
         shares = [copy.copy(self) for _ in range(count)]

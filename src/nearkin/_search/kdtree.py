@@ -59,7 +59,7 @@ def _empty_boxes(n_leaves: int, n_columns: int) -> tuple[Array, Array]:
 
 
 class KDTree(CodedIndex):
-    seats = 2
+    seats, panels_at_once = 2, FAN
 
     def __init__(self, frame: Frame, rows: DenseRows, distinct: Distinct, n_threads: int) -> None:
         order, place = _in_leaf_order(frame, rows, distinct.rows, n_threads)

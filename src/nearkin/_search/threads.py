@@ -3,6 +3,7 @@
 import _thread
 import contextlib
 import functools
+import math
 import os
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, TypeVar
@@ -12,6 +13,8 @@ Result = TypeVar("Result")
 
 #: Work that starting and joining one more thread must save, in nanoseconds.
 _WORTH_A_THREAD = 250e3
+#: The part of a call through an index that holds the GIL, in nanoseconds.
+_CALL_IN_PYTHON = 100e3
 #: How long Ctrl-C waits for workers to notice it, in seconds.
 _GRACE = 0.3
 
@@ -21,6 +24,10 @@ def _cores(_process: int) -> int:
     import joblib
 
     return int(joblib.cpu_count())
+
+
+def core_count() -> int:
+    return _cores(os.getpid())
 
 
 class ProcessLock:
@@ -66,7 +73,7 @@ def thread_count(n_jobs: int | None) -> int:
         n_jobs = get_active_backend()[1]
     if n_jobs is not None and n_jobs > 0:
         return int(n_jobs)
-    cores = _cores(os.getpid())
+    cores = core_count()
     limit = os.environ.get("OMP_NUM_THREADS", "").split(",")[0].strip()
     if limit.isdigit() and int(limit) > 0:
         cores = min(cores, int(limit))
@@ -77,6 +84,12 @@ def threads_for(nanoseconds: float, n_jobs: int | None) -> int:
     """Return how many threads a job of about this size can keep busy."""
     worthwhile = int(nanoseconds / _WORTH_A_THREAD)
     return min(worthwhile, thread_count(n_jobs)) if worthwhile > 1 else 1
+
+
+def threads_for_calls(nanoseconds: float, n_jobs: int | None) -> int:
+    """Return the threads for a job in which each must first spend some time holding the GIL."""
+    best = math.sqrt(nanoseconds / _CALL_IN_PYTHON)  # as n threads take n calls and 1/n of the job
+    return threads_for(min(nanoseconds / 3, best * _WORTH_A_THREAD), n_jobs)
 
 
 def spans(count: int, size: int) -> list[slice]:
