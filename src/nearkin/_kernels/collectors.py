@@ -1,8 +1,8 @@
 """What an index does with the rows that pass a query's gate.
 
 An index has a collector ``begin`` a query, which sets its gate; ``collect`` the passing rows of a
-panel; and ``settle`` them, when ``collect`` says so and at the end. ``foresee`` and ``anticipate``
-are hints. ``Pairs`` finds the rows within a radius, and ``shortlist`` has the k nearest.
+panel; and ``settle`` them, when ``collect`` says so and at the end. The other calls only save time.
+``Pairs`` finds the rows within a radius, and ``shortlist.Shortlist`` the k nearest.
 """
 
 from typing import Any, NamedTuple
@@ -54,6 +54,12 @@ def foresee(collector: Any, share: float) -> None:
 @by_class
 def collect(collector: Any, query: int, scores: Array, mask: int, first_slot: int) -> bool:
     """Take the rows of a panel that have a bit in ``mask``. Return whether to settle now."""
+    raise NotImplementedError
+
+
+@by_class
+def review(collector: Any, query: int) -> None:
+    """Lower the gate, if what was collected suggests it."""
     raise NotImplementedError
 
 
@@ -112,6 +118,9 @@ class Pairs(NamedTuple):
                 row, found = next_twin(self.slots, row), found + 1
         self.tally[FOUND] = found
         return False
+
+    def review(self, query: int) -> None:
+        pass
 
     def anticipate(self, query: int) -> None:
         pass

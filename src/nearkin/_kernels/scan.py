@@ -5,10 +5,10 @@ from typing import Any
 import numpy as np
 
 from nearkin._kernels.codes import Panels
-from nearkin._kernels.collectors import STOP, begin, foresee, settle
+from nearkin._kernels.collectors import STOP, begin, foresee, review, settle
 from nearkin._kernels.compile import inlined, kernel, outlined
 from nearkin._kernels.hits import MOST_HITS, Hits, note, offer
-from nearkin._kernels.intrinsics import per_line, prefetch
+from nearkin._kernels.intrinsics import lowest_bit, per_line, prefetch
 from nearkin._kernels.panels import (
     score_one,
     screen_tile,
@@ -52,9 +52,15 @@ def _pass_over(
                 for i in range(height):
                     line = hit * height + i
                     listed = note(hits, listed, line, hits.panels[hit], first + i, collector)
+        offered = 0
         for at in range(listed):
+            query = hits.entries[at, 3]
+            offered |= 1 << query - first
             if offer(hits, at, collector):
-                _settle(collector, hits.entries[at, 3], False)
+                _settle(collector, query, False)
+        while offered:
+            review(collector, first + lowest_bit(offered))
+            offered &= offered - 1
 
 
 @inlined

@@ -97,14 +97,17 @@ class Shortlist(NamedTuple):
     def collect(self, query: int, scores: Array, mask: int, first_slot: int) -> bool:
         seat = np.uint64(query & self.seats.mask)
         ladder, counts = self.seats.ladders[seat], self.seats.counts[seat]
-        mask, rank = in_use(self.slots, mask, first_slot), self.tally[RANK]
+        mask = in_use(self.slots, mask, first_slot)
         held = admit(ladder, self.seats.keys[seat], counts[_HELD], scores, mask, first_slot)
         counts[_HELD] = held
         for lane in (0, WIDEST_PANEL // 2):
             prefetch(self.slots.rows, first_slot + lane)
+        return held >= counts[_DUE]
+
+    def review(self, query: int) -> None:
+        ladder, rank = self.seats.ladders[np.uint64(query & self.seats.mask)], self.tally[RANK]
         if rank <= LADDER:
             _guess(self, query, rung(ladder, rank))
-        return held >= counts[_DUE]
 
     def anticipate(self, query: int) -> None:
         seat = np.uint64(query & self.seats.mask)

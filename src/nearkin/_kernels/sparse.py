@@ -4,7 +4,7 @@ from typing import Any, NamedTuple
 
 from numba import types
 
-from nearkin._kernels.collectors import STOP, begin, collect, settle
+from nearkin._kernels.collectors import STOP, begin, collect, review, settle
 from nearkin._kernels.compile import kernel
 from nearkin._kernels.intrinsics import emits
 from nearkin._kernels.panels import panel_width, passing
@@ -84,5 +84,8 @@ def sweep(
             _take_scores(code, rows, common, own, count, first, queries.alone[query], scores)
             mask = passing(code, scores, collector.gates[query])
             is_last = first + panel_width(code) == len(totals)
-            if (mask and collect(collector, query, scores, mask, first)) or is_last:
+            is_due = mask != 0 and collect(collector, query, scores, mask, first)
+            if mask:
+                review(collector, query)
+            if is_due or is_last:
                 settle(collector, query, is_last)

@@ -10,7 +10,7 @@ import numpy as np
 from numba import types
 
 from nearkin._kernels.codes import Floats, Panels
-from nearkin._kernels.collectors import SCORED, STOP, anticipate, begin, settle
+from nearkin._kernels.collectors import SCORED, STOP, anticipate, begin, review, settle
 from nearkin._kernels.compile import by_class, inlined, kernel
 from nearkin._kernels.hits import Hits, note, offer
 from nearkin._kernels.intrinsics import emits, lowest_bit
@@ -168,6 +168,8 @@ def _advance(
         has_missed |= not (listed or is_done)
         for entry in range(listed):
             is_due |= offer(hits, entry, collector)
+        if listed:
+            review(collector, query)
         if is_done:
             level, node = level - 1, node >> _FAN_BITS
     collector.tally[SCORED] += scored

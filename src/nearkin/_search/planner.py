@@ -40,8 +40,10 @@ _SET_UP = 4e5
 #: Up to this many columns a tree wins without a trial; under this many, bytes are too coarse.
 _FEW_COLUMNS, _BYTE_COLUMNS = 6, 8
 _UNCACHED_BYTES = 40e6
+#: Rows on which principal components are fitted.
+_PROJECTION_ROWS = 1024
 #: Fitting principal components, for each column.
-_PROJECTION_FIT = 4e4
+_PROJECTION_FIT = 2e4
 #: The time to score one word of one row, by code, with eight lanes.
 _WORD_COST = {
     integers.Words: 0.026 if HAS_AVX2 else 0.02,
@@ -212,7 +214,9 @@ class Planner:
         in_range = projection.FEWEST_COLUMNS <= norm.columns <= projection.MOST_COLUMNS
         affordable = self.n_queries * words.query_cost > 4 * _PROJECTION_FIT * norm.columns
         if in_range and affordable and projection.looks_flat(sample()):
-            components = projection.fit_projection(self._sample(_TRIAL_ROWS), not self.space.embed)
+            components = projection.fit_projection(
+                self._sample(_PROJECTION_ROWS), not self.space.embed
+            )
             if components is not None:
                 projected = word_coding(frame, sample(), components)
                 yield self._scan("projected", projected, lambda: projected)

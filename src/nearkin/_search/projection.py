@@ -20,7 +20,7 @@ FEWEST_COLUMNS, MOST_COLUMNS = 96, 2**14
 #: More variance kept means a slower scan, and fewer rows to measure after it.
 _VARIANCE_KEPT = 0.91
 #: The quietest columns are left out while they hold less than this share of the variance.
-_VARIANCE_IGNORED = 0.01
+_VARIANCE_IGNORED = 0.02
 _MOST_COMPONENTS = 156
 
 

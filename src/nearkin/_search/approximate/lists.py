@@ -4,7 +4,6 @@ faiss scans the codes. Training and choosing lists are done here, in blocks of a
 build is the same for any number of threads and the whole index is a few plain arrays.
 """
 
-import functools
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
@@ -12,6 +11,7 @@ import numpy as np
 import scipy.sparse as sp
 
 from nearkin._search.approximate.native import import_faiss, map_blocks, without_openmp
+from nearkin._search.threads import ProcessLock
 from nearkin._types import Array, IntArray
 
 LEVELS = np.arange(16, dtype=np.float32) - 7.5
@@ -23,6 +23,7 @@ KMEANS_ROUNDS = 10
 # faiss can scan query by query, which has less overhead, or list by list, which reads each list
 # once for all its queries. The second wins when the codes outgrow the processor's cache.
 QUERY_BY_QUERY, LIST_BY_LIST, CACHE_BYTES = 10, 12, 8_000_000
+_INTERLEAVING = ProcessLock()
 
 
 @dataclass(frozen=True, eq=False)
@@ -87,9 +88,15 @@ class Lists:
             scan(len(points), asked, n_candidates, *arrays, False, options)
         return rows
 
-    @functools.cached_property
+    @property
     def scanner(self) -> Any:
-        """The same lists in the interleaved layout that faiss scans."""
+        with _INTERLEAVING():  # before Python 3.12, cached_property's lock does not survive a fork
+            if "scanner" not in vars(self):
+                vars(self)["scanner"] = self._interleaved()
+            return vars(self)["scanner"]
+
+    def _interleaved(self) -> Any:
+        """Return the same lists in the layout that faiss scans."""
         faiss = import_faiss()
         n_lists, n_axes = self.centroids.shape
         quantizer = faiss.IndexFlatL2(n_axes)
