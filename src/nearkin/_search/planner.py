@@ -170,7 +170,7 @@ class Planner:
 
     def _scan_cost(self, coding: Coding, measured: float) -> float:
         count = len(self.distinct.rows)
-        collecting = 20 * measured * math.log(2 + count / measured)
+        collecting = 13 * measured * math.log(2 + count / measured)
         return count * _pair_cost(coding) + collecting + self._keeping_cost(measured)
 
     def _scan(self, name: str, like: Coding, fit: Callable[[], Coding]) -> Option:
