@@ -20,14 +20,23 @@ class _KernelLibrary(codegen.JITCodeLibrary):
     """
 
     def _optimize_functions(self, module: Any) -> None:
+        """Only shrink the code, which every caller will copy."""
         module.data_layout = self.codegen._data_layout
+        passes = llvm.create_new_module_pass_manager()
+        passes.add_sroa_pass()
+        passes.add_simplify_cfg_pass()
+        passes.add_instruction_combine_pass()
+        passes.run(module, self._pass_builder())
 
     def _optimize_final_module(self) -> None:
+        builder = self._pass_builder()
+        builder.getModulePassManager().run(self._final_module, builder)
+
+    def _pass_builder(self) -> Any:
         options = llvm.create_pipeline_tuning_options(speed_level=3)
         options.loop_unrolling = options.loop_vectorization = options.slp_vectorization = False
         options.loop_interleaving = False
-        passes = llvm.create_pass_builder(self.codegen._tm, options)
-        passes.getModulePassManager().run(self._final_module, passes)
+        return llvm.create_pass_builder(self.codegen._tm, options)
 
 
 class _LinkOnlyLibrary(_KernelLibrary):

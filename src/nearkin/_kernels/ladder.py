@@ -21,7 +21,7 @@ _BELOW = np.append(LADDER, _PLACES)[np.argsort(_PLACES)].tolist()
 @inlined
 def rung(ladder: Array, rank: int) -> int:
     """Return the score of this rank, counted from 1; more than OPEN if there are too few."""
-    return ladder[np.uint64(_PLACES[np.uint64(rank - 1)])]
+    return int(np.int64(ladder[np.uint64(_PLACES[np.uint64(rank - 1)])]))
 
 
 @emits(types.void)
