@@ -8,7 +8,7 @@ from benchmarks.datasets import gaussian
 from benchmarks.measure import hardware, print_header, print_row
 from benchmarks.peers import NEARKIN, PEERS
 from benchmarks.race import Track
-from benchmarks.search import run_workload, time_cell
+from benchmarks.search import memory_cell, run_workload, time_cell
 from benchmarks.workloads import Workload
 
 #: Rows, columns and queries.
@@ -41,7 +41,15 @@ def _workload(shape: Shape) -> Workload:
 
 def _sweep(track: Track, shapes: Iterable[Shape]) -> None:
     peers = [peer for peer in PEERS if peer.installed() and peer.library not in LEFT_OUT]
-    print_header("Shape", "auto", *INDEXES.values(), "Fastest peer", "auto / best index", "Ratio")
+    print_header(
+        "Shape",
+        "auto",
+        *INDEXES.values(),
+        "Fastest peer",
+        "auto / best index",
+        "Ratio",
+        "Memory (MB)",
+    )
     for workload in map(_workload, shapes):
         row = run_workload(track, workload, peers)
         forced = [NEARKIN._replace(settings={"algorithm": INDEXES[k]}) for k in workload.kinds]
@@ -51,9 +59,8 @@ def _sweep(track: Track, shapes: Iterable[Shape]) -> None:
         times = map(time_cell, [row.ours, *map(ours.get, INDEXES)])
         peer = f"{library} {time_cell(row.peers.get(library))}"
         regret_cell = f"{regret:.2f}" + " !" * (regret > MUCH_SLOWER)
-        print_row(
-            [row.name, *times, peer, regret_cell, f"{row.ratio:.2f}" + " !" * (row.ratio < 1)]
-        )
+        ratio = f"{row.ratio:.2f}" + " !" * (row.ratio < 1)
+        print_row([row.name, *times, peer, regret_cell, ratio, memory_cell(row)])
 
 
 def main() -> None:

@@ -53,15 +53,18 @@ def time_cell(result: Result | None) -> str:
     return "~" * result.estimated + format_seconds(result.seconds) + " *" * (result.right is False)
 
 
+def memory_cell(row: Row) -> str:
+    """Write nearkin's peak memory beside its target."""
+    if (used := row.ours.extra_bytes) is None:
+        return ""
+    return f"{used / MB:.0f} of {row.allowed_bytes / MB:.0f}" + " !" * (used > row.allowed_bytes)
+
+
 def _cells(row: Row, libraries: list[str]) -> list[str]:
-    memory = ""
-    if (used := row.ours.extra_bytes) is not None:
-        memory = f"{used / MB:.0f} of {row.allowed_bytes / MB:.0f}"
-        memory += " !" * (used > row.allowed_bytes)
     ratio = "" if math.isnan(row.ratio) else f"**{row.ratio:.2f}**"
     ratio += " !" * (row.ratio < row.target)
     peers = [time_cell(row.peers.get(library)) for library in libraries]
-    return [row.name, ratio, f"{row.target:g}", time_cell(row.ours), *peers, memory]
+    return [row.name, ratio, f"{row.target:g}", time_cell(row.ours), *peers, memory_cell(row)]
 
 
 def _record(row: Row) -> dict[str, object]:

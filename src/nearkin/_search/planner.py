@@ -55,7 +55,8 @@ _FLOAT_COST = {norms.Squares: 0.04, norms.Powers: 0.1, norms.PresentSquares: 0.1
 
 
 def least_build_cost(space: Space, n_rows: int) -> float:
-    return _SET_UP + n_rows * _packing_cost(space)
+    """Return the time to plan and build the cheapest index, and to read it once."""
+    return _SET_UP + n_rows * 3 * float(space.norm.columns)
 
 
 def smallest_code_bytes(space: Space) -> int:
@@ -175,7 +176,9 @@ class Planner:
 
     def _scan(self, name: str, like: Coding, fit: Callable[[], Coding]) -> Option:
         """Price a scan by a coding ``like`` the one that ``fit`` makes if it is ever built."""
-        packing = _packing_cost(self.space) * (1 if like.code.WORD != "f4" else 0.5)
+        packing = _packing_cost(self.space)
+        if not isinstance(like.code, integers.Integers):  # no rounding, but more to write
+            packing = 1 + 1.4 * self.space.norm.columns
         if like.projection:
             packing = self.space.norm.columns * (0.4 + like.projection.count * 0.012)
         searching, fitted = packing + self._scan_cost(like, self.k), functools.cache(fit)

@@ -25,6 +25,8 @@ _REPLAN = 4
 _RADIUS_K = 10
 #: Python's share of one call through an index, in nanoseconds.
 _CALL_COST = 1e5
+#: Measuring rows in the order they are stored takes this share of the usual time.
+_IN_ORDER = 0.6
 #: The longest task of measuring rows without an index, in nanoseconds.
 _TASK = 2e6
 
@@ -95,7 +97,7 @@ class Segment:
         if queries.shape[0] * per_query < _CALL_COST:
             return True
         building = least_build_cost(self.space, len(self.values))
-        return self.plan is None and self._expected(queries) * per_query < building
+        return self.plan is None and self._expected(queries) * per_query * _IN_ORDER < building
 
     def nearest(
         self, queries: Matrix, k: int, bounds: FloatArray | None, n_jobs: int | None
