@@ -231,4 +231,4 @@ def find_directions(metric: Cosine, values: Array, centred: bool, out: FloatArra
 @kernel
 def find_rings(places: Array, out: FloatArray) -> None:
     for row in range(len(places)):
-        out[row, 1] = math.cos(number(places[row], 0))
+        out[row, 0], out[row, 1] = 0.0, math.cos(number(places[row], 0))

@@ -41,8 +41,9 @@ class Norm(NamedTuple):
         """Add a gap to a float32 score. It may understate the term, never overstate it."""
         return self.add(total, self.term(gap))
 
-    def overlap(self, x: Value, q: Value) -> Value:
-        return self.term(x - q) - self.term(x) - self.term(q)
+    def add_overlap(self, total: Value, x: Value, q: Value) -> Value:
+        """Add what sharing a column changes in two points' totals against the origin."""
+        return total + (self.term(x - q) - self.term(x) - self.term(q))
 
     def root(self, total: float) -> float:
         return total
@@ -77,8 +78,8 @@ class Squares(Norm):
     def accumulate(self, total: Value, gap: Value) -> Value:
         return gap.times_plus(gap, total)
 
-    def overlap(self, x: Value, q: Value) -> Value:
-        return x * (q * -2)
+    def add_overlap(self, total: Value, x: Value, q: Value) -> Value:
+        return x.times_plus(q * -2, total)
 
     def root(self, total: float) -> float:
         return math.sqrt(total)

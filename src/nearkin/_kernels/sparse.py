@@ -39,9 +39,8 @@ class Overlaps(NamedTuple):
 
 
 @emits(types.float64)
-def _overlap(norm: Any, x: Value, q: Value) -> Value:
-    """Return what sharing a column changes in the two points' totals against the origin."""
-    return norm.overlap(x.to(F64), q.to(F64))
+def _add_overlap(norm: Any, total: Value, x: Value, q: Value) -> Value:
+    return norm.add_overlap(total, x.to(F64), q.to(F64))
 
 
 @emits(types.void)
@@ -51,8 +50,11 @@ def _take_scores(
     """Score a panel, adding ``count`` common columns, and clear its totals for the next query."""
 
     def add(i: Value, total: list[Value]) -> list[Value]:
-        x = common.values.row((own.places.data + i).load()).numbers(first, code.WIDTH)
-        return [total[0] + code.norm.overlap(x, x.like(own.values.numbers(i)))]
+        column = common.values.row((own.places.data + i).load())
+        for ahead in range(4 * code.WIDTH, 5 * code.WIDTH, 16):  # too many streams for the CPU
+            (column.data + (first + ahead)).prefetch()
+        x = column.numbers(first, code.WIDTH)
+        return [code.norm.add_overlap(total[0], x, own.values.numbers(i))]
 
     (total,) = loop(count, [own.totals.numbers(first, code.WIDTH)], add)
     total = total + rows.alone.numbers(first, code.WIDTH) + alone
@@ -78,7 +80,7 @@ def sweep(
             start, stop = rows.starts[column], rows.starts[column + 1]
             members, values = rows.members[start:stop], rows.values[start:stop]
             for i in range(len(members)):
-                totals[members[i]] += _overlap(code.norm, values[i], value)
+                totals[members[i]] = _add_overlap(code.norm, totals[members[i]], values[i], value)
         begin(collector, query)
         for first in range(0, len(totals), panel_width(code)):
             _take_scores(code, rows, common, own, count, first, queries.alone[query], scores)

@@ -50,6 +50,8 @@ _ARRANGED_QUERIES = 2**20
 _FORESIGHT_QUERIES = 64
 #: Batches shorter than this, in nanoseconds, spend too much of their time in Python.
 _SHORT_BATCH = 1e6
+#: How much later each thread reaches its first kernel than the one before, in nanoseconds.
+_HEAD_START = 3e5
 #: Threads take turns to prepare batches of fewer numbers than this. Side by side they would hand
 #: each other the GIL at every NumPy call, and both finish later.
 _MOSTLY_PYTHON, _IN_PYTHON = 2**15, ProcessLock()
@@ -98,12 +100,17 @@ class Job:
         self, task: Callable[[slice], Result], count: int, width: int, n_threads: int
     ) -> list[Result]:
         """Batches shrink towards the end, so that threads finish together."""
-        most = min(_BATCH_QUERIES, _BATCH_VALUES // width)
-        least = max(self.index.least_batch, int(_SHORT_BATCH / (1 + self.index.query_cost)))
-        least, edges = min(least, -(-count // n_threads)), [0]
+        most, cost = min(_BATCH_QUERIES, _BATCH_VALUES // width), 1 + self.index.query_cost
+        least, edges = max(self.index.least_batch, int(_SHORT_BATCH / cost)), [0]
         while (left := count - edges[-1]) > 0:
-            size = left if n_threads == 1 or 2 * left < 3 * least else left // (2 * n_threads)
-            size = max(1, min(max(size, least), most))
+            if count < 2 * least * n_threads:  # one batch each, and each starts after the last
+                later = max(n_threads - len(edges), 0)
+                size = left // (later + 1) + int(later * _HEAD_START / cost / 2)
+            elif n_threads == 1 or 2 * left < 3 * least:
+                size = left
+            else:
+                size = max(left // (2 * n_threads), least)
+            size = max(1, min(size, most))
             edges.append(min(edges[-1] + size + -size % QUERIES * (size > QUERIES), count))
         batches = [slice(*ends) for ends in itertools.pairwise(edges)]
         return map_threads(task, batches, n_threads, self.interrupt(edges[1]))

@@ -47,6 +47,11 @@ def as_tiles(rows: Array, height: int) -> Array:
     return np.ascontiguousarray(rows.reshape(-1, height, rows.shape[1]).transpose(0, 2, 1))
 
 
+def _middles(space: Space, sample: Array) -> Array | int:
+    """Return where each sorted column has its median, given that NaN sorts last."""
+    return (np.count_nonzero(sample == sample, axis=0) if space.allowed.nan else len(sample)) // 2
+
+
 @dataclass(frozen=True)
 class Frame:
     space: Space
@@ -63,9 +68,8 @@ class Frame:
     def around(cls, space: Space, rows: DenseRows, which: Array | range) -> "Frame":
         """Centre on a sample's medians, and scale its typical row to about 1."""
         sample = space.mapped(rows, spread_sample(which, min(96, 16 + len(which) // 64)))
-        present = np.count_nonzero(sample == sample, axis=0)
-        centre = np.sort(sample, axis=0)[present // 2 - (present == 0), np.arange(len(present))]
-        centre[(present == 0) | (space.embed is not None)] = 0.0
+        centre = np.sort(sample, axis=0)[_middles(space, sample), np.arange(sample.shape[1])]
+        centre[np.isnan(centre) | (space.embed is not None)] = 0.0
         sizes = np.sort(np.fmax.reduce(abs(sample - centre) * space.scales, axis=1))
         sizes = sizes[sizes > 0]
         has_unit = len(sizes) and not isinstance(space.norm, norms.Mismatches)  # a count has none

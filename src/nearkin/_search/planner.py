@@ -197,7 +197,7 @@ class Planner:
         yield plain
         if norm.columns > integers.Integers.MOST_COLUMNS or smallest_code_bytes(self.space) == 4:
             return
-        size = max(64, min(512, 2**16 // int(norm.columns), len(self.distinct.rows) // 8))
+        size = max(64, min(512, 2**16 // int(norm.columns), len(self.distinct.rows) // 16))
         sample = functools.cache(lambda: self._sample(size))
         if type(norm) is norms.Absolutes:
             if self._total(plain) > _WORTH_TRIALS:

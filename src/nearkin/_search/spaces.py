@@ -16,7 +16,7 @@ from nearkin._kernels import metrics, norms
 from nearkin._kernels.intrinsics import PARTIAL_SUMS
 from nearkin._kernels.points import place_on_sphere
 from nearkin._kernels.rows import DenseRows, DirectedRows, SparseRows, find_sparse_lengths
-from nearkin._search.memory import filled
+from nearkin._search.memory import allocate
 from nearkin._search.storage import Allowed, for_kernels, from_kernels
 from nearkin._search.threads import map_threads, spans, threads_for
 from nearkin._types import Array, FloatArray, Matrix
@@ -74,17 +74,17 @@ class Space:
         is_spherical = isinstance(self.metric, metrics.Haversine)
         if not (self.unit_length or is_spherical):
             return DenseRows(values)
-        directions = filled((len(values), 2), 0, float)
+        directions = allocate((len(values), 2), float)
 
         def find(run: slice) -> None:
             if is_spherical:
                 metrics.find_rings(values[run], directions[run])
             else:
                 metrics.find_directions(self.metric, values[run], self.centred, directions[run])
+                _check_lengths(directions[run, 1])
 
         runs = spans(len(values), 1 + 2**20 // (values.shape[1] + 32))
         map_threads(find, runs, threads_for(values.size / 2 + 10 * len(values), n_jobs))
-        _check_lengths(directions[:, 1])
         return DirectedRows(values, directions)
 
     def mapped(self, rows: DenseRows, which: Array) -> FloatArray:

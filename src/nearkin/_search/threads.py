@@ -89,7 +89,7 @@ def threads_for(nanoseconds: float, n_jobs: int | None) -> int:
 def threads_for_calls(nanoseconds: float, n_jobs: int | None) -> int:
     """Return the threads for a job in which each must first spend some time holding the GIL."""
     best = math.sqrt(nanoseconds / _CALL_IN_PYTHON)  # as n threads take n calls and 1/n of the job
-    return threads_for(min(nanoseconds / 3, best * _WORTH_A_THREAD), n_jobs)
+    return threads_for(min(nanoseconds / 2, best * _WORTH_A_THREAD), n_jobs)
 
 
 def spans(count: int, size: int) -> list[slice]:
