@@ -108,10 +108,12 @@ def test_leaves_are_dropped_only_past_the_memory_target():
 @pytest.mark.parametrize("metric", ["euclidean", "manhattan", "cosine"])
 def test_sparse_columns_from_rare_to_full(metric, rng, monkeypatch):
     monkeypatch.setattr(sparse, "_COMMON_VALUES", 5 * 700)
+    monkeypatch.setattr(threads, "_WORTH_A_THREAD", 1)
     dense = rng.normal(size=(740, 60)) * (rng.random((740, 60)) < 3 / np.arange(1, 61))
     model = Searcher(sp.csr_array(dense[:700]), metric)
-    found = model.nearest(sp.csr_array(dense[700:]), 8)
+    found = model.nearest(sp.csr_array(dense[700:]), 8, 3)
     assert len(model._segments[0]._inverted._common.values) == 5
+    assert len(model._segments[0]._inverted._lists.starts) == 3
     oracle.assert_same(found, Searcher(dense[:700], metric).nearest(dense[700:], 8))
 
 

@@ -13,7 +13,7 @@ from nearkin._types import Array, FloatArray, IntArray
 
 
 class Lists(NamedTuple):
-    """Sparse float32 points: by column for training rows, by row for queries."""
+    """Sparse float32 points: queries by row, and training rows by [part of the rows, column]."""
 
     values: Array
     members: Array
@@ -77,10 +77,12 @@ def sweep(
                 own.places[count], own.values[count] = common.places[column], value
                 count += 1
                 continue
-            start, stop = rows.starts[column], rows.starts[column + 1]
-            members, values = rows.members[start:stop], rows.values[start:stop]
-            for i in range(len(members)):
-                totals[members[i]] = _add_overlap(code.norm, totals[members[i]], values[i], value)
+            for part in range(len(rows.starts)):
+                start, stop = rows.starts[part, column], rows.starts[part, column + 1]
+                members, values = rows.members[start:stop], rows.values[start:stop]
+                for i in range(len(members)):
+                    row = members[i]
+                    totals[row] = _add_overlap(code.norm, totals[row], values[i], value)
         begin(collector, query)
         for first in range(0, len(totals), panel_width(code)):
             _take_scores(code, rows, common, own, count, first, queries.alone[query], scores)

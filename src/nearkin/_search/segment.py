@@ -53,9 +53,8 @@ class Segment:
     def _index(self, queries: Matrix, k: int, n_jobs: int | None) -> Index:
         with self._lock():
             if sp.issparse(self.values):
-                self._inverted = self._inverted or InvertedIndex(
-                    self.space, self._exact_rows(n_jobs)
-                )
+                if self._inverted is None:
+                    self._inverted = InvertedIndex(self.space, self._exact_rows(n_jobs), n_jobs)
                 return self._inverted
             expected = self._expected(queries)
             if self.plan is None or expected > _REPLAN * self._planned_for:

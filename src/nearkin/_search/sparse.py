@@ -16,11 +16,14 @@ from nearkin._search.frames import point_slack
 from nearkin._search.indexes import Index
 from nearkin._search.memory import allocate
 from nearkin._search.spaces import Space
+from nearkin._search.threads import map_threads, spans, threads_for
 from nearkin._search.twins import NO_TWINS
 from nearkin._types import Array, FloatArray, Matrix
 
+#: More parts build sooner, but give each query more and shorter lists to follow.
+_MOST_PARTS = 8
 #: A column that this share of the rows have is also stored in full, up to so many numbers.
-_COMMON, _COMMON_VALUES = 1 / 4, 2**23
+_COMMON, _COMMON_VALUES = 1 / 7, 2**23
 
 
 def supports_sparse(space: Space) -> bool:
@@ -50,7 +53,7 @@ class InvertedIndex(Index):
     ``alone`` takes that off beforehand, so a score never exceeds the points' true total.
     """
 
-    def __init__(self, space: Space, rows: SparseRows) -> None:
+    def __init__(self, space: Space, rows: SparseRows, n_jobs: int | None = 1) -> None:
         self.space, self.rows = space, rows
         count, n_columns = len(rows.lengths), int(space.norm.columns)
         self.slots = Slots(np.arange(count, dtype=np.int32), NO_TWINS)
@@ -62,17 +65,8 @@ class InvertedIndex(Index):
         self._scale = 1 / max(typical or 1.0, 2.0**-500)
         # Hashed features can have far more columns than entries: index only those in use.
         self._used = np.unique(rows.columns) if n_columns > 2**16 + len(rows.values) else None
-        points = self._points(rows)
-        width = n_columns if self._used is None else len(self._used) + 1
-        by_column = sp.csr_array((points.values, points.members, points.starts), (count, width))
-        by_column = by_column.tocsc()
-        self._lists = Lists(
-            by_column.data,
-            by_column.indices.astype(np.uint32),
-            by_column.indptr.astype(np.int64),
-            np.pad(points.alone, (0, -count % self._code.WIDTH), constant_values=np.inf),
-        )
-        lengths = np.diff(self._lists.starts).astype(np.float64)
+        self._lists = self._invert(n_columns if self._used is None else len(self._used) + 1, n_jobs)
+        lengths = np.diff(self._lists.starts).sum(axis=0, dtype=np.float64)
         is_common = lengths > count * _COMMON
         is_common &= np.cumsum(is_common) <= _COMMON_VALUES // count
         self._common = Common(
@@ -80,10 +74,35 @@ class InvertedIndex(Index):
             np.zeros((is_common.sum(), len(self._lists.alone)), np.float32),
         )
         for full, column in zip(self._common.values, np.flatnonzero(is_common), strict=True):
-            entries = slice(*self._lists.starts[column : column + 2])
-            full[self._lists.members[entries]] = self._lists.values[entries]
+            for start, stop in self._lists.starts[:, column : column + 2]:
+                full[self._lists.members[start:stop]] = self._lists.values[start:stop]
         work = lengths * np.minimum(lengths, count * _COMMON)
         self.query_cost = 3000 + count / 2 + float(work.sum()) / count
+
+    def _invert(self, width: int, n_jobs: int | None) -> Lists:
+        """List each column's rows, in a part for each thread."""
+        rows, count, size = self.rows, len(self.rows.lengths), int(self.rows.starts[-1])
+        n_parts = min(threads_for(20 * size, n_jobs), _MOST_PARTS, 1 + size // (8 * width))
+        runs = spans(count, -(-count // n_parts))
+        lists = Lists(
+            allocate((size,), np.float32),
+            allocate((size,), np.uint32),
+            np.empty((len(runs), width + 1), np.int64),
+            np.full(count + -count % self._code.WIDTH, np.inf),
+        )
+
+        def invert(part: int) -> None:
+            run = runs[part]
+            starts = rows.starts[run.start : run.stop + 1]
+            at = slice(starts[0], starts[-1])
+            some = rows.values[at], rows.columns[at], starts - starts[0], rows.lengths[run]
+            points = self._points(SparseRows(*some, rows.scratch))
+            by_column = sp.csr_array(points[:3], (len(starts) - 1, width)).tocsc()
+            lists.values[at], lists.members[at] = by_column.data, by_column.indices + run.start
+            lists.starts[part], lists.alone[run] = by_column.indptr + starts[0], points.alone
+
+        map_threads(invert, range(len(runs)), len(runs))
+        return lists
 
     def _points(self, rows: SparseRows) -> Lists:
         factors = self._scale / np.where(rows.lengths > 0, rows.lengths, 1)
