@@ -71,8 +71,8 @@ class Coding:
 
     def _residuals(self, totals: Array) -> FloatArray:
         """Bound the lengths whose terms add up, in float32, to these totals."""
-        excess = np.float64(1 + 2.0**-23) ** (self.depth * self.code.PER_WORD + 16)
-        return (totals * excess) ** (1 / self.code.norm.p)
+        excess = codes.Floats.of(self.code.norm, self.depth * self.code.PER_WORD).excess
+        return (totals * np.float64(excess)) ** (1 / self.code.norm.p)
 
     def pack_rows(self, rows: DenseRows, which: Array, n_threads: int) -> tuple[Panels, float]:
         """Return the chosen rows in panels, and the largest residual among them."""

@@ -97,9 +97,12 @@ class Job:
         return gauge, self.index.slots, gates, tally
 
     def in_batches(
-        self, task: Callable[[slice], Result], count: int, width: int, n_threads: int
+        self, task: Callable[[slice], Result], shape: tuple[int, int], k: int, n_jobs: int | None
     ) -> list[Result]:
-        """Batches shrink towards the end, so that threads finish together."""
+        """Run a task over queries of this shape. Later batches shrink, so threads end together."""
+        count, columns = shape
+        n_threads = threads_for_calls(count * self.index.query_cost, n_jobs)
+        width = max(k, columns if isinstance(self.index.rows, DenseRows) else 0)
         most, cost = min(_BATCH_QUERIES, _BATCH_VALUES // width), 1 + self.index.query_cost
         least, edges = max(self.index.least_batch, int(_SHORT_BATCH / cost)), [0]
         while (left := count - edges[-1]) > 0:
@@ -114,9 +117,6 @@ class Job:
             edges.append(min(edges[-1] + size + -size % QUERIES * (size > QUERIES), count))
         batches = [slice(*ends) for ends in itertools.pairwise(edges)]
         return map_threads(task, batches, n_threads, self.interrupt(edges[1]))
-
-    def batch_width(self, queries: Matrix, k: int) -> int:
-        return max(k, queries.shape[1] if isinstance(self.index.rows, DenseRows) else 0)
 
     def _shortlist(
         self, queries: Matrix, bounds: FloatArray, places: IntArray, best: Neighbours
@@ -197,9 +197,8 @@ def search_nearest(
             some = np.full(len(places), np.inf) if limits is None else limits[places]
             return job.nearest(chosen, some, places, found)
 
-        n_threads = threads_for_calls(len(order) * index.query_cost, n_jobs)
-        width = job.batch_width(queries, k)
-        return np.concatenate(job.in_batches(search_batch, len(order), width, n_threads))
+        shape = len(order), queries.shape[1]
+        return np.concatenate(job.in_batches(search_batch, shape, k, n_jobs))
 
     for run in spans(count, _ARRANGED_QUERIES):
         order = index.arrange(queries, run, n_jobs)
@@ -221,11 +220,11 @@ def search_within(
     index: Index, queries: Matrix, radii: FloatArray, n_jobs: int | None
 ) -> Neighbourhoods:
     """Return the rows within each query's radius, in row order."""
-    job, n_threads = Job(index), threads_for_calls(len(radii) * index.query_cost, n_jobs)
+    job = Job(index)
     parts = job.in_batches(
         lambda s: job.within(queries[s], radii[s], _MOST_PAIRS),
-        len(radii),
-        job.batch_width(queries, _RADIUS_WIDTH),
-        n_threads,
+        queries.shape,
+        _RADIUS_WIDTH,
+        n_jobs,
     )
     return one_after_another(parts)

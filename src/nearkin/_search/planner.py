@@ -39,6 +39,7 @@ _CHEAP_TREE = 0.15
 _SET_UP = 4e5
 #: Up to this many columns a tree wins without a trial; under this many, bytes are too coarse.
 _FEW_COLUMNS, _BYTE_COLUMNS = 6, 8
+#: From this size, every leaf of a tree is priced as coming from main memory.
 _UNCACHED_BYTES = 40e6
 #: Rows on which principal components are fitted.
 _PROJECTION_ROWS = 1024
