@@ -126,7 +126,7 @@ class Encoder:
 
     def _searcher(self, searcher: Any) -> Any:
         parts = {name: getattr(searcher, name) for name in ("rows", "metric", "params")}
-        if not hasattr(searcher, "recall"):
+        if searcher.algorithm != "approximate":
             return {"searcher": self.fields(parts | {"algorithm": searcher.algorithm})}
         parts |= {name: getattr(searcher, name) for name in ("recall", "n_neighbors", "n_jobs")}
         return {"approximate_searcher": self.fields(parts | {"state": searcher.state()})}

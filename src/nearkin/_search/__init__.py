@@ -5,7 +5,9 @@ an index and ``driver`` runs queries through it in threads. ``spaces`` says what
 """
 
 from nearkin._search.donors import nearest_donors
+from nearkin._search.factory import make_searcher
+from nearkin._search.filters import Filter
 from nearkin._search.results import merge_nearest
 from nearkin._search.searcher import Searcher
 
-__all__ = ["Searcher", "merge_nearest", "nearest_donors"]
+__all__ = ["Filter", "Searcher", "make_searcher", "merge_nearest", "nearest_donors"]

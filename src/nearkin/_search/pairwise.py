@@ -8,7 +8,8 @@ import numpy as np
 import scipy.sparse as sp
 
 from nearkin._kernels.order import sort_neighbourhoods
-from nearkin._search.results import mark_undefined, one_after_another, only, owners, starts_of
+from nearkin._search.filters import Filter
+from nearkin._search.results import no_neighbours, one_after_another, only, owners, starts_of
 from nearkin._search.spaces import inverse_covariance
 from nearkin._search.storage import Allowed, canonical
 from nearkin._search.threads import map_threads, spans, threads_for
@@ -94,15 +95,30 @@ class Pairwise:
         n_threads = 1 if self._is_python else threads_for(count * n_rows * (width + 4), n_jobs)
         return map_threads(task, spans(count, size), n_threads)
 
-    def nearest(self, queries: Matrix, k: int, n_jobs: int | None) -> Neighbours:
+    def nearest(
+        self, queries: Matrix, k: int, n_jobs: int | None, where: Filter | None = None
+    ) -> Neighbours:
         """An undefined (NaN) distance sorts last."""
         if self._between is None and sp.issparse(queries):
-            return _first(_stored(queries), k)
+            stored = _stored(queries)
+            if where is not None:
+                return _first(only(stored, where.admits(owners(stored), stored.rows)), k)
+            if (fewest := np.diff(stored.starts).min()) < k:
+                raise ValueError(
+                    f"{k} neighbors per samples are required, but some samples have only {fewest} "
+                    "in the precomputed graph. Ask for fewer neighbours, or build the graph with "
+                    "more."
+                )
+            return _first(stored, k)
 
         def search(block: slice) -> Neighbours:
             distances = self._distances(queries[block])
+            passes: Any = True
+            if where is not None:
+                passes = where.admits(np.r_[block][:, None], np.arange(distances.shape[1]))
+                distances[~passes] = np.nan
             kth = np.partition(distances, k - 1, axis=1)[:, k - 1 : k]
-            return _first(_entries(distances, (distances <= kth) | np.isnan(kth)), k)
+            return _first(_entries(distances, ((distances <= kth) | np.isnan(kth)) & passes), k)
 
         parts = self._in_blocks(search, queries.shape[0], n_jobs)
         return Neighbours(*map(np.concatenate, zip(*parts, strict=True)))
@@ -120,15 +136,13 @@ class Pairwise:
 
 
 def _first(found: Neighbourhoods, k: int) -> Neighbours:
-    fewest = np.diff(found.starts).min()
-    if fewest < k:
-        raise ValueError(
-            f"{k} neighbors per samples are required, but some samples have only {fewest} in the "
-            "precomputed graph. Ask for fewer neighbours, or build the graph with more."
-        )
     undefined = np.isnan(found.distances)
     found.distances[undefined] = np.inf
     sort_neighbourhoods(*found)
+    if undefined.any():
+        found.distances[np.isinf(found.distances)] = np.nan
     places = found.starts[:-1, None] + np.arange(k)
-    nearest = Neighbours(found.distances[places], found.rows[places])
-    return mark_undefined(nearest) if undefined.any() else nearest
+    nearest, filled = no_neighbours(len(places), k), places < found.starts[1:, None]
+    nearest.distances[filled] = found.distances[places[filled]]
+    nearest.rows[filled] = found.rows[places[filled]]
+    return nearest

@@ -1,13 +1,14 @@
 """Exact neighbours among a set of training rows, for any metric."""
 
 from collections.abc import Iterator, Mapping
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import scipy.sparse as sp
 
 from nearkin._kernels.order import merge, sort_neighbourhoods
 from nearkin._search import results, storage
+from nearkin._search.filters import Filter
 from nearkin._search.indexes import index_allowance
 from nearkin._search.pairwise import Pairwise, check_precomputed
 from nearkin._search.planner import smallest_code_bytes
@@ -35,6 +36,9 @@ class Searcher:
     algorithm : {"auto", "brute", "kd_tree", "ball_tree"}
         Never changes an answer. Both trees mean the kd-tree.
     """
+
+    #: What an approximate searcher is calibrated for. An exact one finds every neighbour.
+    recall, n_neighbors = 1.0, 10
 
     def __init__(
         self,
@@ -70,7 +74,8 @@ class Searcher:
             )
         self._allowed = space.allowed if space else storage.Allowed(np.inf)
         self._segments: list[Segment] = []
-        self._spare: Array | None = None
+        #: Room after the rows, for whichever extension of this searcher pops it first.
+        self._spare: list[Array] = []
 
     def __getstate__(self) -> dict[str, Any]:
         derived = ("_given", "_space", "_allowed", "_segments", "_spare")
@@ -83,26 +88,61 @@ class Searcher:
     def __len__(self) -> int:
         return int(self.rows.shape[0])
 
+    @property
+    def n_columns(self) -> int:
+        return int(self.rows.shape[1])
+
+    @property
+    def measured_recall(self) -> float:
+        """The share of the true neighbours that searches find."""
+        return 1.0
+
+    def state(self) -> dict[str, Array]:
+        """Return all that was trained and measured, as numeric arrays."""
+        return {}
+
+    def _with_rows(self, rows: Matrix, segments: list[Segment], spare: list[Array]) -> Self:
+        other = object.__new__(type(self))
+        vars(other).update(vars(self), rows=rows, _segments=segments, _spare=spare)
+        return other
+
     def add(self, rows: Matrix) -> None:
-        """Append rows. Like the digits of a counter, indexes are rebuilt only as they double."""
+        """Append rows in place."""
+        vars(self).update(vars(self.extended(rows)))
+
+    def without(self, rows: IntArray) -> Self:
+        """Return a searcher that lacks these rows (sorted and distinct); later ones move up."""
+        if self.metric == "precomputed":
+            raise ValueError("Rows cannot be removed from a precomputed matrix; fit it again.")
+        if len(rows) >= len(self):
+            raise ValueError("Cannot remove every training row.")
+        return self._with_rows(self.rows[np.delete(np.arange(len(self)), rows)], [], [])
+
+    def extended(self, rows: Matrix) -> Self:
+        """Return a searcher with these rows appended. Indexes are rebuilt only as they double."""
         if self.metric == "precomputed":
             raise ValueError("Rows cannot be added to a precomputed matrix; fit it again.")
         rows, count, segments = self._checked(rows), len(self), list(self._segments)
-        stop = count + rows.shape[0]
+        stop, left = count + rows.shape[0], []
+        if self._space is not None and self._space.unit_length:  # refuses rows that are too short
+            (self._space.sparse if sp.issparse(rows) else self._space.dense)(rows)
         if sp.issparse(self.rows):
             more = rows if sp.issparse(rows) else rows.astype(np.promote_types(rows.dtype, "f4"))
             grown = sp.vstack([self.rows, type(self.rows)(more)], format="csr")
         else:
-            spare, dtype = self._spare, np.promote_types(self.rows.dtype, rows.dtype)
-            dtype = storage.stored_type(dtype)
+            dtype = storage.stored_type(np.promote_types(self.rows.dtype, rows.dtype))
+            try:
+                spare = self._spare.pop()
+            except IndexError:
+                spare = None
             if spare is None or len(spare) < stop or spare.dtype != dtype:
                 spare, segments = np.empty((stop + stop // 4, rows.shape[1]), dtype), []
                 spare[:count] = self.rows
             spare[count:stop] = rows.toarray() if sp.issparse(rows) else rows
-            self._spare, grown = spare, spare[:stop]
+            left, grown = [spare], spare[:stop]
         while segments and segments[-1].stop - segments[-1].first < 2 * (stop - segments[-1].stop):
             segments.pop()
-        self.rows, self._segments = grown, segments
+        return self._with_rows(grown, segments, left)
 
     def _checked(self, queries: Matrix | None, n_jobs: int | None = None) -> Matrix:
         if queries is None:
@@ -135,7 +175,8 @@ class Searcher:
     def _segment(self, run: slice) -> Segment:
         assert self._space is not None
         values = self.rows if run == slice(0, len(self)) else self.rows[run]
-        return Segment(self._space, values, run.start, self.algorithm)
+        algorithm = "auto" if self.algorithm == "approximate" else self.algorithm
+        return Segment(self._space, values, run.start, algorithm)
 
     def _each_segment(self) -> Iterator[Segment]:
         if self._is_streamed():
@@ -167,11 +208,47 @@ class Searcher:
             raise ValueError("A distance overflows float64 with so small a p. Use a larger p.")
         return best
 
-    def nearest(self, queries: Matrix | None, k: int, n_jobs: int | None = None) -> Neighbours:
-        """Return the k nearest rows. With no queries, each training row asks for the others."""
+    def _nearest_where(
+        self, queries: Matrix, k: int, n_jobs: int | None, where: Filter
+    ) -> Neighbours:
+        """Fetch ever more neighbours for the queries that are still short of allowed ones."""
+        if self._space is None:
+            return Pairwise(self.metric, self._given, self.rows).nearest(queries, k, n_jobs, where)
+        best, short = results.no_neighbours(queries.shape[0], k), np.arange(queries.shape[0])
+        count = k
+        while len(short) and count <= len(self):
+            count = 2 * count + 1
+            for run in spans(len(short), 1 + 2**22 // count):
+                some = short[run]
+                found = self._nearest(queries[some], min(count, len(self)), n_jobs)
+                kept = where.admits(some[:, None], found.rows)
+                places = kept.cumsum(axis=1) - 1
+                query, at = np.nonzero(kept & (places < k))
+                for whole, part in zip(best, found, strict=True):
+                    whole[some[query], places[query, at]] = part[query, at]
+            short = short[best.rows[short, -1] < 0]
+        return best
+
+    def nearest(
+        self,
+        queries: Matrix | None,
+        k: int,
+        n_jobs: int | None = None,
+        *,
+        where: Filter | None = None,
+    ) -> Neighbours:
+        """Return the k nearest rows. With no queries, each training row asks for the others.
+
+        A query that ``where`` allows fewer than k rows is padded with (infinity, -1).
+        """
         if not 1 <= k <= len(self) - (queries is None):
             raise ValueError(f"Cannot find {k} neighbours among {len(self)} training rows.")
-        found = self._nearest(self._checked(queries, n_jobs), int(k) + (queries is None), n_jobs)
+        checked = self._checked(queries, n_jobs)
+        if where is not None:
+            if queries is None:
+                where = where.without_own(np.arange(len(self)), len(self))
+            return self._nearest_where(checked, int(k), n_jobs, where)
+        found = self._nearest(checked, int(k) + (queries is None), n_jobs)
         return results.nearest_others(found, np.arange(len(self))) if queries is None else found
 
     def within(
@@ -181,6 +258,7 @@ class Searcher:
         n_jobs: int | None = None,
         *,
         sort: bool = False,
+        where: Filter | None = None,
     ) -> Neighbourhoods:
         """Return the rows at most ``radius`` away (one for all queries, or one for each)."""
         checked = self._checked(queries, n_jobs)
@@ -199,6 +277,8 @@ class Searcher:
             found = results.side_by_side(parts)
         if queries is None:
             found = results.others_within(found, np.arange(len(self)))
+        if where is not None:
+            found = results.only(found, where.admits(results.owners(found), found.rows))
         if sort:
             runs = spans(len(radii), 1 + len(radii) * 2**16 // (1 + len(found.rows)))
             map_threads(

@@ -1,7 +1,9 @@
 """The searcher behind ``algorithm="approximate"``."""
 
 import functools
-from typing import Any
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any, Self
 
 import numpy as np
 import scipy.sparse as sp
@@ -11,6 +13,7 @@ from nearkin._search.approximate.lists import Lists, fit_centroids
 from nearkin._search.approximate.native import import_faiss, map_blocks
 from nearkin._search.approximate.projection import ANGULAR_METRICS, Projection, fit_projection
 from nearkin._search.approximate.state import Index, index_from_arrays, index_to_arrays
+from nearkin._search.filters import Filter
 from nearkin._search.results import nearest_others, skip_own
 from nearkin._search.searcher import Searcher
 from nearkin._search.threads import thread_count
@@ -47,7 +50,7 @@ class ApproximateSearcher(Searcher):
         self,
         rows: Matrix,
         metric: Any = "euclidean",
-        params: dict[str, Any] | None = None,
+        params: Mapping[str, Any] | None = None,
         recall: float = 0.95,
         *,
         copy: bool = True,
@@ -59,6 +62,7 @@ class ApproximateSearcher(Searcher):
             raise ValueError(f"recall must be above 0 and at most 1. Got {recall!r} instead.")
         import_faiss()
         super().__init__(rows, metric, params, copy=copy)
+        self.algorithm = "approximate"
         self.recall, self.n_neighbors, self.n_jobs = recall, n_neighbors, n_jobs
         self._trained_rows = len(self)
         if state is None:
@@ -81,22 +85,44 @@ class ApproximateSearcher(Searcher):
         restore = functools.partial(type(self), copy=False, state=self.state(), **options)
         return restore, (self.rows, self.metric, self.params, self.recall)
 
-    def add(self, rows: Matrix) -> None:
-        """Append rows. The index is trained and measured again once they have grown enough."""
-        first, index = len(self), self._approximate
-        super().add(rows)
-        if len(self) >= REBUILD_GROWTH * self._trained_rows or sp.issparse(self.rows):
-            self._trained_rows, self._approximate = len(self), self._build()
+    def extended(self, rows: Matrix) -> Self:
+        """The index is trained and measured again once the rows have grown enough."""
+        other, index = super().extended(rows), self._approximate
+        if len(other) >= REBUILD_GROWTH * self._trained_rows or sp.issparse(self.rows):
+            other._trained_rows, other._approximate = len(other), other._build()
         elif index is not None:
-            lists = self._extend(index.lists, index.projection, self.rows[first:])
-            self._approximate = index._replace(lists=lists)
+            lists = self._extend(index.lists, index.projection, other.rows[len(self) :])
+            other._approximate = index._replace(lists=lists, plans=dict(index.plans))
+        return other
 
-    def nearest(self, queries: Matrix | None, k: int, n_jobs: int | None = None) -> Neighbours:
+    def without(self, rows: IntArray) -> Self:
+        other, index = super().without(rows), self._approximate
+        if len(other) * REBUILD_GROWTH <= self._trained_rows:
+            other._trained_rows, other._approximate = len(other), other._build()
+        elif index is not None:
+            homes, codes = (np.delete(a, rows, 0) for a in (index.lists.homes, index.lists.codes))
+            held_out = index.held_out[~np.isin(index.held_out, rows)]
+            other._approximate = Index(
+                index.projection,
+                replace(index.lists, homes=homes, codes=codes),
+                held_out - np.searchsorted(rows, held_out),
+                dict(index.plans),
+            )
+        return other
+
+    def nearest(
+        self,
+        queries: Matrix | None,
+        k: int,
+        n_jobs: int | None = None,
+        *,
+        where: Filter | None = None,
+    ) -> Neighbours:
         """Return k near rows per query. With None, each row asks for the others."""
         asking = self.rows if queries is None else queries
         index, plan = self._approximate, self._plan(k, n_jobs)
-        if index is None or plan is None or sp.issparse(asking):
-            return super().nearest(queries, k, n_jobs)
+        if index is None or plan is None or sp.issparse(asking) or where is not None:
+            return super().nearest(queries, k, n_jobs, where=where)
         found = Neighbours(np.empty((len(asking), k)), np.empty((len(asking), k), np.intp))
 
         def search(at: slice) -> None:
