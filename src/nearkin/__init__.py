@@ -6,6 +6,8 @@ Names load on first use, so that ``nearkin --help`` imports neither Numba nor sc
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
+from nearkin._version import __version__ as __version__
+
 if TYPE_CHECKING:
     from nearkin._estimators import (
         KNeighborsClassifier,
@@ -20,10 +22,10 @@ if TYPE_CHECKING:
         kneighbors_graph,
         radius_neighbors_graph,
     )
-    from nearkin._io.model_file import load, save
-    from nearkin._tuning import KNeighborsClassifierCV, KNeighborsRegressorCV
+    from nearkin._estimators.saving import load, save
+    from nearkin._estimators.tuned_classifier import KNeighborsClassifierCV
+    from nearkin._estimators.tuned_regressor import KNeighborsRegressorCV
 
-__version__ = "0.1.0"
 __all__ = [
     "KNNImputer",
     "KNeighborsClassifier",
@@ -43,10 +45,10 @@ __all__ = [
 ]
 
 _HOMES = dict.fromkeys(__all__, "_estimators") | {
-    "KNeighborsClassifierCV": "_tuning",
-    "KNeighborsRegressorCV": "_tuning",
-    "load": "_io.model_file",
-    "save": "_io.model_file",
+    "KNeighborsClassifierCV": "_estimators.tuned_classifier",
+    "KNeighborsRegressorCV": "_estimators.tuned_regressor",
+    "load": "_estimators.saving",
+    "save": "_estimators.saving",
 }
 
 

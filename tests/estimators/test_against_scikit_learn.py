@@ -5,6 +5,7 @@ import os
 import re
 import subprocess
 import sys
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -46,14 +47,9 @@ def both(name, **params):
     return getattr(nearkin, name)(**params), NAMESAKES[name](**params)
 
 
-def run_shared_check(arguments, cwd):
-    checks = shared("checks")
-    env = os.environ | {
-        "KNN_PACKAGE": "nearkin",
-        "KNN_DESELECT": str(checks / "sklearn_private_tests.txt"),
-        "SKLEARN_RUN_FLOAT32_TESTS": "1",
-        "PYTHONPATH": str(checks),
-    }
+def run_python(arguments, cwd, **variables):
+    search_path = os.pathsep.join([str(Path(__file__).parents[1]), *sys.path])
+    env = os.environ | variables | {"PYTHONPATH": search_path}
     command = [sys.executable, *map(str, arguments)]
     done = subprocess.run(command, env=env, cwd=cwd, capture_output=True, text=True)
     assert done.returncode == 0, done.stdout[-4000:] + done.stderr[-2000:]
@@ -72,13 +68,15 @@ def test_column_names_are_checked(estimator):
 
 
 def test_scikit_learns_own_suites(tmp_path):
-    arguments = ["-m", "pytest", "-q", "-p", "swap_plugin", "--pyargs", *SUITES]
-    report = run_shared_check(arguments, tmp_path)
+    arguments = ["-m", "pytest", "-q", "-p", "sklearn_swap", "--pyargs", *SUITES]
+    report = run_python(arguments, tmp_path, SKLEARN_RUN_FLOAT32_TESTS="1")
+    assert "Tested nearkin." in report
     assert int(re.search(r"(\d+) passed", report)[1]) > 1000
 
 
 def test_published_tutorial_numbers(tmp_path):
-    assert "43 of 43" in run_shared_check([shared("checks/tutorial_numbers.py")], tmp_path)
+    script = shared("checks/tutorial_numbers.py")
+    assert "43 of 43" in run_python([script], tmp_path, KNN_PACKAGE="nearkin")
 
 
 @pytest.mark.parametrize("name", NAMESAKES)

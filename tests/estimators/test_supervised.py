@@ -10,7 +10,6 @@ import scipy.sparse as sp
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.spatial.distance import cdist
 from sklearn.base import clone
-from sklearn.exceptions import NotFittedError
 from sklearn.utils.class_weight import compute_sample_weight
 
 from nearkin import (
@@ -22,8 +21,8 @@ from nearkin import (
     RadiusNeighborsClassifier,
     RadiusNeighborsRegressor,
 )
-from nearkin._estimators import imputer, polls
-from nearkin._voting import WEIGHTS
+from nearkin._estimators import imputer
+from nearkin._model import WEIGHTS
 
 RNG = np.random.default_rng(0)
 X, QUERIES = RNG.integers(0, 5, (90, 3)) * 1.0, RNG.integers(0, 5, (40, 3)) * 1.0
@@ -104,7 +103,7 @@ def test_tie_break(model):
 def test_batches_change_nothing(model, weights, monkeypatch):
     model = like(model, weights=weights).fit(X, Y)
     want = answers(model), answers(model, None), model.predict(QUERIES)
-    monkeypatch.setattr(polls, "BATCH_BALLOTS", 60)
+    monkeypatch.setattr("nearkin._model.model.BATCH_BALLOTS", 60)
     got = answers(model), answers(model, None), model.predict(QUERIES)
     for one, other in zip(got, want, strict=True):
         assert_array_equal(one, other)
@@ -173,12 +172,14 @@ def test_a_refused_batch_changes_nothing(rows, y):
 
 
 @every_model
-def test_a_refused_fit_does_not_mix_with_the_old_one(model):
+def test_a_refused_fit_leaves_the_old_one(model):
     model = clone(model).fit(X, Y)
+    before, want = dict(vars(model)), answers(model)
     with pytest.raises(ValueError):
-        model.fit(np.full((9, 3), np.nan), np.arange(9))
-    with pytest.raises(NotFittedError):
-        model.predict(QUERIES)
+        model.fit(pd.DataFrame({"a": np.full(9, np.nan)}), np.arange(9))
+    assert vars(model).keys() == before.keys()
+    assert all(vars(model)[name] is value for name, value in before.items())
+    assert_array_equal(answers(model), want)
 
 
 @every_model

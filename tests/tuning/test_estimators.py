@@ -66,7 +66,7 @@ def test_saving_and_batching_change_nothing(name, request, tmp_path):
     nearkin.save(model, tmp_path / "m.nearkin")
     loaded = nearkin.load(tmp_path / "m.nearkin")
     assert loaded.best_params_ == model.best_params_
-    np.testing.assert_equal(loaded.consult(queries), model.consult(queries))
+    np.testing.assert_equal(vars(loaded.consult(queries)), vars(model.consult(queries)))
     singly = [model.predict(queries[at : at + 1])[0] for at in range(20)]
     np.testing.assert_array_equal(singly, model.predict(queries))
 

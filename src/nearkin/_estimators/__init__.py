@@ -1,12 +1,12 @@
-"""The scikit-learn classes, and input checks.
+"""The scikit-learn classes: they check parameters and input, and ask a `_model.Model`.
 
-Each class derives from its scikit-learn namesake, so `isinstance` checks and tags keep working,
-and from mixins that replace every method that fits or searches: `base` finds neighbours, `polls`
-turns them into ballots, and `classifiers` and `regressors` count those.
+Each plain estimator derives from its scikit-learn namesake, so `isinstance` checks and tags keep
+working, and from mixins that replace every method that fits or searches. The self-tuning ones are
+in `tuned_classifier` and `tuned_regressor`, which are imported only when used.
 """
 
+from nearkin._estimators.base import model_of, with_k
 from nearkin._estimators.classifiers import KNeighborsClassifier, RadiusNeighborsClassifier
-from nearkin._estimators.explanation import Explanation
 from nearkin._estimators.graphs import (
     KNeighborsTransformer,
     RadiusNeighborsTransformer,
@@ -19,7 +19,6 @@ from nearkin._estimators.regressors import KNeighborsRegressor, RadiusNeighborsR
 from nearkin._estimators.unsupervised import NearestNeighbors
 
 __all__ = [
-    "Explanation",
     "KNNImputer",
     "KNeighborsClassifier",
     "KNeighborsRegressor",
@@ -30,5 +29,7 @@ __all__ = [
     "RadiusNeighborsRegressor",
     "RadiusNeighborsTransformer",
     "kneighbors_graph",
+    "model_of",
     "radius_neighbors_graph",
+    "with_k",
 ]

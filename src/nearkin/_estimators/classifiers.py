@@ -1,31 +1,31 @@
 """The two classifiers."""
 
 import warnings
+from dataclasses import KW_ONLY
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
 from sklearn import neighbors
 
-from nearkin._estimators.labels import (
-    Labels,
-    append_labels,
-    class_weights,
-    declare_classes,
-    encode_labels,
-)
-from nearkin._estimators.polls import NearestPoll, RadiusPoll
-from nearkin._estimators.supervised import Supervised, weight_attributes
-from nearkin._types import Array, FloatArray, IntArray
-from nearkin._voting import Ballots, Weights
+from nearkin._estimators.declaration import estimator
+from nearkin._estimators.labels import encode_labels
+from nearkin._estimators.searching import NearestSearching
+from nearkin._estimators.supervised import RadiusVoting, Supervised
+from nearkin._model import Classes, Model, PlainModel, Weights
+from nearkin._types import Array, IntArray
 
 
 class Classifier(Supervised):
-    """The neighbours vote for their labels."""
+    """The neighbours vote for their labels.
 
-    class_weight: Any
-    classes_: Any
-    outputs_2d_: bool
-    tie_break: str
+    Attributes
+    ----------
+    classes_ : ndarray, or a list with one for each output
+        The labels, sorted.
+    outputs_2d_ : bool
+        Whether there are several outputs.
+    """
 
     def partial_fit(self, X: Any, y: Any, classes: Any = None, **fit_params: Any) -> Self:
         """Add training rows. The result is that of one `fit` on all rows so far.
@@ -41,7 +41,7 @@ class Classifier(Supervised):
         -------
         self
         """
-        return self._add_targets(X, y, fit_params, classes=classes)
+        return self._extend(X, partial(self._answers, y, classes, fit_params))
 
     def predict_proba(self, X: Any) -> Any:
         """Return each class's share of the vote, in the order of `classes_`.
@@ -55,59 +55,21 @@ class Classifier(Supervised):
         -------
         ndarray of shape (n_queries, n_classes), or a list with one for each output
         """
-        shares, lonely = self._count(X, lambda ballots: self._labels.shares(ballots))
-        if len(lonely):
-            self._share_out(shares, lonely)
-        return shares if self.outputs_2d_ else shares[0]
+        model, queries = self._ask(X)
+        return model.probabilities(queries)
 
-    @property
-    def _labels(self) -> Labels:
-        return Labels(self.classes_, self._y)
+    def _encode(self, y: Array, classes: Any) -> Classes:
+        return encode_labels(y, classes)
 
-    def _learn(
-        self, y: Array, given: FloatArray | None, *, extend: bool, classes: Any = None
-    ) -> dict[str, Any]:
-        labels = encode_labels(y)
-        if classes is not None:
-            labels = declare_classes(labels, classes)
-        if extend:
-            labels = append_labels(self._labels, labels)
-        combined = given
-        if self.class_weight is not None:
-            combined = class_weights(self.class_weight, labels, given)
-            if given is not None:
-                combined *= given
-        fitted = {"classes_": labels.classes, "_y": labels.codes}
-        return fitted | {"outputs_2d_": labels.codes.ndim == 2} | weight_attributes(given, combined)
-
-    def _decide(self, ballots: Ballots) -> Array:
-        return self._labels.vote(ballots, self.tie_break)
-
-    def _targets_of(self, rows: IntArray) -> Array:
-        return self._labels.of(rows)
-
-    def _share_out(self, shares: list[FloatArray], lonely: IntArray) -> None:
-        """Fill in the shares of the queries that have no neighbours."""
+    def _attributes(self, model: PlainModel) -> dict[str, Any]:
+        return super()._attributes(model) | {"outputs_2d_": len(model.classes or ()) > 1}
 
 
-class KNeighborsClassifier(Classifier, NearestPoll, neighbors.KNeighborsClassifier):
+@estimator
+class KNeighborsClassifier(Classifier, NearestSearching, neighbors.KNeighborsClassifier):
     """Predict the label that wins a vote among the k nearest training rows.
 
-    Takes the parameters of :class:`sklearn.neighbors.KNeighborsClassifier`, and these.
-
-    Parameters
-    ----------
-    weights : str or callable, default="uniform"
-        "uniform", "distance", "inverse_square", "triangular", "gaussian", "softmax", or a function
-        from distances to weights.
-    temperature : float, default=1.0
-        For "softmax": the extra distance over which a weight falls by a factor of e.
-    class_weight : "balanced", dict or list of dict, default=None
-        Multiplies the votes of each class.
-    tie_break : {"smallest", "nearest"}, default="smallest"
-        Whether a tied vote goes to the smallest label, or to the one with the nearest neighbour.
-    recall : float, default=0.95
-        With ``algorithm="approximate"``, the share of the true neighbours to aim for.
+    It is a drop-in for scikit-learn's class of the same name.
 
     Examples
     --------
@@ -117,54 +79,36 @@ class KNeighborsClassifier(Classifier, NearestPoll, neighbors.KNeighborsClassifi
     ['low', 'high']
     """
 
-    def __init__(
-        self,
-        n_neighbors: int = 5,
-        *,
-        weights: Weights = "uniform",
-        algorithm: str = "auto",
-        leaf_size: int = 30,
-        p: float | None = 2,
-        metric: Any = "minkowski",
-        metric_params: dict[str, Any] | None = None,
-        n_jobs: int | None = None,
-        temperature: float = 1.0,
-        class_weight: Any = None,
-        tie_break: str = "smallest",
-        recall: float = 0.95,
-    ) -> None:
-        super().__init__(
-            n_neighbors=n_neighbors,
-            weights=weights,
-            algorithm=algorithm,
-            leaf_size=leaf_size,
-            p=p,
-            metric=metric,
-            metric_params=metric_params,
-            n_jobs=n_jobs,
-        )
-        self.temperature = temperature
-        self.class_weight = class_weight
-        self.tie_break = tie_break
-        self.recall = recall
+    n_neighbors: int = 5
+    _: KW_ONLY
+    weights: Weights = "uniform"
+    algorithm: str = "auto"
+    leaf_size: int = 30
+    p: float | None = 2
+    metric: Any = "minkowski"
+    metric_params: dict[str, Any] | None = None
+    n_jobs: int | None = None
+    temperature: float = 1.0
+    class_weight: Any = None
+    tie_break: str = "smallest"
+    recall: float = 0.95
 
 
-class RadiusNeighborsClassifier(Classifier, RadiusPoll, neighbors.RadiusNeighborsClassifier):
+@estimator
+class RadiusNeighborsClassifier(Classifier, RadiusVoting, neighbors.RadiusNeighborsClassifier):
     """Predict the label that wins a vote among the training rows within a radius.
 
-    Takes the parameters of :class:`sklearn.neighbors.RadiusNeighborsClassifier`, and these.
+    It is a drop-in for scikit-learn's class of the same name.
 
     Parameters
     ----------
-    weights : str or callable, default="uniform"
-        "uniform", "distance", "inverse_square", "triangular", "gaussian", "softmax", or a function
-        from distances to weights.
-    temperature : float, default=1.0
-        For "softmax": the extra distance over which a weight falls by a factor of e.
-    class_weight : "balanced", dict or list of dict, default=None
-        Multiplies the votes of each class.
-    tie_break : {"smallest", "nearest"}, default="smallest"
-        Whether a tied vote goes to the smallest label, or to the one with the nearest neighbour.
+    outlier_label : label, list of labels or "most_frequent", default=None
+        What to predict for a query with no neighbours. With None, such a query is an error.
+
+    Attributes
+    ----------
+    outlier_label_ : list or None
+        Each output's label for a query with no neighbours.
 
     Examples
     --------
@@ -174,66 +118,50 @@ class RadiusNeighborsClassifier(Classifier, RadiusPoll, neighbors.RadiusNeighbor
     [4, 3]
     """
 
-    def __init__(
-        self,
-        radius: float = 1.0,
-        *,
-        weights: Weights = "uniform",
-        algorithm: str = "auto",
-        leaf_size: int = 30,
-        p: float | None = 2,
-        metric: Any = "minkowski",
-        outlier_label: Any = None,
-        metric_params: dict[str, Any] | None = None,
-        n_jobs: int | None = None,
-        temperature: float = 1.0,
-        class_weight: Any = None,
-        tie_break: str = "smallest",
-    ) -> None:
-        super().__init__(
-            radius=radius,
-            weights=weights,
-            algorithm=algorithm,
-            leaf_size=leaf_size,
-            p=p,
-            metric=metric,
-            outlier_label=outlier_label,
-            metric_params=metric_params,
-            n_jobs=n_jobs,
-        )
-        self.temperature = temperature
-        self.class_weight = class_weight
-        self.tie_break = tie_break
+    radius: float = 1.0
+    _: KW_ONLY
+    weights: Weights = "uniform"
+    algorithm: str = "auto"
+    leaf_size: int = 30
+    p: float | None = 2
+    metric: Any = "minkowski"
+    outlier_label: Any = None
+    metric_params: dict[str, Any] | None = None
+    n_jobs: int | None = None
+    temperature: float = 1.0
+    class_weight: Any = None
+    tie_break: str = "smallest"
 
-    def _learn(
-        self, y: Array, given: FloatArray | None, *, extend: bool, classes: Any = None
-    ) -> dict[str, Any]:
-        fitted = super()._learn(y, given, extend=extend, classes=classes)
-        labels = Labels(fitted["classes_"], fitted["_y"])
-        outlier_labels = _outlier_labels(self.outlier_label, labels, fitted["_row_weights"])
-        return fitted | {"outlier_label_": outlier_labels}
+    def predict_proba(self, X: Any) -> Any:
+        model, queries = self._ask(X)
+        shares = model.probabilities(queries)
+        outputs = shares if isinstance(shares, list) else [shares]
+        if len(isolated := np.flatnonzero(~outputs[0].any(axis=1))):
+            labels = self._labels_for(model, isolated)
+            for table, classes, label in zip(outputs, model.classes or (), labels, strict=True):
+                table[isolated] = classes == label
+        return shares
 
-    def _without_neighbours(self, predictions: Array, lonely: IntArray) -> Array:
-        labels = np.array(self._labels_for(lonely))
+    def _attributes(self, model: PlainModel) -> dict[str, Any]:
+        labels = _outlier_labels(self.outlier_label, model)
+        return super()._attributes(model) | {"outlier_label_": labels}
+
+    def _fill_in(self, model: Model, predictions: Array, isolated: IntArray) -> Array:
+        labels = np.array(self._labels_for(model, isolated))
         if predictions.dtype.kind != "O":  # The label may be longer than any class, or negative.
             predictions = predictions.astype(_type_holding(predictions.dtype, labels), copy=False)
-        predictions[lonely] = labels
+        predictions[isolated] = labels
         return predictions
 
-    def _share_out(self, shares: list[FloatArray], lonely: IntArray) -> None:
-        outputs = zip(shares, self._labels.outputs(), self._labels_for(lonely), strict=True)
-        for table, (classes, _), label in outputs:
-            table[lonely] = classes == label
-
-    def _labels_for(self, lonely: IntArray) -> list[Any]:
+    def _labels_for(self, model: Model, isolated: IntArray) -> list[Any]:
         """Return the outlier label of each output, refusing the queries if there is none."""
         if self.outlier_label_ is None:
-            note = "" if self._sample_weight is None else " Rows of sample_weight 0 do not count."
+            note = "" if model.sample_weights is None else " Rows of sample_weight 0 do not count."
             raise ValueError(
-                f"No neighbors found for test samples {lonely[:10].tolist()} ({len(lonely)} in "
+                f"No neighbors found for test samples {isolated[:10].tolist()} ({len(isolated)} in "
                 f"all): use a larger radius, or set outlier_label.{note}"
             )
-        for (classes, _), label in zip(self._labels.outputs(), self.outlier_label_, strict=True):
+        for classes, label in zip(model.classes or (), self.outlier_label_, strict=True):
             if label not in classes:
                 warnings.warn(
                     f"Outlier label {label} is not in training classes, so outliers have a "
@@ -243,12 +171,13 @@ class RadiusNeighborsClassifier(Classifier, RadiusPoll, neighbors.RadiusNeighbor
         return self.outlier_label_
 
 
-def _outlier_labels(wanted: Any, labels: Labels, weights: FloatArray | None) -> list[Any] | None:
+def _outlier_labels(wanted: Any, model: Any) -> list[Any] | None:
     """Return the label that each output gives to a query with no neighbours."""
-    outputs = labels.outputs()
+    outputs = list(zip(model.classes, model.targets.values.T, strict=True))
     if wanted is None:
         return None
     if isinstance(wanted, str) and wanted == "most_frequent":
+        weights = model.references.weights
         return [classes[np.bincount(codes, weights).argmax()] for classes, codes in outputs]
     chosen = [wanted] * len(outputs) if np.ndim(wanted) == 0 else list(wanted)
     if len(chosen) != len(outputs):

@@ -1,12 +1,14 @@
 """Neighbour graphs as sparse matrices: two transformers and two functions."""
 
+from dataclasses import KW_ONLY
 from typing import Any
 
 import numpy as np
 from sklearn import neighbors
 
-from nearkin._estimators.base import NearestSearching, RadiusSearching
+from nearkin._estimators.declaration import estimator
 from nearkin._estimators.parameters import check_parameters
+from nearkin._estimators.searching import NearestSearching, RadiusSearching
 from nearkin._estimators.unsupervised import NearestNeighbors, Unsupervised
 from nearkin._types import Matrix
 
@@ -16,18 +18,14 @@ class GraphTransformer(Unsupervised):
 
     @property
     def _n_features_out(self) -> int:
-        return self.n_samples_fit_
+        return self._model.n_rows
 
 
+@estimator
 class KNeighborsTransformer(GraphTransformer, NearestSearching, neighbors.KNeighborsTransformer):
     """Turn rows into the sparse graph of their k nearest training rows.
 
-    Takes the parameters of :class:`sklearn.neighbors.KNeighborsTransformer`, and this one.
-
-    Parameters
-    ----------
-    recall : float, default=0.95
-        With ``algorithm="approximate"``, the share of the true neighbours to aim for.
+    It is a drop-in for scikit-learn's class of the same name.
 
     Examples
     --------
@@ -36,38 +34,25 @@ class KNeighborsTransformer(GraphTransformer, NearestSearching, neighbors.KNeigh
     [[0.0, 1.0, 0.0], [1.0, 0.0, 0.0], [0.0, 4.0, 0.0]]
     """
 
-    def __init__(
-        self,
-        *,
-        mode: str = "distance",
-        n_neighbors: int = 5,
-        algorithm: str = "auto",
-        leaf_size: int = 30,
-        metric: Any = "minkowski",
-        p: float | None = 2,
-        metric_params: dict[str, Any] | None = None,
-        n_jobs: int | None = None,
-        recall: float = 0.95,
-    ) -> None:
-        super().__init__(
-            mode=mode,
-            n_neighbors=n_neighbors,
-            algorithm=algorithm,
-            leaf_size=leaf_size,
-            metric=metric,
-            p=p,
-            metric_params=metric_params,
-            n_jobs=n_jobs,
-        )
-        self.recall = recall
+    _: KW_ONLY
+    mode: str = "distance"
+    n_neighbors: int = 5
+    algorithm: str = "auto"
+    leaf_size: int = 30
+    metric: Any = "minkowski"
+    p: float | None = 2
+    metric_params: dict[str, Any] | None = None
+    n_jobs: int | None = None
+    recall: float = 0.95
 
 
+@estimator
 class RadiusNeighborsTransformer(
     GraphTransformer, RadiusSearching, neighbors.RadiusNeighborsTransformer
 ):
     """Turn rows into the sparse graph of the training rows within a radius.
 
-    Takes the parameters of :class:`sklearn.neighbors.RadiusNeighborsTransformer`.
+    It is a drop-in for scikit-learn's class of the same name.
 
     Examples
     --------
@@ -75,6 +60,16 @@ class RadiusNeighborsTransformer(
     >>> RadiusNeighborsTransformer(radius=2.0).fit_transform([[0], [1], [5]]).toarray().tolist()
     [[0.0, 1.0, 0.0], [1.0, 0.0, 0.0], [0.0, 0.0, 0.0]]
     """
+
+    _: KW_ONLY
+    mode: str = "distance"
+    radius: float = 1.0
+    algorithm: str = "auto"
+    leaf_size: int = 30
+    metric: Any = "minkowski"
+    p: float | None = 2
+    metric_params: dict[str, Any] | None = None
+    n_jobs: int | None = None
 
 
 def kneighbors_graph(
@@ -93,9 +88,15 @@ def kneighbors_graph(
     Parameters
     ----------
     X : array-like, sparse matrix or fitted neighbours estimator
+        The rows.
     n_neighbors : int
-    mode, metric, p, metric_params, include_self, n_jobs
-        As for :func:`sklearn.neighbors.kneighbors_graph`.
+        How many neighbours each row gets.
+    mode : {"connectivity", "distance"}, default="connectivity"
+        Whether the graph holds ones or distances.
+    metric, p, metric_params, n_jobs
+        As for `NearestNeighbors`.
+    include_self : bool or "auto", default=False
+        Whether a row may be its own neighbour. "auto" is true for connectivity.
 
     Returns
     -------
@@ -128,9 +129,15 @@ def radius_neighbors_graph(
     Parameters
     ----------
     X : array-like, sparse matrix or fitted neighbours estimator
+        The rows.
     radius : float
-    mode, metric, p, metric_params, include_self, n_jobs
-        As for :func:`sklearn.neighbors.radius_neighbors_graph`.
+        How far a neighbour may be.
+    mode : {"connectivity", "distance"}, default="connectivity"
+        Whether the graph holds ones or distances.
+    metric, p, metric_params, n_jobs
+        As for `NearestNeighbors`.
+    include_self : bool or "auto", default=False
+        Whether a row may be its own neighbour. "auto" is true for connectivity.
 
     Returns
     -------

@@ -1,25 +1,52 @@
-"""Fill gaps from the nearest rows that have the value."""
+"""Fill missing values from the nearest rows that have the value."""
 
 from collections.abc import Iterator
+from copy import copy
 from numbers import Real
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 from sklearn import impute
 from sklearn.metrics import pairwise_distances
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from nearkin._estimators.polls import BATCH_BALLOTS
+from nearkin._model import Numbers, Vote
+from nearkin._model.model import BATCH_BALLOTS
 from nearkin._search import nearest_donors
 from nearkin._types import Array, BoolArray, FloatArray, IntArray, Neighbours
-from nearkin._voting import mean_targets, nearest_ballots
 
 
 class KNNImputer(impute.KNNImputer):
-    """Fill each gap with the mean of the k nearest training rows that have that column.
+    """Fill each missing value with the mean of the k nearest training rows that have that column.
 
-    Takes the parameters of :class:`sklearn.impute.KNNImputer`. A gap whose row shares no column
-    with any such donor gets the column's mean.
+    It is a drop-in for scikit-learn's class of the same name. A missing value whose row shares no
+    column with any such donor gets the column's mean.
+
+    Parameters
+    ----------
+    missing_values : number, NaN, None or pandas.NA, default=NaN
+        What marks a missing value. None and `pandas.NA` arrive as NaN, and mean the same.
+    n_neighbors : int, default=5
+        How many donors to average.
+    weights : {"uniform", "distance"} or callable, default="uniform"
+        How a donor's weight falls with its distance.
+    metric : "nan_euclidean" or callable, default="nan_euclidean"
+        The distance, over the columns that both rows have.
+    copy : bool, default=True
+        Whether to leave `X` as it is. If false, it is filled in place where possible.
+    add_indicator : bool, default=False
+        Whether to append a column of flags for each column that had missing values in `fit`.
+    keep_empty_features : bool, default=False
+        Whether to keep, as zeros, the columns that had no values in `fit`.
+
+    Attributes
+    ----------
+    indicator_ : MissingIndicator or None
+        What adds the flags.
+    n_features_in_ : int
+        The number of columns.
+    feature_names_in_ : ndarray of str
+        Their names, if `X` was a data frame whose column names are all text.
 
     Examples
     --------
@@ -29,12 +56,33 @@ class KNNImputer(impute.KNNImputer):
     [1.5, 15.0]
     """
 
-    def transform(self, X: Any) -> Array:
-        """Return `X` with its gaps filled.
+    def fit(self, X: Any, y: Any = None) -> Self:
+        """Remember the rows that will be the donors.
 
         Parameters
         ----------
         X : array-like of shape (n_samples, n_features)
+            The training rows, which may have missing values too.
+        y : None
+            Ignored.
+
+        Returns
+        -------
+        self
+        """
+        fitted = copy(self)  # A fit that fails leaves this imputer as it was.
+        fitted.missing_values = self._marker
+        super(KNNImputer, fitted).fit(X)
+        self.__dict__ = vars(fitted) | {"missing_values": self.missing_values}
+        return self
+
+    def transform(self, X: Any) -> Array:
+        """Return `X` with its missing values filled.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, n_features)
+            The rows to fill.
 
         Returns
         -------
@@ -48,39 +96,53 @@ class KNNImputer(impute.KNNImputer):
             X,
             reset=False,
             dtype=(np.float64, np.float32, np.float16),
-            ensure_all_finite="allow-nan" if self.__sklearn_tags__().input_tags.allow_nan else True,
+            ensure_all_finite=True if self._marks_by_number() else "allow-nan",
             copy=self.copy,
             force_writeable=True,
         )
-        gaps = self._gaps(X)
+        missing = self._is_missing(X)
         donors = self._with_nan(self._fit_X)
         empty = np.asarray(np.isnan(donors).all(axis=0))
         k = min(self.n_neighbors, len(donors))
-        for batch in _batches(gaps, empty, len(donors) if callable(self.metric) else k):
-            at, columns = np.nonzero(gaps[batch])
+        for batch in _batches(missing, empty, len(donors) if callable(self.metric) else k):
+            at, columns = np.nonzero(missing[batch])
             X[batch[at], columns] = self._fill(self._donors(donors, X[batch], k), donors, columns)
 
         if not self.keep_empty_features and empty.any():
             X = X[:, ~empty]
         else:
             X[:, empty] = 0
-        return np.hstack([X, gaps[:, self.indicator_.features_]]) if self.add_indicator else X
+        return np.hstack([X, missing[:, self.indicator_.features_]]) if self.add_indicator else X
 
-    def _gaps(self, X: Array) -> BoolArray:
+    def _state(self) -> dict[str, Any]:
+        check_is_fitted(self)
+        return {"rows": self._fit_X, "names": getattr(self, "feature_names_in_", None)}
+
+    def _restore(self, rows: Array, names: Array | None) -> None:
+        self.fit(rows)
+        if names is not None:
+            self.feature_names_in_ = np.reshape(names, self.n_features_in_)
+
+    @property
+    def _marker(self) -> Any:
+        return self.missing_values if self._marks_by_number() else np.nan
+
+    def _is_missing(self, X: Array) -> BoolArray:
         return np.equal(X, self.missing_values) if self._marks_by_number() else np.isnan(X)
 
     def _with_nan(self, X: Array) -> Array:
-        return np.where(self._gaps(X), np.nan, X) if self._marks_by_number() else X
+        return np.where(self._is_missing(X), np.nan, X) if self._marks_by_number() else X
 
     def _marks_by_number(self) -> bool:
-        return isinstance(self.missing_values, Real) and not np.isnan(float(self.missing_values))
+        marker = self.missing_values
+        return not np.isnan(float(marker)) if isinstance(marker, Real) else isinstance(marker, str)
 
     def _donors(self, donors: Array, queries: Array, k: int) -> Neighbours:
-        """Return the k nearest donors of each gap; a place left empty holds row -1."""
+        """Return the k nearest donors of each missing value; a place left empty holds row -1."""
         if not callable(self.metric):
             return nearest_donors(donors, self._with_nan(queries), k)
-        at, columns = np.nonzero(self._gaps(queries))
-        options = {"missing_values": self.missing_values, "ensure_all_finite": False}
+        at, columns = np.nonzero(self._is_missing(queries))
+        options = {"missing_values": self._marker, "ensure_all_finite": False}
         distances = pairwise_distances(queries, self._fit_X, metric=self.metric, **options)[at]
         distances[np.isnan(distances) | np.isnan(donors.T[columns])] = np.inf
         rows = np.argsort(distances, axis=1, kind="stable")[:, :k]
@@ -88,7 +150,7 @@ class KNNImputer(impute.KNNImputer):
         return Neighbours(distances, np.where(np.isinf(distances), -1, rows))
 
     def _fill(self, found: Neighbours, donors: Array, columns: IntArray) -> FloatArray:
-        """Return the value for each gap."""
+        """Return the value for each missing value."""
         values = np.zeros(len(columns))
         served = found.rows[:, 0] >= 0
         for column in np.unique(columns[~served]):
@@ -99,12 +161,12 @@ class KNNImputer(impute.KNNImputer):
             present = (rows >= 0).ravel().astype(np.float64)
             offers = np.where(present, donors[rows, columns[served, None]].ravel(), 0)
             places = Neighbours(distances, np.arange(rows.size).reshape(rows.shape))
-            weights = self._weights_around_gaps if callable(self.weights) else self.weights
-            ballots = nearest_ballots(places, rows.shape[1], weights, row_weights=present)
-            values[served] = mean_targets(ballots, offers.astype(np.float64))
+            weights = self._given_weights if callable(self.weights) else self.weights
+            ballots = Vote(rows.shape[1], weights).ballots(places, present)
+            values[served] = Numbers.of(offers.astype(np.float64)).predict(ballots)
         return values
 
-    def _weights_around_gaps(self, distances: FloatArray) -> FloatArray:
+    def _given_weights(self, distances: FloatArray) -> FloatArray:
         """Call the user's function as scikit-learn does: NaN stands for no donor, and no weight."""
         weights = self.weights(np.where(np.isinf(distances), np.nan, distances))
         return (
@@ -112,9 +174,9 @@ class KNNImputer(impute.KNNImputer):
         )
 
 
-def _batches(gaps: BoolArray, empty: BoolArray, width: int) -> Iterator[IntArray]:
-    """Yield the rows that need filling, in batches of bounded size at `width` numbers a gap."""
-    rows = np.flatnonzero(gaps[:, ~empty].any(axis=1))
-    batch_of_row = np.cumsum(gaps.sum(axis=1)[rows] * width) // BATCH_BALLOTS
+def _batches(missing: BoolArray, empty: BoolArray, width: int) -> Iterator[IntArray]:
+    """Yield the rows that need filling, in batches of bounded size at `width` numbers a value."""
+    rows = np.flatnonzero(missing[:, ~empty].any(axis=1))
+    batch_of_row = np.cumsum(missing.sum(axis=1)[rows] * width) // BATCH_BALLOTS
     if len(rows):
         yield from np.split(rows, np.flatnonzero(np.diff(batch_of_row)) + 1)

@@ -5,6 +5,7 @@ search. Everything else goes through it, so conversions and messages are the fam
 of X keep their dtype and are not scanned here: the searcher checks them as it reads them.
 """
 
+from copy import copy
 from typing import Any
 
 import numpy as np
@@ -18,20 +19,19 @@ from nearkin._types import Array, FloatArray, Matrix
 NUMERIC_KINDS = "fiub"
 
 
-def training_rows(estimator: Any, X: Any) -> Matrix:
-    """Return the rows to fit, and record their width and column names on `estimator`."""
+def training_rows(estimator: Any, X: Any) -> tuple[Matrix, list[str] | None]:
+    """Return the rows to fit, and their column names if they have any."""
     if isinstance(X, KDTree | BallTree):
         X = np.array(X.data)
     X = getattr(X, "_fit_X", X)  # A fitted neighbours estimator stands for its rows.
     if _is_plain(X):
-        vars(estimator).pop("feature_names_in_", None)
-        estimator.n_features_in_ = X.shape[1]
-        return X
+        return X, None
     _check_sparse_format(estimator, X)
-    rows = _numeric(validate_data(estimator, X, accept_sparse="csr", ensure_all_finite=False))
+    scratch = copy(estimator)  # Validation sets attributes, and the fit may yet fail.
+    rows = _numeric(validate_data(scratch, X, accept_sparse="csr", ensure_all_finite=False))
     if not (isinstance(X, np.ndarray) or sp.issparse(rows) or rows.flags.writeable):
-        return rows.copy()  # A data frame lends a read-only view, but can itself be edited.
-    return rows
+        rows = rows.copy()  # A data frame lends a read-only view, but can itself be edited.
+    return rows, list(getattr(scratch, "feature_names_in_", ())) or None
 
 
 def query_rows(estimator: Any, X: Any) -> Matrix:
@@ -61,6 +61,7 @@ def target_array(y: Any, n_rows: int, owner: str) -> Array:
     if not (type(y) is np.ndarray and y.ndim in (1, 2) and y.size and y.dtype.kind in "fiubUO"):
         if sp.issparse(y):
             raise ValueError("Sparse y is not supported: pass y.toarray().")
+        y = _without_nullable_types(y)
         y = check_array(y, ensure_2d=False, dtype=None, ensure_all_finite=False, input_name="y")
     if y.ndim == 0 or len(y) != n_rows:
         lengths = [n_rows, len(np.atleast_1d(y))]
@@ -93,6 +94,16 @@ def sample_weights(sample_weight: Any, n_rows: int) -> FloatArray | None:
             f"Negative values in sample_weight, first at row {(weights < 0).argmax()}."
         )
     return weights
+
+
+def _without_nullable_types(y: Any) -> Any:
+    """Return pandas's nullable integers and booleans as NumPy's, where validation gives floats."""
+    dtypes = getattr(y, "dtypes", ())
+    dtypes = list(dtypes) if getattr(y, "ndim", 1) == 2 else [dtypes]
+    plain = [getattr(dtype, "numpy_dtype", None) for dtype in dtypes]
+    if not plain or any(dtype is None for dtype in plain) or np.any(y.isna()):
+        return y
+    return y.to_numpy(np.result_type(*plain))
 
 
 def _is_plain(X: Any) -> bool:

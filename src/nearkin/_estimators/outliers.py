@@ -1,13 +1,16 @@
 """The local outlier factor of Breunig, Kriegel, Ng and Sander."""
 
 import warnings
+from dataclasses import KW_ONLY
 from typing import Any, Self
 
 import numpy as np
 from sklearn import neighbors
 from sklearn.utils.metaestimators import available_if
 
-from nearkin._estimators.base import NearestSearching
+from nearkin._estimators.declaration import estimator
+from nearkin._estimators.searching import NearestSearching
+from nearkin._model import Model
 from nearkin._types import Array, FloatArray, Matrix, Neighbours
 
 # These three are scikit-learn's values, so that scores and verdicts agree with its own.
@@ -28,15 +31,27 @@ def _scores_new_rows(model: Any) -> bool:
     return True
 
 
+@estimator
 class LocalOutlierFactor(NearestSearching, neighbors.LocalOutlierFactor):
     """Score each row by how much sparser its surroundings are than those of its neighbours.
 
-    Takes the parameters of :class:`sklearn.neighbors.LocalOutlierFactor`, and this one.
+    It is a drop-in for scikit-learn's class of the same name.
 
     Parameters
     ----------
-    recall : float, default=0.95
-        With ``algorithm="approximate"``, the share of the true neighbours to aim for.
+    contamination : "auto" or float, default="auto"
+        The share of the training rows to call outliers. "auto" calls those that score below -1.5.
+    novelty : bool, default=False
+        Whether to score new rows, with `predict`, rather than the training rows.
+
+    Attributes
+    ----------
+    negative_outlier_factor_ : ndarray of shape (n_samples,)
+        Minus each training row's factor: about -1 for an ordinary row, and lower for an outlier.
+    offset_ : float
+        The score below which a row is an outlier.
+    n_neighbors_ : int
+        The number of neighbours in use, which is less than the number of rows.
 
     Examples
     --------
@@ -45,32 +60,17 @@ class LocalOutlierFactor(NearestSearching, neighbors.LocalOutlierFactor):
     [1, 1, 1, -1]
     """
 
-    def __init__(
-        self,
-        n_neighbors: int = 20,
-        *,
-        algorithm: str = "auto",
-        leaf_size: int = 30,
-        metric: Any = "minkowski",
-        p: float | None = 2,
-        metric_params: dict[str, Any] | None = None,
-        contamination: float | str = "auto",
-        novelty: bool = False,
-        n_jobs: int | None = None,
-        recall: float = 0.95,
-    ) -> None:
-        super().__init__(
-            n_neighbors=n_neighbors,
-            algorithm=algorithm,
-            leaf_size=leaf_size,
-            metric=metric,
-            p=p,
-            metric_params=metric_params,
-            contamination=contamination,
-            novelty=novelty,
-            n_jobs=n_jobs,
-        )
-        self.recall = recall
+    n_neighbors: int = 20
+    _: KW_ONLY
+    algorithm: str = "auto"
+    leaf_size: int = 30
+    metric: Any = "minkowski"
+    p: float | None = 2
+    metric_params: dict[str, Any] | None = None
+    contamination: float | str = "auto"
+    novelty: bool = False
+    n_jobs: int | None = None
+    recall: float = 0.95
 
     def fit(self, X: Any, y: Any = None) -> Self:
         """Score the training rows, into `negative_outlier_factor_`.
@@ -78,25 +78,35 @@ class LocalOutlierFactor(NearestSearching, neighbors.LocalOutlierFactor):
         Parameters
         ----------
         X : array-like or sparse matrix of shape (n_samples, n_features)
-        y : ignored
+            The training rows.
+        y : None
+            Ignored.
 
         Returns
         -------
         self
         """
-        rows = self._begin_fit(X)
-        self._finish_fit(rows)
-        try:
-            self._score_training_rows(rows)
-        except BaseException:
-            del self._searcher  # New rows must not be scored with the densities of an earlier fit.
-            raise
-        if not self.novelty and self.negative_outlier_factor_.min() < IMPLAUSIBLE_SCORE:
+        model = self._fitted_model(X)
+        if self.n_neighbors > model.n_rows:
+            warnings.warn(
+                f"n_neighbors ({self.n_neighbors}) exceeds the {model.n_rows} rows, so n_neighbors "
+                "will be set to (n_samples - 1).",
+                stacklevel=2,
+            )
+        k = max(1, min(self.n_neighbors, model.n_rows - 1))
+        found = model.nearest(None, k)
+        k_distances = found.distances[:, -1].copy()
+        densities = _density(found, k_distances)
+        scores = _scores(found, densities, densities, model.cells)
+        if scores.min() < IMPLAUSIBLE_SCORE:
             warnings.warn(
                 "Duplicate values are leading to incorrect results. Increase the number of "
                 "neighbors for more accurate results.",
                 stacklevel=2,
             )
+        share = self.contamination
+        offset = AUTO_OFFSET if share == "auto" else np.percentile(scores, 100 * float(share))
+        self._restore(model, k, k_distances, densities, scores, offset)
         return self
 
     @available_if(_scores_new_rows)
@@ -106,44 +116,50 @@ class LocalOutlierFactor(NearestSearching, neighbors.LocalOutlierFactor):
         Parameters
         ----------
         X : array-like or sparse matrix of shape (n_queries, n_features)
+            The new rows.
 
         Returns
         -------
         ndarray of shape (n_queries,)
         """
-        queries = self._queries(X)
-        found = self._nearest(queries, self.n_neighbors_)
-        return self._scores(found, self._density(found), self._fit_X if X is None else queries)
+        model, queries = self._ask(X)
+        found = model.nearest(queries, self.n_neighbors_)
+        rows = model.cells if queries is None else queries
+        return _scores(found, _density(found, self._k_distances), self._densities, rows)
 
-    def _score_training_rows(self, rows: Matrix) -> None:
-        n_rows = self.n_samples_fit_
-        if self.n_neighbors > n_rows:
-            warnings.warn(
-                f"n_neighbors ({self.n_neighbors}) exceeds the {n_rows} rows, so n_neighbors will "
-                "be set to (n_samples - 1).",
-                stacklevel=3,
-            )
-        self.n_neighbors_ = max(1, min(self.n_neighbors, n_rows - 1))
-        found = self._nearest(None, self.n_neighbors_)
-        self._k_distances = found.distances[:, -1].copy()
-        self._densities = self._density(found)
-        self.negative_outlier_factor_ = self._scores(found, self._densities, rows)
-        self.offset_ = AUTO_OFFSET
-        if self.contamination != "auto":
-            self.offset_ = np.percentile(self.negative_outlier_factor_, 100 * self.contamination)
+    def _state(self) -> dict[str, Any]:
+        return super()._state() | {
+            "k": self.n_neighbors_,
+            "k_distances": self._k_distances,
+            "densities": self._densities,
+            "scores": self.negative_outlier_factor_,
+            "offset": self.offset_,
+        }
 
-    def _density(self, found: Neighbours) -> FloatArray:
-        reach = self._k_distances[found.rows]
-        np.maximum(reach, found.distances, out=reach)
-        with np.errstate(over="ignore"):
-            mean_reach = reach.mean(axis=1)
-        if not np.isfinite(mean_reach).all():
-            raise ValueError(
-                f"Row {np.isfinite(mean_reach).argmin()} has no outlier factor: the distances "
-                "around it are undefined or overflow. Fill in its gaps, or scale the data down."
-            )
-        return 1 / (mean_reach + DENSITY_GUARD)
+    def _restore(  # type: ignore[override]
+        self, model: Model, k: int, k_distances: Array, densities: Array, scores: Array, offset: Any
+    ) -> None:
+        if not k_distances.shape == densities.shape == scores.shape == (model.n_rows,):
+            raise ValueError("the densities do not have a number for each training row")
+        public = {"n_neighbors_": k, "negative_outlier_factor_": scores, "offset_": offset}
+        self._adopt(model, _k_distances=k_distances, _densities=densities, **public)
 
-    def _scores(self, found: Neighbours, densities: FloatArray, rows: Matrix) -> Array:
-        scores = -self._densities[found.rows].mean(axis=1) / densities
-        return scores.astype(np.float32) if rows.dtype == np.float32 else scores
+
+def _density(found: Neighbours, k_distances: FloatArray) -> FloatArray:
+    """Return one over the mean reachability distance to each query's neighbours."""
+    reach = k_distances[found.rows]
+    np.maximum(reach, found.distances, out=reach)
+    with np.errstate(over="ignore"):
+        mean_reach = reach.mean(axis=1)
+    if not np.isfinite(mean_reach).all():
+        raise ValueError(
+            f"Row {np.isfinite(mean_reach).argmin()} has no outlier factor: the distances around "
+            "it are undefined or overflow. Fill in its missing values, or scale the data down."
+        )
+    return 1 / (mean_reach + DENSITY_GUARD)
+
+
+def _scores(found: Neighbours, own: FloatArray, training: FloatArray, rows: Matrix) -> Array:
+    """Compare the queries' `own` densities with those of their neighbours."""
+    scores = -training[found.rows].mean(axis=1) / own
+    return scores.astype(np.float32) if rows.dtype == np.float32 else scores

@@ -11,7 +11,7 @@ import numpy as np
 from sklearn.metrics import DistanceMetric
 from sklearn.neighbors import VALID_METRICS
 
-from nearkin._voting import WEIGHTS
+from nearkin._model import WEIGHTS
 
 TREES = ("kd_tree", "ball_tree")
 METRIC_NAMES = sorted({name for names in VALID_METRICS.values() for name in names})

@@ -1,16 +1,18 @@
 """The two regressors."""
 
 import warnings
+from dataclasses import KW_ONLY
+from functools import partial
 from typing import Any, Self
 
-import numpy as np
 from sklearn import neighbors
 
+from nearkin._estimators.declaration import estimator
 from nearkin._estimators.inputs import finite_numbers
-from nearkin._estimators.polls import NearestPoll, RadiusPoll
-from nearkin._estimators.supervised import Supervised, weight_attributes
-from nearkin._types import Array, FloatArray, IntArray
-from nearkin._voting import Ballots, Weights, mean_targets
+from nearkin._estimators.searching import NearestSearching
+from nearkin._estimators.supervised import RadiusVoting, Supervised
+from nearkin._model import Model, Numbers, Weights
+from nearkin._types import Array, IntArray
 
 
 class Regressor(Supervised):
@@ -28,35 +30,17 @@ class Regressor(Supervised):
         -------
         self
         """
-        return self._add_targets(X, y, fit_params)
+        return self._extend(X, partial(self._answers, y, None, fit_params))
 
-    def _learn(self, y: Array, given: FloatArray | None, *, extend: bool) -> dict[str, Any]:
-        targets = finite_numbers(y, "y")
-        if extend:
-            targets = np.concatenate([self._y, targets.reshape(-1, *self._y.shape[1:])])
-        return {"_y": targets} | weight_attributes(given, given)
-
-    def _decide(self, ballots: Ballots) -> Array:
-        return mean_targets(ballots, self._y)
-
-    def _targets_of(self, rows: IntArray) -> Array:
-        return self._y[rows]
+    def _encode(self, y: Array, classes: Any) -> Numbers:
+        return Numbers.of(finite_numbers(y, "y"))
 
 
-class KNeighborsRegressor(Regressor, NearestPoll, neighbors.KNeighborsRegressor):
+@estimator
+class KNeighborsRegressor(Regressor, NearestSearching, neighbors.KNeighborsRegressor):
     """Predict the mean target of the k nearest training rows.
 
-    Takes the parameters of :class:`sklearn.neighbors.KNeighborsRegressor`, and these.
-
-    Parameters
-    ----------
-    weights : str or callable, default="uniform"
-        "uniform", "distance", "inverse_square", "triangular", "gaussian", "softmax", or a function
-        from distances to weights.
-    temperature : float, default=1.0
-        For "softmax": the extra distance over which a weight falls by a factor of e.
-    recall : float, default=0.95
-        With ``algorithm="approximate"``, the share of the true neighbours to aim for.
+    It is a drop-in for scikit-learn's class of the same name.
 
     Examples
     --------
@@ -65,46 +49,24 @@ class KNeighborsRegressor(Regressor, NearestPoll, neighbors.KNeighborsRegressor)
     [15.0]
     """
 
-    def __init__(
-        self,
-        n_neighbors: int = 5,
-        *,
-        weights: Weights = "uniform",
-        algorithm: str = "auto",
-        leaf_size: int = 30,
-        p: float | None = 2,
-        metric: Any = "minkowski",
-        metric_params: dict[str, Any] | None = None,
-        n_jobs: int | None = None,
-        temperature: float = 1.0,
-        recall: float = 0.95,
-    ) -> None:
-        super().__init__(
-            n_neighbors=n_neighbors,
-            weights=weights,
-            algorithm=algorithm,
-            leaf_size=leaf_size,
-            p=p,
-            metric=metric,
-            metric_params=metric_params,
-            n_jobs=n_jobs,
-        )
-        self.temperature = temperature
-        self.recall = recall
+    n_neighbors: int = 5
+    _: KW_ONLY
+    weights: Weights = "uniform"
+    algorithm: str = "auto"
+    leaf_size: int = 30
+    p: float | None = 2
+    metric: Any = "minkowski"
+    metric_params: dict[str, Any] | None = None
+    n_jobs: int | None = None
+    temperature: float = 1.0
+    recall: float = 0.95
 
 
-class RadiusNeighborsRegressor(Regressor, RadiusPoll, neighbors.RadiusNeighborsRegressor):
+@estimator
+class RadiusNeighborsRegressor(Regressor, RadiusVoting, neighbors.RadiusNeighborsRegressor):
     """Predict the mean target of the training rows within a radius; NaN if there are none.
 
-    Takes the parameters of :class:`sklearn.neighbors.RadiusNeighborsRegressor`, and these.
-
-    Parameters
-    ----------
-    weights : str or callable, default="uniform"
-        "uniform", "distance", "inverse_square", "triangular", "gaussian", "softmax", or a function
-        from distances to weights.
-    temperature : float, default=1.0
-        For "softmax": the extra distance over which a weight falls by a factor of e.
+    It is a drop-in for scikit-learn's class of the same name.
 
     Examples
     --------
@@ -113,32 +75,18 @@ class RadiusNeighborsRegressor(Regressor, RadiusPoll, neighbors.RadiusNeighborsR
     [15.0]
     """
 
-    def __init__(
-        self,
-        radius: float = 1.0,
-        *,
-        weights: Weights = "uniform",
-        algorithm: str = "auto",
-        leaf_size: int = 30,
-        p: float | None = 2,
-        metric: Any = "minkowski",
-        metric_params: dict[str, Any] | None = None,
-        n_jobs: int | None = None,
-        temperature: float = 1.0,
-    ) -> None:
-        super().__init__(
-            radius=radius,
-            weights=weights,
-            algorithm=algorithm,
-            leaf_size=leaf_size,
-            p=p,
-            metric=metric,
-            metric_params=metric_params,
-            n_jobs=n_jobs,
-        )
-        self.temperature = temperature
+    radius: float = 1.0
+    _: KW_ONLY
+    weights: Weights = "uniform"
+    algorithm: str = "auto"
+    leaf_size: int = 30
+    p: float | None = 2
+    metric: Any = "minkowski"
+    metric_params: dict[str, Any] | None = None
+    n_jobs: int | None = None
+    temperature: float = 1.0
 
-    def _without_neighbours(self, predictions: Array, lonely: IntArray) -> Array:
+    def _fill_in(self, model: Model, predictions: Array, isolated: IntArray) -> Array:
         message = "One or more samples have no neighbors within specified radius; predicting NaN."
-        warnings.warn(message, stacklevel=3)
+        warnings.warn(message, stacklevel=4)
         return predictions

@@ -1,32 +1,23 @@
-"""What classifiers and regressors share: fitting with targets, and predicting in batches."""
+"""What the plain classifiers and regressors share."""
 
-from abc import ABC, abstractmethod
-from collections.abc import Callable
+from abc import abstractmethod
+from dataclasses import replace
+from functools import partial
 from typing import Any, ClassVar, Self
 
 import numpy as np
 
-from nearkin._estimators.base import Searching
-from nearkin._estimators.explanation import Explanation
 from nearkin._estimators.inputs import sample_weights, target_array
-from nearkin._types import Array, FloatArray, IntArray, Matrix
-from nearkin._voting import Ballots, Weights, ballot_shares
+from nearkin._estimators.searching import RadiusSearching, Searching
+from nearkin._model import Explanation, Model, Targets, Vote, Weights
+from nearkin._types import Array, FloatArray, IntArray
 
-EVERY_QUERY = slice(None)
 
-
-class Supervised(Searching, ABC):
-    """Predicts from the targets of the neighbours.
-
-    A poll mixin says who the neighbours are; a classifier or regressor mixin, what they decide.
-    """
+class Supervised(Searching):
+    """Predicts from the targets of the neighbours."""
 
     temperature: float
     weights: Weights
-    _y: Array
-    _sample_weight: FloatArray | None
-    #: In proportion to sample weight times class weight.
-    _row_weights: FloatArray | None
 
     # scikit-learn takes a `sample_weight` in the signature of `fit` as a promise that a weight of 2
     # equals two copies of a row, and bagging then passes weights instead of resampling. Two copies
@@ -43,6 +34,7 @@ class Supervised(Searching, ABC):
         X : array-like or sparse matrix of shape (n_samples, n_features)
             With ``metric="precomputed"``, the square matrix of distances.
         y : array-like of shape (n_samples,) or (n_samples, n_outputs)
+            Each row's target.
         **fit_params
             ``sample_weight``, of shape (n_samples,), multiplies each row's vote. A row of weight
             zero takes no part in predictions.
@@ -51,7 +43,7 @@ class Supervised(Searching, ABC):
         -------
         self
         """
-        return self._fit_targets(X, y, fit_params)
+        return self._adopt(self._fitted_model(X, partial(self._answers, y, None, fit_params)))
 
     def predict(self, X: Any) -> Array:
         """Predict the target of each query.
@@ -65,8 +57,8 @@ class Supervised(Searching, ABC):
         -------
         ndarray of shape (n_queries,) or (n_queries, n_outputs)
         """
-        (predictions,), lonely = self._count(X, lambda ballots: [self._decide(ballots)])
-        return self._without_neighbours(predictions, lonely) if len(lonely) else predictions
+        model, queries = self._ask(X)
+        return model.predict(queries)
 
     def explain(self, X: Any) -> Explanation:
         """Predict, and show which neighbours led to each prediction.
@@ -81,101 +73,49 @@ class Supervised(Searching, ABC):
         Explanation
             With arrays `predictions`, `indices`, `distances`, `targets` and `shares`.
         """
-        ballots = self._ballots(self._queries(X), EVERY_QUERY, sort=True)
-        predictions, lonely = self._decide(ballots), np.flatnonzero(ballots.counts == 0)
-        if len(lonely):
-            predictions = self._without_neighbours(predictions, lonely)
-        targets = self._targets_of(ballots.rows)
-        columns = ballots.rows, ballots.distances, targets, ballot_shares(ballots)
-        return Explanation(predictions, *(self._by_query(each, ballots) for each in columns))
+        model, queries = self._ask(X)
+        return model.explain(queries)
 
-    def _fit_targets(self, X: Any, y: Any, fit_params: dict[str, Any], **options: Any) -> Self:
-        rows = self._begin_fit(X)
-        y, given = self._checked_targets(rows, y, **fit_params)
-        fitted = self._learn(y, given, extend=False, **options)
-        self._finish_fit(rows)
-        self._adopt(fitted)
-        return self
+    def _vote(self, model: Model | None) -> Vote:
+        tie_break = vars(self).get("tie_break", "smallest")
+        return Vote(self.n_neighbors, self.weights, None, None, self.temperature, tie_break)
 
-    def _add_targets(self, X: Any, y: Any, fit_params: dict[str, Any], **options: Any) -> Self:
-        if not self.__sklearn_is_fitted__():
-            return self._fit_targets(X, y, fit_params, **options)
-        rows = self._rows_to_add(X)
-        y, given = self._checked_targets(rows, y, **fit_params)
-        if y[0].size != self._y[0].size:
-            raise ValueError(f"y has {y[0].size} outputs, but earlier rows had {self._y[0].size}.")
-        if given is not None or self._sample_weight is not None:
-            parts = (self._sample_weight, len(self._y)), (given, len(y))
-            given = np.concatenate([np.ones(n) if part is None else part for part, n in parts])
-        fitted = self._learn(y, given, extend=True, **options)
-        self._add_rows(rows)
-        self._adopt(fitted)
-        return self
-
-    def _checked_targets(
-        self, rows: Matrix, y: Any, sample_weight: Any = None, **unknown: Any
-    ) -> tuple[Array, FloatArray | None]:
-        if unknown:
+    def _answers(
+        self, y: Any, classes: Any, fit_params: dict[str, Any], n_rows: int
+    ) -> tuple[Targets, FloatArray | None]:
+        """Return the checked targets and sample weights of `n_rows` rows."""
+        if unknown := fit_params.keys() - {"sample_weight"}:
             raise TypeError(f"Got unexpected keyword arguments {sorted(unknown)}.")
-        n_rows = rows.shape[0]
-        return target_array(y, n_rows, type(self).__name__), sample_weights(sample_weight, n_rows)
-
-    def _adopt(self, fitted: dict[str, Any]) -> None:
-        """Set the fitted attributes. This comes last, so that a refused batch changes nothing."""
-        vars(self).update(fitted)
-
-    def _count(
-        self, X: Any, count: Callable[[Ballots], list[Array]]
-    ) -> tuple[list[Array], IntArray]:
-        """Return the arrays that `count` makes of all ballots, and the queries that got none."""
-        queries = self._queries(X)
-        n_queries, batches = self._count_queries(queries), self._batches(queries)
-        if len(batches) == 1:
-            ballots = self._ballots(queries, EVERY_QUERY)
-            return count(ballots), (ballots.counts == 0).nonzero()[0]
-        results: list[Array] = []
-        for batch in batches:
-            ballots = self._ballots(queries, batch)
-            parts = [*count(ballots), ballots.counts == 0]
-            results = results or [np.empty((n_queries, *p.shape[1:]), p.dtype) for p in parts]
-            for result, part in zip(results, parts, strict=True):
-                result[batch] = part
-        return results[:-1], results[-1].nonzero()[0]
-
-    def _without_neighbours(self, predictions: Array, lonely: IntArray) -> Array:
-        """Return `predictions`, corrected for the `lonely` queries."""
-        return predictions
+        y = target_array(y, n_rows, type(self).__name__)
+        return self._encode(y, classes), sample_weights(fit_params.get("sample_weight"), n_rows)
 
     @abstractmethod
-    def _learn(self, y: Array, given: FloatArray | None, *, extend: bool) -> dict[str, Any]:
-        """Return the fitted attributes for targets `y`, after the earlier ones if `extend`."""
+    def _encode(self, y: Array, classes: Any) -> Targets:
+        """Check `y`, and return it as the model holds it."""
+
+
+class RadiusVoting(RadiusSearching, Supervised):
+    """The rows within the radius vote, so a query may be *isolated*: it may have no neighbours."""
+
+    def predict(self, X: Any) -> Array:
+        model, queries = self._ask(X)
+        predictions, counts = model.count(queries, lambda cast: [model.decide(cast), cast.counts])
+        return self._completed(model, predictions, counts)
+
+    def explain(self, X: Any) -> Explanation:
+        model, queries = self._ask(X)
+        why = model.explain(queries)
+        counts = np.fromiter(map(len, why.indices), np.intp)
+        return replace(why, predictions=self._completed(model, why.predictions, counts))
+
+    def _vote(self, model: Model | None) -> Vote:
+        # A fit needs no radius. A vote without one is refused, as one with a radius of NaN is.
+        return super()._vote(model)._replace(radius=np.nan if self.radius is None else self.radius)
+
+    def _completed(self, model: Model, predictions: Array, counts: IntArray) -> Array:
+        isolated = np.flatnonzero(counts == 0)
+        return self._fill_in(model, predictions, isolated) if len(isolated) else predictions
 
     @abstractmethod
-    def _decide(self, ballots: Ballots) -> Array:
-        """Return a prediction for each query."""
-
-    @abstractmethod
-    def _targets_of(self, rows: IntArray) -> Array:
-        """Return the targets of some training rows."""
-
-    @abstractmethod
-    def _batches(self, queries: Matrix | None) -> list[slice]:
-        """Split the queries so that the ballots of one batch fit in bounded memory."""
-
-    @abstractmethod
-    def _ballots(self, queries: Matrix | None, batch: slice, *, sort: bool = False) -> Ballots:
-        """Find and weigh the neighbours of a batch; nearest first if `sort`."""
-
-    @abstractmethod
-    def _by_query(self, values: Array, ballots: Ballots) -> Array:
-        """Group one value per ballot by query."""
-
-
-def weight_attributes(given: FloatArray | None, combined: FloatArray | None) -> dict[str, Any]:
-    """Return the fitted attributes for the sample weights, and for those times class weights."""
-    if combined is not None:
-        if not combined.any():
-            raise ValueError("Every row's weight is zero: at least one must be above zero.")
-        # Only ratios matter. An exact rescaling keeps sums from overflowing or underflowing.
-        combined = np.ldexp(combined, -np.frexp(combined.max())[1])
-    return {"_sample_weight": given, "_row_weights": combined}
+    def _fill_in(self, model: Model, predictions: Array, isolated: IntArray) -> Array:
+        """Return `predictions`, corrected for the `isolated` queries."""

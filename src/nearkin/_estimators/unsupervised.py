@@ -1,10 +1,12 @@
 """Search without targets."""
 
+from dataclasses import KW_ONLY
 from typing import Any, Self
 
 from sklearn import neighbors
 
-from nearkin._estimators.base import NearestSearching, RadiusSearching, Searching
+from nearkin._estimators.declaration import estimator
+from nearkin._estimators.searching import NearestSearching, RadiusSearching, Searching
 
 
 class Unsupervised(Searching):
@@ -17,14 +19,14 @@ class Unsupervised(Searching):
         ----------
         X : array-like or sparse matrix of shape (n_samples, n_features)
             With ``metric="precomputed"``, the square matrix of distances.
-        y : ignored
+        y : None
+            Ignored.
 
         Returns
         -------
         self
         """
-        self._finish_fit(self._begin_fit(X))
-        return self
+        return self._adopt(self._fitted_model(X))
 
     def partial_fit(self, X: Any, y: Any = None) -> Self:
         """Add training rows, which are numbered on from the earlier ones.
@@ -32,27 +34,22 @@ class Unsupervised(Searching):
         Parameters
         ----------
         X : array-like or sparse matrix of shape (n_samples, n_features)
-        y : ignored
+            The new rows.
+        y : None
+            Ignored.
 
         Returns
         -------
         self
         """
-        if not self.__sklearn_is_fitted__():
-            return self.fit(X)
-        self._add_rows(self._rows_to_add(X))
-        return self
+        return self._extend(X)
 
 
+@estimator
 class NearestNeighbors(Unsupervised, NearestSearching, RadiusSearching, neighbors.NearestNeighbors):
     """Find the k nearest training rows, or those within a radius.
 
-    Takes the parameters of :class:`sklearn.neighbors.NearestNeighbors`, and this one.
-
-    Parameters
-    ----------
-    recall : float, default=0.95
-        With ``algorithm="approximate"``, the share of the true neighbours to aim for.
+    It is a drop-in for scikit-learn's class of the same name.
 
     Examples
     --------
@@ -62,27 +59,13 @@ class NearestNeighbors(Unsupervised, NearestSearching, RadiusSearching, neighbor
     ([[1.0, 2.0]], [[2, 1]])
     """
 
-    def __init__(
-        self,
-        *,
-        n_neighbors: int = 5,
-        radius: float = 1.0,
-        algorithm: str = "auto",
-        leaf_size: int = 30,
-        metric: Any = "minkowski",
-        p: float | None = 2,
-        metric_params: dict[str, Any] | None = None,
-        n_jobs: int | None = None,
-        recall: float = 0.95,
-    ) -> None:
-        super().__init__(
-            n_neighbors=n_neighbors,
-            radius=radius,
-            algorithm=algorithm,
-            leaf_size=leaf_size,
-            metric=metric,
-            p=p,
-            metric_params=metric_params,
-            n_jobs=n_jobs,
-        )
-        self.recall = recall
+    _: KW_ONLY
+    n_neighbors: int = 5
+    radius: float = 1.0
+    algorithm: str = "auto"
+    leaf_size: int = 30
+    metric: Any = "minkowski"
+    p: float | None = 2
+    metric_params: dict[str, Any] | None = None
+    n_jobs: int | None = None
+    recall: float = 0.95

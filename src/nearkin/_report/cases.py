@@ -12,12 +12,13 @@ from PIL import Image
 from scipy.stats import mode
 
 from nearkin._report.summary import format_value
+from nearkin._sampling import random_rows
 from nearkin._tables import duplicate_groups
 from nearkin._types import Array, FloatArray, IntArray
 from nearkin._workflow.inputs import take
 from nearkin._workflow.records import Evaluation, Rows, Training
-from nearkin.plot._fitted import dense, sample_rows, view
 from nearkin.plot._images import as_pictures
+from nearkin.plot._rows import dense, numeric_columns
 
 # More of each says more, and makes the page longer and heavier.
 MAX_CASES = 6
@@ -25,10 +26,10 @@ NEIGHBOURS_SHOWN = 5
 COLUMNS_SHOWN = 6
 THUMBNAIL_PIXELS = 48
 #: A label is judged by this many other rows. More are surer, but reach into other classes.
-JURY = 10
-#: The share of the jury that must agree on another label.
+CHECKING_ROWS = 10
+#: The share of those rows that must agree on another label.
 AGREEMENT = 0.8
-#: How many typical errors a number must lie from its jury's median.
+#: How many typical errors a number must lie from its neighbours' median.
 STRAY_ERRORS = 5.0
 #: Rows checked x training rows x columns. More checks more labels, and takes longer.
 CHECK_BUDGET = 10**11
@@ -88,8 +89,8 @@ def worst_mistakes(record: Evaluation) -> Cases:
     cases = []
     for index in _worst(badness, test.X, test.positions):
         X = test.X[index : index + 1]
-        count = min(NEIGHBOURS_SHOWN, view(record.model).n_distinct)
-        distances, rows = record.model.kneighbors(X, count)
+        count = min(NEIGHBOURS_SHOWN, record.model.n_searchable)
+        distances, rows = record.model.nearest(X, count)
         lines = _lines(record, X, truth[index], test.positions[index], distances[0], rows[0])
         sure = None if confidence is None else float(confidence[index])
         cases.append(Case(index, _answer(record, predicted[index]), sure, lines))
@@ -98,17 +99,17 @@ def worst_mistakes(record: Evaluation) -> Cases:
 
 def suspect_labels(record: Training) -> Cases:
     """Return the training rows whose neighbours agree on some other answer."""
-    fitted, train = view(record.model), record.train
-    if fitted.n_distinct <= JURY:
+    model, train = record.model, record.train
+    if model.n_searchable <= CHECKING_ROWS:
         return Cases([], [], 0, 0)
-    affordable = CHECK_BUDGET // (fitted.n_rows * len(fitted.names))
-    checked = sample_rows(fitted.n_rows, int(np.clip(affordable, *CHECKED_ROWS)))
+    affordable = CHECK_BUDGET // (model.n_rows * len(model.schema.columns))
+    checked = random_rows(model.n_rows, int(np.clip(affordable, *CHECKED_ROWS)))
     X, targets = take(train.X, checked), _by_output(train.y)
-    distances, rows = record.model.kneighbors(X, JURY + 1)
-    # The first neighbour with a row's own answer is that row, or the twin that stands for it.
+    distances, rows = record.model.nearest(X, CHECKING_ROWS + 1)
+    # The first neighbour with a row's own answer is that row, or the duplicate that stands for it.
     itself = (targets[rows] == targets[checked, None]).all(axis=2).argmax(axis=1)
-    others = np.arange(JURY + 1) != itself[:, None]
-    distances, rows = (found[others].reshape(-1, JURY) for found in (distances, rows))
+    others = np.arange(CHECKING_ROWS + 1) != itself[:, None]
+    distances, rows = (found[others].reshape(-1, CHECKING_ROWS) for found in (distances, rows))
     judge = _judge_numbers if record.task == "regression" else _judge_labels
     rivals, doubt = judge(targets, checked, rows)
     cases = []
@@ -120,18 +121,24 @@ def suspect_labels(record: Training) -> Cases:
     return Cases(cases, _shown_columns(record), int(np.sum(doubt > 0)), len(checked))
 
 
-def _judge_labels(targets: Array, checked: IntArray, juries: IntArray) -> tuple[Array, FloatArray]:
-    """Return each jury's answer, and its agreement summed over the labels that it overturns."""
+def _judge_labels(
+    targets: Array, checked: IntArray, neighbours: IntArray
+) -> tuple[Array, FloatArray]:
+    """Return the neighbours' answer, and its agreement summed over the labels that it overturns."""
     labels, codes = np.unique(targets, return_inverse=True)
-    own, votes = codes[checked], codes[juries]
+    own, votes = codes[checked], codes[neighbours]
     rivals, counts = mode(votes, axis=1)
-    overturned = (rivals != own) & (counts >= AGREEMENT * JURY)
-    return labels[np.where(overturned, rivals, own)], (overturned * counts / JURY).sum(axis=1)
+    overturned = (rivals != own) & (counts >= AGREEMENT * CHECKING_ROWS)
+    return labels[np.where(overturned, rivals, own)], (overturned * counts / CHECKING_ROWS).sum(
+        axis=1
+    )
 
 
-def _judge_numbers(targets: Array, checked: IntArray, juries: IntArray) -> tuple[Array, FloatArray]:
-    """Return each jury's median, and how many typical errors away the row is, if very many."""
-    votes = targets[juries]
+def _judge_numbers(
+    targets: Array, checked: IntArray, neighbours: IntArray
+) -> tuple[Array, FloatArray]:
+    """Return the neighbours' median, and how many typical errors away the row is, if very many."""
+    votes = targets[neighbours]
     rivals = np.median(votes, axis=1)
     errors = abs(targets[checked] - rivals)
     typical = np.maximum(errors.mean(axis=0), abs(votes - rivals[:, None]).mean(axis=1))
@@ -153,7 +160,7 @@ def _lines(
 ) -> list[Line]:
     """Return the line of the one row in `X`, then those of the training rows near it."""
     parts = X, record.model.training_rows(rows)
-    answers = [answer, *_by_output(record.model.targets_)[rows]]
+    answers = [answer, *_by_output(record.model.y(rows))]
     positions = [
         position,
         *(record.train.positions[rows] if isinstance(record, Training) else rows),
@@ -172,7 +179,7 @@ def _lines(
 
 
 def _shown_columns(record: Evaluation) -> list[str]:
-    weights = {} if record.data.image_shape else record.model.column_weights_
+    weights = {} if record.data.image_shape else record.model.column_weights
     return sorted(weights, key=lambda name: -weights[name])[:COLUMNS_SHOWN]
 
 
@@ -181,14 +188,14 @@ def _cells(record: Evaluation, X: Rows) -> list[list[str]]:
     if isinstance(X, pa.Table):
         rows = [[X[name][row].as_py() for name in names] for row in range(len(X))]
     else:
-        rows = view(record.model).columns(X, names).tolist()
+        rows = numeric_columns(record.model, X, names).tolist()
     return [[format_value(value) for value in row] for row in rows]
 
 
 def _answer(record: Evaluation, values: Array) -> str:
     """Return one row's targets in words; labels that are either on or off are listed if on."""
     if record.task == "multilabel" and record.scores.classes:
-        present = max(classes[-1] for classes in record.model.classes_)
+        present = max(classes[-1] for classes in record.model.classes)
         return ", ".join(np.array(record.targets)[values == present]) or "no label"
     return ", ".join(map(format_value if record.task == "regression" else str, values))
 

@@ -11,9 +11,10 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from nearkin import plot
+from nearkin._model.tuned import TunedModel
 from nearkin._report.cases import Cases
 from nearkin._workflow.records import Evaluation
-from nearkin.plot._fitted import view
+from nearkin.plot._rows import column_names
 from nearkin.plot._style import INK, MUTED, TARGET_AXIS, literal
 
 #: Inches. Text scales with the picture, so a narrow figure stays legible on a phone.
@@ -43,7 +44,7 @@ def draw(record: Evaluation, mistakes: Cases) -> dict[str, Markup]:
 
 
 def _drawings(record: Evaluation, mistakes: Cases) -> dict[str, Drawing]:
-    model, test = getattr(record.model, "estimator", record.model), record.test
+    model, test = record.model, record.test
     worst = mistakes.cases[0].index if mistakes.cases else 0
     drawings: dict[str, Drawing] = {
         "column_weights": partial(plot.column_weights, model, shape=record.data.image_shape),
@@ -51,14 +52,14 @@ def _drawings(record: Evaluation, mistakes: Cases) -> dict[str, Drawing]:
         "voronoi": partial(plot.voronoi, model),
         "neighbours": partial(plot.neighbours, model, test.X[worst : worst + 1]),
     }
-    tried = model.cv_results_["params"] if hasattr(model, "cv_results_") else []
+    tried = model.tuning.results["params"] if isinstance(model, TunedModel) else []
     if len({params["n_neighbors"] for params in tried}) > 1:
         drawings["score_by_k"] = partial(plot.score_by_k, model)
     if record.task == "classification":
         drawings["confusion"] = partial(plot.confusion_matrix, test.y, record.predictions)
     if record.task == "regression":
         drawings["errors"] = partial(plot.predicted_vs_actual, test.y, record.predictions)
-        if view(model).numeric_names:
+        if column_names(model, "number"):
             drawings["curve"] = partial(plot.regression_curve, model)
     return drawings
 

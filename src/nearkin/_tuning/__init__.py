@@ -1,18 +1,10 @@
-"""Estimators that choose their own settings.
+"""Choose a model's settings, and fit them. The result is a `_model.tuned.TunedModel`.
 
 A *recipe* (scaling, column weights, metric) makes a space, and a *vote* (k, weights) reads a
 prediction from the neighbours found there. Each fold learns every space from its training rows
 and searches it once; that one search scores every vote.
 """
 
-from nearkin._tuning.classifier import KNeighborsClassifierCV
-from nearkin._tuning.records import Answer, KCurve, TableExplanation
-from nearkin._tuning.regressor import KNeighborsRegressorCV
+from nearkin._tuning.tuner import Dataset, Tuner
 
-__all__ = [
-    "Answer",
-    "KCurve",
-    "KNeighborsClassifierCV",
-    "KNeighborsRegressorCV",
-    "TableExplanation",
-]
+__all__ = ["Dataset", "Tuner"]

@@ -7,18 +7,19 @@ from typing import TypeAlias
 import numpy as np
 import scipy.sparse as sp
 
+from nearkin._model import Classes
+from nearkin._model.local_fits import LOCAL_FITS
+from nearkin._sampling import evenly_spaced
 from nearkin._tuning.options import Options
-from nearkin._tuning.samples import Sample, spaced
+from nearkin._tuning.samples import Sample
 from nearkin._tuning.spaces import MAX_MIXED_FEATURES, Recipe
-from nearkin._tuning.targets import Classes
 from nearkin._tuning.votes import Votes
-from nearkin._voting.local_fits import LOCAL_FITS
 
 #: The votes to try in each space.
-Plan: TypeAlias = dict[Recipe, list[Votes]]
+Grid: TypeAlias = dict[Recipe, list[Votes]]
 
 # Each step is about a third: finer ones differ by less than the noise in a score.
-LADDER = (1, 2, 3, 4, 5, 7, 9, 12, 15, 20, 27, 36, 48, 64, 85, 115, 150)
+DEFAULT_KS = (1, 2, 3, 4, 5, 7, 9, 12, 15, 20, 27, 36, 48, 64, 85, 115, 150)
 PLAIN_WEIGHTS = ("uniform", "inverse_square", "triangular")
 LOCAL_KS = {"local_linear": (20, 48), "kriging": (20,)}
 RIDGES = {"local_linear": (0.03, 0.3, 3.0), "kriging": (0.05, 0.5)}
@@ -32,7 +33,7 @@ MIN_LEARNING_ROWS = 30
 MIN_COSINE_COLUMNS = 30
 
 
-def make_plan(options: Options, sample: Sample, available: int, *, may_fit_locally: bool) -> Plan:
+def make_grid(options: Options, sample: Sample, available: int, *, may_fit_locally: bool) -> Grid:
     """Return the candidates: the defaults, with the user's values in place of those they fixed.
 
     `available` is the number of rows that a query can have as neighbours.
@@ -50,12 +51,12 @@ def make_plan(options: Options, sample: Sample, available: int, *, may_fit_local
 
     ks = _usable(options.ks, available)
     fit = "kriging" if isinstance(sample.targets, Classes) else "local_linear"
-    plan = {}
+    grid = {}
     for recipe, worthy in worth_a_fit.items():
         extra = [fit] if worthy and may_fit_locally and available > LOCAL_KS[fit][0] else []
         names = options.weights or [*PLAIN_WEIGHTS, *extra]
-        plan[recipe] = [_votes(name, ks, options, available) for name in dict.fromkeys(names)]
-    return plan
+        grid[recipe] = [_votes(name, ks, options, available) for name in dict.fromkeys(names)]
+    return grid
 
 
 def _default_recipes(sample: Sample) -> dict[Recipe, bool]:
@@ -90,14 +91,14 @@ def _share_a_unit(sample: Sample) -> bool:
     """Whether the columns look like pixels or embeddings: most spread about as much as any."""
     if any(column.kind != "number" for column in sample.columns):
         return False
-    rows = sample.cells[spaced(len(sample), 1000)].astype(np.float64)
+    rows = sample.cells[evenly_spaced(len(sample), 1000)].astype(np.float64)
     spans = np.nan_to_num(np.fmax.reduce(rows) - np.fmin.reduce(rows))
     return bool(np.median(spans) >= spans.max() / 3)
 
 
 def _usable(ks: list[int] | None, available: int) -> tuple[int, ...]:
     if ks is None:
-        return tuple(k for k in LADDER if k <= min(available, max(5, 2.2 * available**0.5)))
+        return tuple(k for k in DEFAULT_KS if k <= min(available, max(5, 2.2 * available**0.5)))
     if ks[-1] > available:
         problem = f"a split offers only {available} neighbours"
         if ks[0] > available:

@@ -11,14 +11,14 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from nearkin._search import Searcher
-from nearkin._tuning.samples import Sample, count_outsiders, groups_are_small, nearest_outsiders
-from nearkin._tuning.targets import Classes
+from nearkin._model import Classes
+from nearkin._search import Filter, Searcher
+from nearkin._tuning.samples import Sample, count_outsiders, groups_are_small
 from nearkin._types import Array
 
-# Each of these trades time against accuracy: rivals per row, rows asked per round, differences
+# Each of these trades time against accuracy: neighbours per row, rows asked per round, differences
 # held per round, and steps per round.
-N_RIVALS = 30
+N_NEIGHBOURS = 30
 MAX_ASKED = 6000
 MAX_CELLS = 3 << 20
 N_STEPS = 8
@@ -32,16 +32,16 @@ ROTATION_STEP = 0.04
 WEIGHT_PRIOR = {1: 3.0, 2: 10.0}
 ROTATION_PRIOR = 7.5
 # Added to the right class's share before its logarithm, so that hopeless rows do not dominate.
-MERCY = 0.1
+LOG_EPSILON = 0.1
 
 
 @dataclass
-class _Round:
-    """Some rows and their rivals. Arrays of pairs are (rival, row), which sums quickest."""
+class _Batch:
+    """Some rows and their neighbours. Arrays of pairs are (neighbour, row), which sums quickest."""
 
     #: (pair, feature)
     differences: Array
-    #: Whether a pair shares a class; or (output, rival, row), the rival's target less the row's.
+    #: Whether a pair shares a class; or (output, neighbour, row), their difference in target.
     outcomes: Array
     #: Each row's weight, such that a sum over the rows is a mean over all those asked.
     weights: Array
@@ -57,7 +57,7 @@ class _Round:
         shares /= shares.sum(axis=0)
         means = (shares * self.outcomes).sum(axis=-2, keepdims=True)
         if self.outcomes.ndim == 2:
-            gains = (self.outcomes - means) / (means + MERCY)
+            gains = (self.outcomes - means) / (means + LOG_EPSILON)
         else:  # The logarithm of the mean squared error, with outliers capped.
             rmse = np.sqrt((means**2).sum(axis=0).mean()) + 1e-12
             gains = ((means - self.outcomes) * (means / rmse).clip(-3, 3)).sum(axis=0) / rmse
@@ -74,30 +74,30 @@ class Learner:
         self._random = np.random.default_rng(seed)
         self._n_rounds = 2 if len(sample) < 2000 else 3 if len(sample) < 8000 else 5
         targets = sample.targets
-        one_label = isinstance(targets, Classes) and len(targets.sizes) == 1
-        self._targets = targets.values[:, 0] if one_label else _main_directions(targets.guide())
+        one_label = isinstance(targets, Classes) and len(targets.classes) == 1
+        self._targets = targets.values[:, 0] if one_label else _main_directions(sample.guide())
 
     def weights(self, features: Array, power: int) -> tuple[Array, float]:
         """Learn for the Minkowski distance of `power` 1 or 2.
 
-        Return a factor for each feature, and the median squared distance between rivals.
+        Return a factor for each feature, and the median squared distance between neighbours.
         """
         squares = np.zeros((1, features.shape[1]), np.float32)
         logs, sharpness = np.zeros(features.shape[1], np.float32), 8.0
         momentum, energy = np.zeros_like(logs), np.zeros_like(logs)
         for schedule in self._schedules():
-            batch = self._round(features, features * np.exp(logs / power), power)
+            batch = self._batch(features, features * np.exp(logs / power), power)
             if batch is None:
                 break
             squares = np.square(batch.differences[::7])
-            gaps = (np.abs if power == 1 else np.square)(batch.differences, out=batch.differences)
+            terms = (np.abs if power == 1 else np.square)(batch.differences, out=batch.differences)
             for pace, warm_up in schedule:
                 factors = np.exp(logs)
-                distances = gaps @ factors + 1e-9
+                distances = terms @ factors + 1e-9
                 distances = distances if power == 1 else np.sqrt(distances)
                 slopes, along_sharpness = batch.slopes(distances, sharpness)
                 slopes = slopes if power == 1 else slopes / (2 * distances)
-                gradient = slopes @ gaps * factors
+                gradient = slopes @ terms * factors
                 gradient += (logs - logs.mean()) * (WEIGHT_PRIOR[power] / batch.evidence)
                 momentum += 0.4 * (gradient - momentum)
                 energy += 0.1 * (gradient**2 - energy)
@@ -113,7 +113,7 @@ class Learner:
         identity = np.eye(width, dtype=np.float32)
         matrix, momentum, energy, sharpness = identity.copy(), 0 * identity, 0.0, 8.0
         for schedule in self._schedules():
-            batch = self._round(features, features @ matrix, 2)
+            batch = self._batch(features, features @ matrix, 2)
             if batch is None:
                 break
             for pace, warm_up in schedule:
@@ -137,51 +137,52 @@ class Learner:
         steps = [(1 - 0.7 * t / total, (1 - 0.9**t) ** 0.5) for t in range(1, total + 1)]
         return (steps[start : start + N_STEPS] for start in range(0, total, N_STEPS))
 
-    def _round(self, features: Array, space: Array, power: int) -> _Round | None:
-        """Find the rivals of some rows in `space`; None if there is nothing to learn from them."""
+    def _batch(self, features: Array, space: Array, power: int) -> _Batch | None:
+        """Find the neighbours of some rows in `space`; None if they have nothing to teach."""
         n_rows, width = features.shape
-        room = min(MAX_ASKED // 3, max(1, MAX_CELLS // (N_RIVALS * width)))
+        room = min(MAX_ASKED // 3, max(1, MAX_CELLS // (N_NEIGHBOURS * width)))
         room = min(room, max(MIN_KEPT, n_rows * FULL_WIDTH // width))
-        by_class = self._targets.ndim == 1  # Then only rows with mixed rivals teach anything.
-        asked, rivals = self._rivals(space, power, min(MAX_ASKED, 4 * room) if by_class else room)
+        by_class = self._targets.ndim == 1  # Then only rows with mixed neighbours teach anything.
+        asked, neighbours = self._neighbours(
+            space, power, min(MAX_ASKED, 4 * room) if by_class else room
+        )
         if by_class:
-            outcomes = self._targets[rivals] == self._targets[asked]
+            outcomes = self._targets[neighbours] == self._targets[asked]
             useful = np.flatnonzero(outcomes.any(axis=0) & ~outcomes.all(axis=0))
         else:
-            outcomes = self._targets[:, rivals] - self._targets[:, None, asked]
+            outcomes = self._targets[:, neighbours] - self._targets[:, None, asked]
             useful = np.arange(len(asked))
-        if not len(useful) or len(rivals) < 2:
+        if not len(useful) or len(neighbours) < 2:
             return None
         kept = useful[:room]
         n_seen = len(asked) * len(kept) / len(useful)
         given = self._sample.vote_weights
         weights = np.ones(len(kept)) if given is None else given[asked[kept]] / given.mean()
-        differences = features.take(rivals[:, kept], axis=0)
+        differences = features.take(neighbours[:, kept], axis=0)
         differences -= features[asked[kept]]
-        return _Round(
+        return _Batch(
             differences.reshape(-1, width),
             np.ascontiguousarray(outcomes[..., kept], np.float32),
             (weights / n_seen).astype(np.float32),
             int(min(n_rows, n_seen * self._n_rounds)),
         )
 
-    def _rivals(self, space: Array, power: int, limit: int) -> tuple[Array, Array]:
-        """Return some rows, and the nearest rows of other groups as (rival, row)."""
+    def _neighbours(self, space: Array, power: int, limit: int) -> tuple[Array, Array]:
+        """Return some rows, and the nearest rows of other groups as (neighbour, row)."""
         groups = self._sample.groups
         asked, pool = self._random.permutation(len(groups)), np.arange(len(groups))
-        n_rivals = count_outsiders(groups)
+        n_neighbours = count_outsiders(groups)
         if not groups_are_small(groups):
             held = np.isin(groups, self._random.permutation(np.unique(groups))[::3])
             asked, pool = asked[held[asked]], pool[~held]
-            n_rivals = len(pool)
+            n_neighbours = len(pool)
         asked = asked[:limit]
-        if n_rivals == 0:
+        if n_neighbours == 0:
             return asked, np.empty((0, len(asked)), np.intp)
         searcher = Searcher(space[pool], "manhattan" if power == 1 else "euclidean", copy=False)
-        k = min(n_rivals, N_RIVALS)
-        found = nearest_outsiders(
-            searcher, groups[pool], space[asked], groups[asked], k, self._n_jobs
-        )
+        k = min(n_neighbours, N_NEIGHBOURS)
+        others = Filter(groups=groups[pool], query_groups=groups[asked])
+        found = searcher.nearest(space[asked], k, self._n_jobs, where=others)
         return asked, pool[found.rows.T]
 
 

@@ -1,27 +1,10 @@
-"""Check the estimators' parameters, and turn each into a list of values or None for "auto"."""
+"""The settings that a user can take out of the tuner's hands."""
 
-from collections.abc import Callable, Mapping
-from numbers import Integral, Real
 from typing import Any, NamedTuple
-
-import numpy as np
-
-from nearkin._estimators.parameters import METRIC_NAMES, check_parameters, effective_metric
-from nearkin._tables import SCALINGS, Schema
-from nearkin._tuning.repeats import DUPLICATES
-from nearkin._tuning.spaces import FEATURE_WEIGHTS
-from nearkin._voting import WEIGHTS
-from nearkin._voting.local_fits import LOCAL_FITS
-
-CV_NAMES = ("auto", "loo", "time")
-# These need parameters, or distances in place of a table.
-_METRICS = [
-    n for n in METRIC_NAMES if n not in ("precomputed", "pyfunc", "mahalanobis", "seuclidean")
-]
 
 
 class Options(NamedTuple):
-    """What the user fixed."""
+    """The values to try for each setting, or None where it is "auto"."""
 
     ks: list[int] | None
     #: Pairs of a metric and its Minkowski power, if it has one.
@@ -35,82 +18,3 @@ class Options(NamedTuple):
     def spell_out_a_grid(self) -> bool:
         """Whether nothing but k is left to the estimator."""
         return None not in (self.metrics, self.weights, self.scalings, self.feature_weights)
-
-
-def read_options(params: dict[str, Any], schema: Schema, owner: str) -> Options:
-    """Check all of an estimator's `params`."""
-
-    def values(name: str, wording: str, allows: Callable[[Any], bool]) -> list[Any] | None:
-        value = params[name]
-        if isinstance(value, str) and value == "auto":
-            return None
-        listed = list(value) if isinstance(value, list | tuple | range | np.ndarray) else [value]
-        if not listed or not all(map(allows, listed)):
-            raise ValueError(
-                f"The {name!r} parameter of {owner} must be 'auto', {wording}, or a list of "
-                f"those. Got {value!r} instead."
-            )
-        return listed
-
-    def names(name: str, known: Any, also: Callable[[Any], bool]) -> list[Any] | None:
-        wording = f"one of {', '.join(known)}"
-        return values(name, wording, lambda v: v in known if isinstance(v, str) else also(v))
-
-    _check_single_values(params, owner)
-    ks = values("n_neighbors", "an int above 0", lambda v: isinstance(v, Integral) and int(v) > 0)
-    ridges = values(
-        "ridge", "a number above 0", lambda v: isinstance(v, Real) and 0 < float(v) < np.inf
-    )
-    scalings = names("scaling", SCALINGS, lambda value: value is None)
-    factors = _given_factors(params["feature_weights"], schema)
-    columns = factors or names(
-        "feature_weights", FEATURE_WEIGHTS, lambda v: v is None or v is False
-    )
-    return Options(
-        ks and sorted(set(map(int, ks))),
-        _with_power(names("metric", _METRICS, lambda _: False), params["p"]),
-        names("weights", WEIGHTS + LOCAL_FITS, callable),
-        scalings and [str(name or "none") for name in scalings],
-        columns and [name or "none" for name in columns],
-        ridges and list(map(float, ridges)),
-    )
-
-
-def _check_single_values(params: dict[str, Any], owner: str) -> None:
-    shared = ("algorithm", "class_weight", "n_jobs", "p", "recall")
-    check_parameters({name: params[name] for name in shared if name in params}, owner)
-    if params["duplicates"] not in DUPLICATES:
-        raise ValueError(f"duplicates must be one of {DUPLICATES}; got {params['duplicates']!r}.")
-    if isinstance(params["cv"], str) and params["cv"] not in CV_NAMES:
-        raise ValueError(
-            f"cv must be one of {CV_NAMES}, an int or a splitter; got {params['cv']!r}."
-        )
-
-
-def _with_power(
-    metrics: list[str] | None, p: float | None
-) -> list[tuple[str, float | None]] | None:
-    if metrics is None and p is None:
-        return None
-    pairs = (effective_metric(str(name), p or 2, None) for name in metrics or ["minkowski"])
-    return [(name, params.get("p")) for name, params in pairs]
-
-
-def _given_factors(value: Any, schema: Schema) -> list[tuple[float, ...]] | None:
-    """Read a dict by column name, or a number per column, as the one choice of weights."""
-    if isinstance(value, Mapping):
-        if unknown := sorted(set(map(str, value)) - set(schema.names)):
-            raise ValueError(f"feature_weights names columns that X lacks: {unknown}.")
-        value = [value.get(name, 1.0) for name in schema.names]
-    if (
-        not isinstance(value, list | tuple | np.ndarray)
-        or np.asarray(value).dtype.kind not in "fiu"
-    ):
-        return None
-    factors = np.asarray(value, np.float64)
-    if factors.shape != (len(schema.names),) or not (np.isfinite(factors) & (factors >= 0)).all():
-        raise ValueError(
-            f"feature_weights must hold a number of 0 or more for each of the "
-            f"{len(schema.names)} columns."
-        )
-    return [tuple(factors.tolist())]

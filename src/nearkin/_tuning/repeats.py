@@ -10,7 +10,7 @@ from nearkin._tables import twin_groups
 from nearkin._types import Array, FloatArray, IntArray, Matrix
 
 DUPLICATES = ("auto", "together", "natural")
-# With fewer distinct rows than this, leaving twins out leaves too little to learn from.
+# With fewer distinct rows than this, leaving duplicates out leaves too little to learn from.
 MIN_DISTINCT = 10
 
 
@@ -18,7 +18,7 @@ class Merged(NamedTuple):
     """One row for each distinct pair of features and target."""
 
     rows: IntArray
-    #: Twins that disagree on the target split one vote in proportion. None if all weigh 1.
+    #: Duplicates that disagree on the target split one vote in proportion. None if all weigh 1.
     weights: FloatArray | None
 
 
@@ -30,45 +30,49 @@ def numbered(values: Any) -> IntArray:
     ]
 
 
-def joined_groups(twins: IntArray, groups: Any) -> IntArray:
+def joined_groups(duplicates: IntArray, groups: Any) -> IntArray:
     """Number the sets of rows that are linked by being identical or by sharing a group."""
     if groups is None:
-        return twins
-    if np.shape(groups) != twins.shape:
-        raise ValueError(f"groups has shape {np.shape(groups)}, but X has {len(twins)} rows.")
-    n_rows = len(twins)
-    links = sp.coo_array((np.ones(n_rows), (twins, n_rows + numbered(groups))), (2 * n_rows,) * 2)
-    return numbered(connected_components(links, directed=False)[1][twins])
+        return duplicates
+    if np.shape(groups) != duplicates.shape:
+        raise ValueError(f"groups has shape {np.shape(groups)}, but X has {len(duplicates)} rows.")
+    n_rows = len(duplicates)
+    links = sp.coo_array(
+        (np.ones(n_rows), (duplicates, n_rows + numbered(groups))), (2 * n_rows,) * 2
+    )
+    return numbered(connected_components(links, directed=False)[1][duplicates])
 
 
-def merge(twins: IntArray, targets: Array, weights: FloatArray | None) -> Merged:
+def merge(duplicates: IntArray, targets: Array, weights: FloatArray | None) -> Merged:
     """Count identical rows once, at their mean weight."""
-    if twins.max() + 1 == len(twins):
-        return Merged(np.arange(len(twins)), weights)
-    pairs = twin_groups(np.column_stack([twins, targets]))
+    if duplicates.max() + 1 == len(duplicates):
+        return Merged(np.arange(len(duplicates)), weights)
+    pairs = twin_groups(np.column_stack([duplicates, targets]))
     rows = np.unique(pairs, return_index=True)[1]
-    shares = np.bincount(pairs, weights) / np.bincount(twins)[twins[rows]]
-    order = np.lexsort((-shares, twins[rows]))  # Among twins, the commonest target is met first.
+    shares = np.bincount(pairs, weights) / np.bincount(duplicates)[duplicates[rows]]
+    order = np.lexsort(
+        (-shares, duplicates[rows])
+    )  # Among duplicates, the commonest target is met first.
     return Merged(rows[order], None if (shares == 1).all() else shares[order])
 
 
-def look_natural(cells: Matrix, twins: IntArray, targets: Array) -> bool:
+def look_natural(cells: Matrix, duplicates: IntArray, targets: Array) -> bool:
     """Whether rows repeat because the columns allow few rows, so that new rows will repeat too.
 
-    That is so if the table holds a good part of all the rows that its values can form, and twins
-    often disagree on the target, which copies would not.
+    That is so if the table holds a good part of all the rows that its values can form, and
+    duplicates often disagree on the target, which copies would not.
     """
-    firsts = np.unique(twins, return_index=True)[1]
-    if len(firsts) == len(twins):
+    firsts = np.unique(duplicates, return_index=True)[1]
+    if len(firsts) == len(duplicates):
         return False
-    disagree = np.unique(twins[(targets != targets[firsts[twins]]).any(axis=1)])
+    disagree = np.unique(duplicates[(targets != targets[firsts[duplicates]]).any(axis=1)])
     if len(firsts) < MIN_DISTINCT:
         return True
-    if sp.issparse(cells) or len(disagree) < 0.2 * (np.bincount(twins) > 1).sum():
+    if sp.issparse(cells) or len(disagree) < 0.2 * (np.bincount(duplicates) > 1).sum():
         return False
     possible = 1
     for column in cells[firsts].T:
         possible *= len(np.unique(column))
-        if possible > 10 * len(twins):
+        if possible > 10 * len(duplicates):
             return False
     return True

@@ -1,17 +1,17 @@
-"""Training rows with all that is known about them, and searches that leave their own kind out."""
+"""Training rows with all that is known about them."""
 
 from dataclasses import dataclass, replace
 
 import numpy as np
 
-from nearkin._search import Searcher
+from nearkin._model import Targets
 from nearkin._tables import Column
-from nearkin._tuning.targets import Targets
-from nearkin._types import Array, FloatArray, IntArray, Matrix, Neighbours
+from nearkin._tuning.targets import guide
+from nearkin._types import Array, FloatArray, IntArray, Matrix
 
-# A query fetches its whole group in order to skip it. Past this size, averaged over the rows,
-# it is cheaper to search a copy of the rows that lacks the queries' groups.
-MAX_SKIPPED_GROUP = 32
+# Leaving a row's own group out is much like leaving out one row, until groups reach this size,
+# averaged over the rows. Larger ones are held out in folds.
+MAX_SMALL_GROUP = 32
 
 
 @dataclass(frozen=True)
@@ -26,14 +26,19 @@ class Sample:
     #: How much each row counts in a score, and in a vote, which class weights also affect.
     weights: FloatArray | None
     vote_weights: FloatArray | None
+    #: A typical deviation of each numeric output, in the whole table.
+    spreads: FloatArray
 
     def __len__(self) -> int:
         return len(self.groups)
 
     def take(self, rows: IntArray) -> "Sample":
-        weights = (pick(each, rows) for each in (self.weights, self.vote_weights))
-        targets = self.targets.take(rows)
-        return Sample(self.cells[rows], self.columns, targets, self.groups[rows], *weights)
+        weights = pick(self.weights, rows), pick(self.vote_weights, rows)
+        targets, groups = self.targets.take(rows), self.groups[rows]
+        return Sample(self.cells[rows], self.columns, targets, groups, *weights, self.spreads)
+
+    def guide(self) -> FloatArray:
+        return guide(self.targets, self.spreads)
 
     def weighted(self, weights: FloatArray | None, vote_weights: FloatArray | None) -> "Sample":
         return replace(self, weights=weights, vote_weights=vote_weights)
@@ -47,43 +52,9 @@ def pick(values: Array | None, rows: IntArray | slice) -> Array | None:
     return None if values is None else values[rows]
 
 
-def spaced(n_rows: int, limit: int) -> IntArray:
-    """Return at most `limit` row numbers, evenly spread."""
-    count = min(n_rows, limit)
-    return np.arange(count) * n_rows // count
-
-
-def nearest_outsiders(
-    searcher: Searcher,
-    groups: IntArray,
-    queries: Matrix,
-    own_groups: IntArray,
-    k: int,
-    n_jobs: int | None,
-) -> Neighbours:
-    """Return each query's `k` nearest rows outside its own group; there must be that many.
-
-    A query fetches as many extra rows as its group has. Queries are batched by that number,
-    rounded up to a power of two, so that one large group does not slow the others.
-    """
-    sizes = np.bincount(groups, minlength=own_groups.max() + 1)[own_groups]
-    extras = 1 << np.frexp(np.maximum(sizes, 1) - 1)[1].astype(np.intp)
-    result = Neighbours(np.empty((len(sizes), k)), np.empty((len(sizes), k), np.intp))
-    for extra in np.unique(extras).tolist():
-        asked = np.flatnonzero(extras == extra)
-        batch = queries if len(asked) == len(sizes) else queries[asked]
-        found = searcher.nearest(batch, min(k + extra, len(groups)), n_jobs)
-        kept = groups[found.rows] != own_groups[asked, None]
-        if (kept.sum(axis=1) > k).any():
-            kept &= kept.cumsum(axis=1) <= k
-        for whole, part in zip(result, found, strict=True):
-            whole[asked] = part[kept].reshape(-1, k)
-    return result
-
-
 def groups_are_small(groups: IntArray) -> bool:
-    """Whether `nearest_outsiders` is cheap for queries from these groups."""
-    return bool(np.bincount(groups)[groups].mean() <= MAX_SKIPPED_GROUP)
+    """Whether each row can be predicted from all rows outside its own group."""
+    return bool(np.bincount(groups)[groups].mean() <= MAX_SMALL_GROUP)
 
 
 def count_outsiders(groups: IntArray) -> int:

@@ -9,8 +9,10 @@ from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
 from sklearn.exceptions import UndefinedMetricWarning
 from sklearn.metrics import get_scorer
 
-from nearkin._tuning.calibration import Smoothing
-from nearkin._tuning.targets import Classes, Targets
+from nearkin._model import Classes, Targets
+from nearkin._model.calibration import Smoothing
+from nearkin._model.model import one_or_list
+from nearkin._tuning.targets import decisions
 from nearkin._types import Array, FloatArray, Matrix
 
 _ERRORS = ("r2", "neg_mean_squared_error", "neg_root_mean_squared_error", "neg_mean_absolute_error")
@@ -19,19 +21,18 @@ _ERRORS = ("r2", "neg_mean_squared_error", "neg_root_mean_squared_error", "neg_m
 class Scorer:
     """The usual scores in a few array operations, and any other through scikit-learn."""
 
-    def __init__(self, scoring: Any, classes: list[Array] | None, smoothing: Smoothing) -> None:
-        """`classes` holds each output's labels, or None for regression."""
-        quick = _ERRORS if classes is None else ("accuracy",)
+    def __init__(self, scoring: Any, targets: Targets, smoothing: Smoothing) -> None:
+        quick = ("accuracy",) if isinstance(targets, Classes) else _ERRORS
         if not (scoring is None or isinstance(scoring, str) or callable(scoring)):
             raise ValueError(f"scoring must be one scorer's name, or a callable; got {scoring!r}.")
         scoring = quick[0] if scoring is None else scoring
         self.name = scoring if isinstance(scoring, str) else getattr(scoring, "__name__", "score")
         self._scorer: Any = None if scoring in quick else get_scorer(scoring)
-        self._classes, self._smoothing = classes, smoothing
+        self._smoothing = smoothing
 
     def keep(self, means: FloatArray, truth: Targets) -> Array:
         """Return as much of (width, candidate, query) as scoring needs."""
-        return truth.decide(means) if self._scorer is None else means
+        return decisions(truth, means) if self._scorer is None else means
 
     def __call__(self, kept: Array, truth: Targets, parts: FloatArray, X: Matrix) -> FloatArray:
         """Return (candidate, part). `parts` is (query, part): weights that add to 1, or all 0.
@@ -70,26 +71,18 @@ class Scorer:
         rows = np.flatnonzero(part)
         truth, X, weights = truth.take(rows), X[rows], part[rows]
         options = {"sample_weight": weights} if np.ptp(weights) else {}
-        y = labelled(truth.values.T, self._classes)
+        y = truth.as_y(truth.values)
         return [
             self._scorer(self._stand_in(each, truth), X, y, **options)
             for each in means[..., rows].swapaxes(0, 1)
         ]
 
     def _stand_in(self, means: FloatArray, truth: Targets) -> BaseEstimator:
-        predictions = labelled(truth.decide(means), self._classes)
-        if not isinstance(truth, Classes) or self._classes is None:
+        predictions = truth.as_y(decisions(truth, means).T)
+        if not isinstance(truth, Classes):
             return _Regressor(predictions)
         proba = [self._smoothing.apply(shares).T for shares in truth.split(means)]
-        if len(proba) == 1:
-            return _Classifier(predictions, proba[0], self._classes[0])
-        return _Classifier(predictions, proba, self._classes)
-
-
-def labelled(outputs: Array, classes: list[Array] | None) -> Array:
-    """Turn (output, query) into y as users shape and spell it."""
-    columns = list(outputs) if classes is None else list(map(np.take, classes, outputs))
-    return columns[0] if len(columns) == 1 else np.column_stack(columns)
+        return _Classifier(predictions, one_or_list(proba), one_or_list(truth.classes))
 
 
 class _Regressor(RegressorMixin, BaseEstimator):

@@ -7,20 +7,19 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 import scipy.sparse as sp
 
+from nearkin._model import Classes, Vote
+from nearkin._model.calibration import HeldOut
+from nearkin._model.tuned import KCurve
 from nearkin._search.threads import map_threads, thread_count
-from nearkin._tuning.calibration import HeldOut
-from nearkin._tuning.candidates import Plan
-from nearkin._tuning.records import KCurve
+from nearkin._tuning.candidates import Grid
 from nearkin._tuning.samples import Sample
 from nearkin._tuning.spaces import Recipe
 from nearkin._tuning.splits import Fold, own_folds
-from nearkin._tuning.targets import Classes
-from nearkin._tuning.trials import Judge, Trial, available_neighbours, run_trial
-from nearkin._tuning.votes import Vote
+from nearkin._tuning.trials import ScoringConfig, Trial, available_neighbours, run_trial
 from nearkin._types import FloatArray
 
 # Held-out rows that calibrate probabilities and intervals: steady coverage against time.
-N_WITNESSES = 3000
+N_CALIBRATION_ROWS = 3000
 # A local fit predicts several times more slowly than a vote, so it must win by this factor.
 LOCAL_FIT_HANDICAP = 1.02
 # Where a few rows decide between candidates, the lowest Brier score is mostly luck. So the sum of
@@ -33,7 +32,7 @@ SCREEN_CELLS, SCREEN_ROWS, N_SURVIVORS = 8_000_000, 6000, 3
 # to use them well. Every thread holds a copy of its fold.
 THREADED_CELLS = 2_000_000
 
-Progress: TypeAlias = Callable[[int, int], Any] | None
+ProgressCallback: TypeAlias = Callable[[int, int], Any] | None
 
 
 class Candidate(NamedTuple):
@@ -70,23 +69,23 @@ class Outcome(NamedTuple):
 def search(
     sample: Sample,
     folds: list[Fold],
-    plan: Plan,
-    judge: Judge,
-    progress: Progress,
+    grid: Grid,
+    config: ScoringConfig,
+    progress: ProgressCallback,
 ) -> Outcome:
-    """Try `plan` on every fold."""
-    trials = _run_trials(sample, folds, plan, judge, progress)
-    candidates = _candidates(plan)
+    """Try `grid` on every fold."""
+    trials = _run_trials(sample, folds, grid, config, progress)
+    candidates = _candidates(grid)
     # Leave-one-out folds are one sample cut up. Other splits count alike, as in GridSearchCV.
     weights = np.array([trial.sizes[0] if trial.fold.shared else 1.0 for trial in trials])
     losses = np.average([trial.losses[..., 0] for trial in trials], axis=0, weights=weights)
-    handicaps = _handicaps(candidates, sample, judge)
+    handicaps = _handicaps(candidates, sample, config)
     results = _results(candidates, np.array([trial.scores[:, 0] for trial in trials]), weights)
-    if judge.by_loss:
+    if config.by_loss:
         results["mean_test_loss"] = losses.min(axis=0)
     n_asked = sum(len(fold.test) for fold in folds)
-    index = handicaps.best(losses if judge.by_loss else -results["mean_test_score"][None], n_asked)
-    score = _unseen_score(trials, handicaps) if judge.halves else results["mean_test_score"][index]
+    index = handicaps.best(losses if config.by_loss else -results["mean_test_score"][None], n_asked)
+    score = _unseen_score(trials, handicaps) if config.halves else results["mean_test_score"][index]
     parts = zip(*(trial.held_out(sample, *candidates[index]) for trial in trials), strict=True)
     held = HeldOut(*(np.concatenate(part, axis=int(at == 0)) for at, part in enumerate(parts)))
     curve = _curve(candidates, index, results)
@@ -94,49 +93,51 @@ def search(
 
 
 def _run_trials(
-    sample: Sample, folds: list[Fold], plan: Plan, judge: Judge, progress: Progress
+    sample: Sample, folds: list[Fold], grid: Grid, config: ScoringConfig, progress: ProgressCallback
 ) -> list[Trial]:
-    ticks, total = count(1), len(folds) * len(plan)
+    ticks, total = count(1), len(folds) * len(grid)
 
     def tick() -> None:
         if progress is not None:
             progress(next(ticks), total)
 
-    n_threads = thread_count(judge.n_jobs)
-    small_grid = not judge.halves and sample.cells.size < THREADED_CELLS
+    n_threads = thread_count(config.n_jobs)
+    small_grid = not config.halves and sample.cells.size < THREADED_CELLS
     if small_grid and progress is None and len(folds) >= 2 * n_threads:
-        judge = judge._replace(n_jobs=1)
+        config = config._replace(n_jobs=1)
     else:
         n_threads = 1
-    n_witnesses = -(-N_WITNESSES // len(folds))
+    n_calibration_rows = -(-N_CALIBRATION_ROWS // len(folds))
     return map_threads(
-        lambda fold: run_trial(sample, fold, plan, judge, n_witnesses, tick), folds, n_threads
+        lambda fold: run_trial(sample, fold, grid, config, n_calibration_rows, tick),
+        folds,
+        n_threads,
     )
 
 
-def screened(sample: Sample, folds: list[Fold], plan: Plan, judge: Judge) -> Plan:
+def screened(sample: Sample, folds: list[Fold], grid: Grid, config: ScoringConfig) -> Grid:
     """On a large table, drop the recipes that lose on a sample of rows that no fold asks about."""
-    if sp.issparse(sample.cells) or sample.cells.size < SCREEN_CELLS or len(plan) <= N_SURVIVORS:
-        return plan
+    if sp.issparse(sample.cells) or sample.cells.size < SCREEN_CELLS or len(grid) <= N_SURVIVORS:
+        return grid
     asked = np.isin(sample.groups, sample.groups[np.concatenate([fold.test for fold in folds])])
-    spare = np.random.default_rng(judge.seed).permutation(np.flatnonzero(~asked))
+    spare = np.random.default_rng(config.seed).permutation(np.flatnonzero(~asked))
     if len(spare) < SCREEN_ROWS:
-        return plan
+        return grid
     small = sample.take(spare[:SCREEN_ROWS])
-    fold = own_folds(small, judge.seed, every_row=False)[0]
-    if available_neighbours(small, fold) < max(v.ks[-1] for each in plan.values() for v in each):
-        return plan
-    trial = run_trial(small, fold, plan, judge._replace(halves=False), 1, lambda: None)
-    candidates = _candidates(plan)
+    fold = own_folds(small, config.seed, every_row=False)[0]
+    if available_neighbours(small, fold) < max(v.ks[-1] for each in grid.values() for v in each):
+        return grid
+    trial = run_trial(small, fold, grid, config._replace(halves=False), 1, lambda: None)
+    candidates = _candidates(grid)
     ranked = (candidates[at].recipe for at in trial.losses[..., 0].min(axis=0).argsort())
     survivors = list(dict.fromkeys(ranked))[:N_SURVIVORS]
-    return {recipe: votes for recipe, votes in plan.items() if recipe in survivors}
+    return {recipe: votes for recipe, votes in grid.items() if recipe in survivors}
 
 
-def _candidates(plan: Plan) -> list[Candidate]:
+def _candidates(grid: Grid) -> list[Candidate]:
     """List the candidates in the order of a trial, which is that of GridSearchCV for k alone."""
     return [
-        Candidate(r, vote) for r, each in plan.items() for votes in each for vote in votes.each()
+        Candidate(r, vote) for r, each in grid.items() for votes in each for vote in votes.each()
     ]
 
 
@@ -153,7 +154,7 @@ class _Handicaps(NamedTuple):
         )
 
 
-def _handicaps(candidates: list[Candidate], sample: Sample, judge: Judge) -> _Handicaps:
+def _handicaps(candidates: list[Candidate], sample: Sample, config: ScoringConfig) -> _Handicaps:
     slow = np.array([vote.ridge is not None for _, vote in candidates])
     extras = np.array(
         [
@@ -161,8 +162,8 @@ def _handicaps(candidates: list[Candidate], sample: Sample, judge: Judge) -> _Ha
             for recipe, vote in candidates
         ]
     )
-    by_brier = judge.by_loss and isinstance(sample.targets, Classes)
-    return _Handicaps(np.where(slow & judge.by_loss, LOCAL_FIT_HANDICAP, 1.0), extras * by_brier)
+    by_brier = config.by_loss and isinstance(sample.targets, Classes)
+    return _Handicaps(np.where(slow & config.by_loss, LOCAL_FIT_HANDICAP, 1.0), extras * by_brier)
 
 
 def _unseen_score(trials: list[Trial], handicaps: _Handicaps) -> float:

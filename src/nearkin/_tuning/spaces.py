@@ -1,17 +1,16 @@
 """Learn the spaces in which distances are measured."""
 
-from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 import scipy.sparse as sp
 
+from nearkin._model.space import Space
 from nearkin._tables import Features, fit_features
-from nearkin._tables.features import in_blocks
 from nearkin._tuning.learning import Learner
 from nearkin._tuning.relevance import linear_trends, relevance
-from nearkin._tuning.samples import Sample, spaced
-from nearkin._types import Array, FloatArray, IntArray, Matrix
+from nearkin._tuning.samples import Sample
+from nearkin._types import Array, FloatArray, IntArray
 
 #: "learned" weighs each feature and adds linear trends. "rotated" then mixes the features too.
 FEATURE_WEIGHTS = ("none", "learned", "rotated")
@@ -46,41 +45,16 @@ class Recipe(NamedTuple):
     metric: str
     p: float | None = None
 
+    @classmethod
+    def of(cls, params: dict[str, Any]) -> Self:
+        """Return the recipe in an estimator's `best_params_`."""
+        weights = params["feature_weights"]
+        weights = weights if isinstance(weights, str) else tuple(weights)
+        return cls(params["scaling"], weights, params["metric"], params.get("p"))
+
     @property
     def metric_params(self) -> dict[str, Any] | None:
         return None if self.p is None else {"p": self.p}
-
-
-@dataclass(frozen=True)
-class Space:
-    """Maps cells to points."""
-
-    features: Features
-    #: (coordinate, feature). Sparse, so that a row's sums never depend on the rest of its batch.
-    mixing: sp.csr_array | None
-
-    def embed(self, cells: Matrix) -> Matrix:
-        if self.mixing is None:
-            return self.features.apply(cells)
-        if sp.issparse(cells) and not len(self.features.medians):
-            return self.features.apply(cells) @ self.mixing.T
-        return in_blocks(self._embed_block, cells.toarray() if sp.issparse(cells) else cells)
-
-    def _embed_block(self, cells: Array) -> Array:
-        return (self.mixing @ self.features.apply(cells).T).T.copy()
-
-    def column_weights(self, cells: Matrix) -> FloatArray:
-        """Return each column's share of the spread that the points of `cells` have."""
-        features = self.features.apply(cells[spaced(cells.shape[0], 2000)]).astype(np.float64)
-        features = features / (abs(features).max() or 1.0)
-        if sp.issparse(features):
-            variances = np.maximum(features.power(2).mean(axis=0) - features.mean(axis=0) ** 2, 0)
-        else:
-            variances = features.var(axis=0)
-        if self.mixing is not None:
-            variances = variances * self.mixing.power(2).sum(axis=0)
-        spreads = np.sqrt(np.bincount(self.features.sources, variances, cells.shape[1]))
-        return spreads / spreads.sum() if spreads.any() else spreads + 1 / len(spreads)
 
 
 class _Weighted(NamedTuple):
@@ -117,7 +91,7 @@ class SpaceMaker:
             weighted = self._weighted[scaling]
             mixing = weighted.mixing if weights == "learned" else _rotated(weighted)
             return Space(weighted.features, mixing)
-        guide = sample.targets.guide() if scaling == "supervised" else None
+        guide = sample.guide() if scaling == "supervised" else None
         features = fit_features(sample.cells, sample.columns, scaling, guide)
         if weights == "none":
             return Space(features, None)
@@ -129,7 +103,7 @@ class SpaceMaker:
         limit = min(MAX_ROWS, max(2000, MAX_CELLS // len(sample.columns)))
         if len(sample) > limit:
             sample = sample.take(np.random.default_rng(self._seed).permutation(len(sample))[:limit])
-        guide = sample.targets.guide()
+        guide = sample.guide()
         features = fit_features(sample.cells, sample.columns, scaling, guide)
         values = features.apply(sample.cells).astype(np.float64)
         values -= values.mean(axis=0)
@@ -138,9 +112,11 @@ class SpaceMaker:
         mixing, points = _starting_point(values, guide)
 
         learner = Learner(sample, self._seed, self._n_jobs)
-        factors, rival_square = learner.weights(points, power=1 if scaling == "supervised" else 2)
+        factors, neighbour_square = learner.weights(
+            points, power=1 if scaling == "supervised" else 2
+        )
         variances = points.var(axis=0) * factors**2
-        kept = _heaviest(variances, NEGLIGIBLE * rival_square, 1)
+        kept = _heaviest(variances, NEGLIGIBLE * neighbour_square, 1)
         factors /= np.sqrt(variances.sum()) or 1.0
         mixing = sp.csr_array(mixing[kept].multiply(factors[kept, None] / np.float64(unit)))
         return _Weighted(

@@ -6,10 +6,10 @@ from typing import Any, NamedTuple
 import numpy as np
 from sklearn.model_selection import TimeSeriesSplit, check_cv
 
+from nearkin._model import Classes, Targets
 from nearkin._tables import duplicate_groups
 from nearkin._tuning.repeats import joined_groups, numbered
 from nearkin._tuning.samples import Sample, groups_are_small
-from nearkin._tuning.targets import Classes, Targets
 from nearkin._types import Array, BoolArray, IntArray
 
 # The default deals the rows into this many folds, and stops once it has asked about enough of

@@ -5,11 +5,12 @@ from typing import Any, NamedTuple
 import numpy as np
 from sklearn.model_selection import LeaveOneOut
 
+from nearkin._model import Targets
 from nearkin._tables import Column, twin_groups
 from nearkin._tuning.repeats import joined_groups, look_natural, merge
 from nearkin._tuning.samples import Sample, pick
 from nearkin._tuning.splits import Fold, given_folds, own_folds
-from nearkin._tuning.targets import Targets
+from nearkin._tuning.targets import spreads_of
 from nearkin._types import Array, FloatArray, IntArray, Matrix
 
 
@@ -19,7 +20,7 @@ class Training(NamedTuple):
     everything: Sample
     voter_rows: IntArray
     voters: Sample
-    #: A number per row, shared by the rows that one voter stands for and its twins.
+    #: A number per row, shared by the rows that one voter stands for and by its duplicates.
     identities: IntArray
     n_duplicates: int
 
@@ -30,19 +31,20 @@ def prepare(
     targets: Targets,
     groups: Any,
     weights: FloatArray | None,
-    *,
     duplicates: str,
+    *,
     merging: bool,
 ) -> Training:
     """Drop rows of no weight and, if `merging` and they are not natural, count repeats once."""
-    twins, rows = twin_groups(cells), np.arange(cells.shape[0])
-    n_duplicates = len(rows) - int(twins.max()) - 1
+    copies, rows = twin_groups(cells), np.arange(cells.shape[0])
+    n_duplicates = len(rows) - int(copies.max()) - 1
     if duplicates == "natural" or (
-        duplicates == "auto" and look_natural(cells, twins, targets.values)
+        duplicates == "auto" and look_natural(cells, copies, targets.values)
     ):
-        twins = rows
-    everything = Sample(cells, columns, targets, joined_groups(twins, groups), weights, weights)
-    identities = twins if merging else rows
+        copies = rows
+    groups, spreads = joined_groups(copies, groups), spreads_of(targets)
+    everything = Sample(cells, columns, targets, groups, weights, weights, spreads)
+    identities = copies if merging else rows
     kept, kept_weights = merge(identities, targets.values, weights)
     if kept_weights is not None:
         if not kept_weights.any():
@@ -53,13 +55,9 @@ def prepare(
     return Training(everything, kept, voters, identities, n_duplicates)
 
 
-def with_class_weights(training: Training, factors: FloatArray) -> Training:
-    """Multiply each voter's vote by its factor. Those left with none stop voting."""
-    voters = training.voters
-    weights = factors if voters.weights is None else factors * voters.weights
-    kept = np.flatnonzero(weights)
-    if not len(kept):
-        raise ValueError("Every class's weight is zero: at least one must be above zero.")
+def with_weights(training: Training, weights: Any) -> Training:
+    """Give the voters these weights in a vote. Those left with none stop voting."""
+    voters, kept = training.voters, np.flatnonzero(weights)
     voters = voters.take(kept).weighted(pick(voters.weights, kept), weights[kept])
     return training._replace(voters=voters, voter_rows=training.voter_rows[kept])
 

@@ -6,21 +6,25 @@ from typing import NamedTuple
 
 import numpy as np
 
-from nearkin._search import Searcher
-from nearkin._tuning.calibration import HeldOut
-from nearkin._tuning.candidates import Plan
-from nearkin._tuning.samples import Sample, count_outsiders, nearest_outsiders, pick, spaced
+from nearkin._model import ReferenceSet, Vote
+from nearkin._model.calibration import HeldOut
+from nearkin._model.space import Space
+from nearkin._sampling import evenly_spaced
+from nearkin._search import Filter, Searcher
+from nearkin._tuning.candidates import Grid
+from nearkin._tuning.samples import Sample, count_outsiders, pick
 from nearkin._tuning.scoring import Scorer
-from nearkin._tuning.spaces import Recipe, Space, SpaceMaker
+from nearkin._tuning.spaces import Recipe, SpaceMaker
 from nearkin._tuning.splits import Fold, deal, strata_of
-from nearkin._tuning.votes import Electorate, Vote, Votes, to_fetch
+from nearkin._tuning.targets import losses
+from nearkin._tuning.votes import Votes
 from nearkin._types import FloatArray, IntArray, Matrix, Neighbours
 
 # Vote shares, or ballots, held at a time: memory against the cost of a call.
 BLOCK_CELLS = 1 << 20
 
 
-class Judge(NamedTuple):
+class ScoringConfig(NamedTuple):
     """How candidates are compared."""
 
     scorer: Scorer
@@ -43,23 +47,29 @@ class Trial:
     losses: FloatArray
     #: The weight of the rows in each part.
     sizes: FloatArray
-    #: Some test rows and, for each recipe, its space and their neighbours there.
-    witnesses: IntArray
-    evidence: dict[Recipe, tuple[Space, Neighbours]]
+    #: The test rows kept for calibration; and each recipe's space, with their neighbours in it.
+    calibration_rows: IntArray
+    searches: dict[Recipe, tuple[Space, Neighbours]]
 
     def held_out(self, sample: Sample, recipe: Recipe, vote: Vote) -> HeldOut:
-        """Return one candidate's votes on the witnesses."""
-        space, found = self.evidence[recipe]
+        """Return one candidate's votes on the calibration rows."""
+        space, found = self.searches[recipe]
         rows = np.arange(len(sample)) if self.fold.shared else self.fold.train
-        places, points, queries = found.rows[:, : vote.k + 1], None, None
+        places, points = found.rows[:, : vote.k + 1], None
         if vote.ridge is not None:
             needed, places = np.unique(places, return_inverse=True)
             rows = rows[needed]
-            points, queries = (space.embed(sample.cells[each]) for each in (rows, self.witnesses))
-        voters = Electorate(points, sample.targets.take(rows), pick(sample.vote_weights, rows))
-        means, _ = vote.tally(Neighbours(found.distances[:, : vote.k + 1], places), queries, voters)
-        neighbour_targets = voters.targets.values[places[:, : vote.k]]
-        truth = sample.targets.values[self.witnesses]
+            points = (
+                space.embed(sample.cells[rows]),
+                space.embed(sample.cells[self.calibration_rows]),
+            )
+        targets, found = (
+            sample.targets.take(rows),
+            Neighbours(found.distances[:, : vote.k + 1], places),
+        )
+        means = targets.means(vote.ballots(found, pick(sample.vote_weights, rows), points))
+        neighbour_targets = targets.values[places[:, : vote.k]]
+        truth = sample.targets.values[self.calibration_rows]
         return HeldOut(means, neighbour_targets, found.distances[:, 0], truth)
 
 
@@ -69,64 +79,66 @@ def available_neighbours(sample: Sample, fold: Fold) -> int:
 
 
 def run_trial(
-    sample: Sample, fold: Fold, plan: Plan, judge: Judge, n_witnesses: int, tick: Callable[[], None]
+    sample: Sample,
+    fold: Fold,
+    grid: Grid,
+    config: ScoringConfig,
+    n_calibration_rows: int,
+    tick: Callable[[], None],
 ) -> Trial:
-    """Score all of `plan`, with one search per recipe. `tick` is called after each."""
+    """Score all of `grid`, with one search per recipe. `tick` is called after each."""
     train, test = sample.take(fold.train), sample.take(fold.test)
     reference = sample if fold.shared else train
-    maker = SpaceMaker(train, judge.seed, judge.n_jobs)
-    marker, chosen = _Marker(test, judge), spaced(len(test), n_witnesses)
+    maker = SpaceMaker(train, config.seed, config.n_jobs)
+    fold_scorer, chosen = _FoldScorer(test, config), evenly_spaced(len(test), n_calibration_rows)
     available = available_neighbours(sample, fold)
-    evidence, marks, last = {}, [], None
-    for recipe, all_votes in plan.items():
+    others = Filter(groups=sample.groups, query_groups=test.groups) if fold.shared else None
+    searches, results, last = {}, [], None
+    for recipe, all_votes in grid.items():
         space = maker.space(recipe)
         if space is not last:
             points, last = space.embed(reference.cells), space
             queries = points[fold.test] if fold.shared else space.embed(test.cells)
         searcher = Searcher(points, recipe.metric, recipe.metric_params, copy=False)
-        k = max(to_fetch(votes.ks[-1], votes.weights, available) for votes in all_votes)
-        if fold.shared:
-            found = nearest_outsiders(
-                searcher, sample.groups, queries, test.groups, k, judge.n_jobs
-            )
-        else:
-            found = searcher.nearest(queries, k, judge.n_jobs)
-        voters = Electorate(points, reference.targets, reference.vote_weights)
-        marks += [marker.mark(votes, found, queries, voters) for votes in all_votes]
-        evidence[recipe] = space, Neighbours(found.distances[chosen], found.rows[chosen])
+        k = max(votes.each()[-1].n_needed(available) for votes in all_votes)
+        found = searcher.nearest(queries, k, config.n_jobs, where=others)
+        voters = ReferenceSet(searcher, reference.targets, reference.vote_weights)
+        results += [fold_scorer.score(votes, found, queries, voters) for votes in all_votes]
+        searches[recipe] = space, Neighbours(found.distances[chosen], found.rows[chosen])
         tick()
-    scores, losses = (np.concatenate(each, axis=-2) for each in zip(*marks, strict=True))
-    return Trial(fold, scores, losses, marker.sizes, fold.test[chosen], evidence)
+    scores, all_losses = (np.concatenate(each, axis=-2) for each in zip(*results, strict=True))
+    return Trial(fold, scores, all_losses, fold_scorer.sizes, fold.test[chosen], searches)
 
 
-class _Marker:
-    """Marks predictions for one set of test rows."""
+class _FoldScorer:
+    """Scores predictions for one set of test rows."""
 
-    def __init__(self, test: Sample, judge: Judge) -> None:
-        self._truth, self._judge = test.targets, judge
+    def __init__(self, test: Sample, config: ScoringConfig) -> None:
+        self._truth, self._spreads, self._config = test.targets, test.spreads, config
         members = np.ones((len(test), 1))
-        if judge.halves:
-            half = deal(test.groups, strata_of(test.targets), 2, judge.seed)
+        if config.halves:
+            half = deal(test.groups, strata_of(test.targets), 2, config.seed)
             members = np.column_stack([members, half == 0, half == 1])
         self._score_parts, self.sizes = _normalised(members, test.weights)
         self._loss_parts, _ = _normalised(members, test.vote_weights)
 
-    def mark(
-        self, votes: Votes, found: Neighbours, queries: Matrix, voters: Electorate
+    def score(
+        self, votes: Votes, found: Neighbours, queries: Matrix, voters: ReferenceSet
     ) -> tuple[FloatArray, FloatArray]:
         """Return the scores and the losses of `votes`."""
-        scorer, by_loss = self._judge.scorer, self._judge.by_loss
+        scorer, by_loss = self._config.scorer, self._config.by_loss
         size = max(1, BLOCK_CELLS // max(votes.ks[-1], len(votes.each()) * self._truth.width))
-        kept, losses = [], []
+        kept, block_losses = [], []
         for start in range(0, len(found.rows), size):
             block = slice(start, start + size)
             part = Neighbours(found.distances[block], found.rows[block])
             means = votes.means(part, queries[block] if votes.ridges else None, voters)
             kept.append(scorer.keep(means, self._truth))
             if by_loss:
-                losses.append(self._truth.take(block).losses(means) @ self._loss_parts[block])
+                each = losses(self._truth.take(block), self._spreads, means)
+                block_losses.append(each @ self._loss_parts[block])
         scores = scorer(np.concatenate(kept, axis=2), self._truth, self._score_parts, queries)
-        return scores, np.sum(losses, axis=0) if by_loss else -scores[None]
+        return scores, np.sum(block_losses, axis=0) if by_loss else -scores[None]
 
 
 def _normalised(members: FloatArray, weights: FloatArray | None) -> tuple[FloatArray, FloatArray]:

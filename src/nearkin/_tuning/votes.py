@@ -1,42 +1,13 @@
-"""The ways of reading a prediction from neighbours."""
+"""Count the votes for many values of k from one search."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from nearkin._tuning.targets import Targets
+from nearkin._model import ReferenceSet, Vote, Weights
+from nearkin._model.local_fits import fitted_shares
+from nearkin._model.weights import EDGE_WEIGHTS
 from nearkin._types import FloatArray, Matrix, Neighbours
-from nearkin._voting import Weights, ballot_shares, nearest_ballots, neighbours_needed
-from nearkin._voting.all_k import mean_of, means_for_each_k
-from nearkin._voting.local_fits import LOCAL_FITS, fitted_shares
-
-
-class Electorate(NamedTuple):
-    """The rows that vote. Only local fits read their `points`."""
-
-    points: Matrix
-    targets: Targets
-    weights: FloatArray | None
-
-
-class Vote(NamedTuple):
-    """One way to predict. Only local fits have a `ridge`."""
-
-    k: int
-    weights: Weights
-    ridge: float | None = None
-
-    def tally(
-        self, found: Neighbours, queries: Matrix, voters: Electorate
-    ) -> tuple[FloatArray, FloatArray]:
-        """Return the mean targets as (width, query), and the shares as (query, neighbour)."""
-        if self.ridge is not None:
-            points = voters.points, queries
-            name = str(self.weights)
-            shares = fitted_shares(name, found, self.k, [self.ridge], points, voters.weights)[0]
-            return _weighted_sums(found, shares, voters.targets), shares
-        ballots = nearest_ballots(found, self.k, self.weights, row_weights=voters.weights)
-        return mean_of(ballots, voters.targets.add), ballot_shares(ballots).reshape(-1, self.k)
 
 
 class Votes(NamedTuple):
@@ -49,26 +20,39 @@ class Votes(NamedTuple):
     def each(self) -> list[Vote]:
         return [Vote(k, self.weights, ridge) for k in self.ks for ridge in self.ridges or [None]]
 
-    def means(self, found: Neighbours, queries: Matrix, voters: Electorate) -> FloatArray:
+    def means(self, found: Neighbours, queries: Matrix, voters: ReferenceSet) -> FloatArray:
         """Return the mean targets as (width, vote, query), in the order of `each`."""
-        if not self.ridges:
-            add = voters.targets.add
-            return means_for_each_k(found, np.array(self.ks), self.weights, add, voters.weights)
-        name, points = str(self.weights), (voters.points, queries)
-        sums = [
-            _weighted_sums(found, shares, voters.targets)
-            for k in self.ks
-            for shares in fitted_shares(name, found, k, self.ridges, points, voters.weights)
-        ]
-        return np.stack(sums, axis=1)
+        targets: Any = voters.targets
+        if self.ridges:  # All ridges share the costly part of a fit.
+            name, points = str(self.weights), (voters.searcher.rows, queries)
+            ballots = (
+                Vote(k).ballots(found).with_shares(shares)
+                for k in self.ks
+                for shares in fitted_shares(name, found, k, self.ridges, points, voters.weights)
+            )
+        elif callable(self.weights) or self.weights in EDGE_WEIGHTS:
+            ballots = (vote.ballots(found, voters.weights) for vote in self.each())
+        else:
+            return self._running_means(found, targets, voters.weights)
+        return np.stack(list(map(targets.means, ballots)), axis=1)
 
+    def _running_means(
+        self, found: Neighbours, targets: Any, row_weights: FloatArray | None
+    ) -> FloatArray:
+        """Add each neighbour once, at the smallest k that reaches it. Running sums give the rest.
 
-def to_fetch(k: int, weights: Weights, available: int) -> int:
-    """Return how many of the `available` rows a vote among `k` looks at."""
-    return neighbours_needed(k, "triangular" if weights in LOCAL_FITS else weights, available)
-
-
-def _weighted_sums(found: Neighbours, shares: FloatArray, targets: Targets) -> FloatArray:
-    n_queries, k = shares.shape
-    owners = np.arange(n_queries).repeat(k)
-    return targets.add(found.rows[:, :k].ravel(), shares.ravel(), owners, n_queries)
+        This holds only where a neighbour's weight does not depend on k.
+        """
+        ks, n_queries = np.array(self.ks), len(found.rows)
+        ballots = self.each()[-1].ballots(found, row_weights)
+        first_ks = ks.searchsorted(np.arange(ks[-1]), side="right")
+        bins = (first_ks * n_queries + np.arange(n_queries)[:, None]).ravel()
+        n_bins = len(ks) * n_queries
+        sums = targets.sums(ballots.rows, ballots.weights, bins, n_bins)
+        sums = sums.reshape(-1, len(ks), n_queries)
+        for at in range(1, len(ks)):  # Several times quicker than cumsum along a slow axis.
+            sums[:, at] += sums[:, at - 1]
+        if ballots.weights is None:
+            return np.divide(sums, ks[:, None], out=sums)
+        totals = np.bincount(bins, ballots.weights, n_bins).reshape(len(ks), n_queries)
+        return np.divide(sums, totals.cumsum(axis=0), out=sums)

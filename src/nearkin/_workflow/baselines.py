@@ -6,9 +6,10 @@ import numpy as np
 from sklearn.dummy import DummyClassifier
 from sklearn.linear_model import LogisticRegression, RidgeCV
 
+from nearkin._sampling import random_rows
 from nearkin._tables import fit_encoder
 from nearkin._types import Array, Matrix
-from nearkin._workflow.inputs import sample, take
+from nearkin._workflow.inputs import take
 from nearkin._workflow.records import Baseline, Examples, Task
 from nearkin._workflow.saved import Saved
 from nearkin._workflow.scores import headline_score
@@ -24,7 +25,7 @@ TEST_BLOCK = 4_096
 
 def baselines(saved: Saved, test: Examples) -> list[Baseline]:
     """Fit both models on the rows that a kNN model holds, and score them on the test rows."""
-    return [_dummy(saved.task, np.asarray(saved.model.targets_), test), _linear(saved, test)]
+    return [_dummy(saved.task, saved.model.y(), test), _linear(saved, test)]
 
 
 def _dummy(task: Task, y: Array, test: Examples) -> Baseline:
@@ -39,11 +40,11 @@ def _dummy(task: Task, y: Array, test: Examples) -> Baseline:
 
 
 def _linear(saved: Saved, test: Examples) -> Baseline:
-    y = np.asarray(saved.model.targets_)
+    y = saved.model.y()
     regression = saved.task == "regression"
     n_classes = 0 if regression else len(np.unique(y))
-    affordable = LINEAR_BUDGET // (len(saved.model.columns_) * max(10, n_classes))
-    chosen = sample(len(y), int(np.clip(affordable, *LINEAR_ROWS)))
+    affordable = LINEAR_BUDGET // (len(saved.model.schema.columns) * max(10, n_classes))
+    chosen = random_rows(len(y), int(np.clip(affordable, *LINEAR_ROWS)))
     rows = saved.model.training_rows(chosen)
     # Standard scaling would magnify the nearly blank pixels at an image's border.
     encoder = fit_encoder(rows, scaling="minmax" if saved.origin.image_shape else "standard")

@@ -3,17 +3,17 @@
 from sklearn.datasets import load_digits
 
 from nearkin._io.records import Data, ReadOptions
-from nearkin._workflow.lesson import Roles
 from nearkin._workflow.paths import Source
+from nearkin._workflow.progress import Progress
 from nearkin._workflow.records import Training
 from nearkin._workflow.train import Plan, train_on
-from nearkin._workflow.watcher import Watcher
+from nearkin._workflow.training_data import Roles
 
 
-def demo(model: Source | None = None, watcher: Watcher | None = None) -> Training:
+def demo(model: Source | None = None, progress: Progress | None = None) -> Training:
     """Train on the digits, and save to ``model`` if given."""
     digits = load_digits()
     labels = [str(digit) for digit in digits.target]
     data = Data(digits.data, image_shape=digits.images.shape[1:], labels=labels)
-    watcher = watcher or Watcher()
-    return train_on("handwritten digits", data, Roles(), Plan(), ReadOptions(), model, watcher)
+    progress = progress or Progress()
+    return train_on("handwritten digits", data, Roles(), Plan(), ReadOptions(), model, progress)

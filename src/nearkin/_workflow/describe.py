@@ -11,23 +11,23 @@ from nearkin._tables import duplicate_groups
 from nearkin._types import Array
 from nearkin._workflow.inputs import guess_sentences, rows_of
 from nearkin._workflow.paths import Source, source_name
+from nearkin._workflow.progress import Progress
 from nearkin._workflow.records import ColumnSummary, Description
 from nearkin._workflow.summaries import summarise
-from nearkin._workflow.watcher import Watcher
 
 #: An array's values are summarised from at most this many, since all of them must be sorted.
 ARRAY_SAMPLE = 500_000
 
 
 def describe(
-    source: Source, options: ReadOptions | None = None, watcher: Watcher | None = None
+    source: Source, options: ReadOptions | None = None, progress: Progress | None = None
 ) -> Description:
     """Read a file and summarise it."""
-    watcher = watcher or Watcher()
-    watcher.progress("Reading")
+    progress = progress or Progress()
+    progress.update("Reading")
     data = read(source, options or ReadOptions())
-    watcher.tell([*guess_sentences(data), *data.notes])
-    watcher.progress("Summarising")
+    progress.tell([*guess_sentences(data), *data.notes])
+    progress.update("Summarising")
     return describe_data(source_name(source), data)
 
 

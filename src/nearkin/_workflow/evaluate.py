@@ -16,11 +16,11 @@ from nearkin._workflow.baselines import baselines
 from nearkin._workflow.describe import describe_data
 from nearkin._workflow.inputs import read_answers, take
 from nearkin._workflow.paths import Source, source_name
+from nearkin._workflow.progress import Progress
 from nearkin._workflow.records import Description, Evaluation, Examples
 from nearkin._workflow.saved import Saved
 from nearkin._workflow.scores import score
 from nearkin._workflow.targets import answered_rows, as_targets, in_model_spelling
-from nearkin._workflow.watcher import Watcher
 from nearkin._workflow.wording import count
 
 #: Test rows per search. Fewer move the progress bar more often; more search a little faster.
@@ -34,16 +34,16 @@ def evaluate(
     targets: Sequence[str] = (),
     labels: Source | None = None,
     options: ReadOptions | None = None,
-    watcher: Watcher | None = None,
+    progress: Progress | None = None,
 ) -> Evaluation:
     """Score a model file. ``targets`` names the answer columns if their names have changed."""
-    watcher = watcher or Watcher()
-    watcher.progress("Loading the model")
+    progress = progress or Progress()
+    progress.update("Loading the model")
     saved = Saved.load(model)
     if targets:
         saved = _with_targets_renamed(saved, targets)
-    data, test = read_test(saved, source, labels, options or ReadOptions(), watcher)
-    return assess(saved, describe_data(source_name(source), data), test, watcher)
+    data, test = read_test(saved, source, labels, options or ReadOptions(), progress)
+    return assess(saved, describe_data(source_name(source), data), test, progress)
 
 
 def _with_targets_renamed(saved: Saved, references: Sequence[str]) -> Saved:
@@ -57,13 +57,13 @@ def _with_targets_renamed(saved: Saved, references: Sequence[str]) -> Saved:
 
 
 def read_test(
-    saved: Saved, source: Source, labels: Source | None, options: ReadOptions, watcher: Watcher
+    saved: Saved, source: Source, labels: Source | None, options: ReadOptions, progress: Progress
 ) -> tuple[Data, Examples]:
     """Read a file of test rows with their answers."""
-    watcher.progress("Reading the test rows")
+    progress.update("Reading the test rows")
     kinds = {name: _answer_kind(saved, name) for name in saved.targets if labels is None}
-    classes = np.array([]) if saved.task == "regression" else np.unique(saved.model.targets_)
-    data = joined(saved.reader.batches(source, options, watcher, kinds, classes.tolist()))
+    classes = np.unique(np.concatenate(saved.model.classes or [np.empty(0)]))
+    data = joined(saved.reader.batches(source, options, progress, kinds, classes.tolist()))
     answers = read_answers(data, labels)
     if answers is None and isinstance(data.values, pa.Table):
         answers = data.values.select(find_columns(saved.targets, data.values.column_names))
@@ -74,10 +74,10 @@ def read_test(
             f"the model predicts {count(saved.n_targets, 'target')} but the "
             f"test rows have {answers.num_columns}; give the same targets as in training"
         )
-    kept = answered_rows(answers, watcher)
+    kept = answered_rows(answers, progress)
     y = as_targets(answers.take(kept), saved.task, str(data.guesses.get("decimal", ".")))
     if saved.task != "regression":
-        y = in_model_spelling(y, classes, watcher)
+        y = in_model_spelling(y, classes, progress)
     return data, Examples(take(saved.reader.features(data), kept), y, kept)
 
 
@@ -91,49 +91,49 @@ def assess(
     saved: Saved,
     description: Description,
     test: Examples,
-    watcher: Watcher,
+    progress: Progress,
     groups: IntArray | None = None,
 ) -> Evaluation:
     """Predict the test rows and score the result.
 
     Rows that we held out come with their ``groups``. Others may have been seen in training.
     """
-    predictions, probabilities, twins = _consult(saved, test, watcher)
-    if groups is None and twins:
-        watcher.note(
-            f"To the model, {twins:,} of the {len(test.y):,} test rows are the same as a training "
+    predictions, probabilities, n_seen = _consult(saved, test, progress)
+    if groups is None and n_seen:
+        progress.note(
+            f"To the model, {n_seen:,} of the {len(test.y):,} test rows are the same as a training "
             "row. Unless new rows will be too, they flatter the score."
         )
-    classes = None if probabilities is None else saved.model.classes_
+    classes = saved.model.classes[0] if saved.model.classes else None
     if test.y.dtype.kind == "U":
         predictions = predictions.astype(str)
     groups = duplicate_groups(test.X) if groups is None else groups
     scores = score(saved.task, saved.targets, test.y, predictions, groups, classes, probabilities)
-    watcher.progress("Fitting the baselines")
+    progress.update("Fitting the baselines")
     return Evaluation(
         task=saved.task,
         targets=saved.targets,
         data=description,
         model=saved.model,
-        params=dict(saved.model.best_params_),
+        params=dict(saved.model.params),
         test=test,
         predictions=predictions,
         probabilities=probabilities,
         scores=scores,
         baselines=baselines(saved, test),
-        notes=[note for note in watcher.notes if note not in description.guesses],
+        notes=[note for note in progress.notes if note not in description.guesses],
     )
 
 
-def _consult(saved: Saved, test: Examples, watcher: Watcher) -> tuple[Array, Array | None, int]:
+def _consult(saved: Saved, test: Examples, progress: Progress) -> tuple[Array, Array | None, int]:
     """Return the predictions, any probabilities, and how many rows have a neighbour at 0."""
     single = saved.task == "classification"
-    n_rows, twins, predictions, probabilities = len(test.y), 0, [], []
+    n_rows, n_seen, predictions, probabilities = len(test.y), 0, [], []
     for start in range(0, n_rows, SCORING_BLOCK):
-        watcher.progress("Testing", start, n_rows)
-        answer = saved.model.consult(test.X[start : start + SCORING_BLOCK])
-        twins += int(np.sum(answer.distances[:, 0] == 0))
-        predictions.append(answer.prediction)
+        progress.update("Testing", start, n_rows)
+        answer = saved.model.explain(test.X[start : start + SCORING_BLOCK], probabilities=single)
+        n_seen += int(np.sum(answer.distances[:, 0] == 0))
+        predictions.append(answer.predictions)
         if single:
             probabilities.append(answer.proba)
-    return np.concatenate(predictions), np.vstack(probabilities) if single else None, twins
+    return np.concatenate(predictions), np.vstack(probabilities) if single else None, n_seen

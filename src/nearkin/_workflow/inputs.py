@@ -82,10 +82,3 @@ def read_answers(data: Data, labels: Source | None) -> pa.Table | None:
     """Return the answers that are not among the columns: a labels file, or subfolder names."""
     answers = data.labels if labels is None else read_labels(labels, len(data.values))
     return None if answers is None else pa.table({"label": pa.array(answers, pa.string())})
-
-
-def sample(n_rows: int, size: int, seed: int = 0) -> IntArray:
-    """Return at most ``size`` row numbers, in order."""
-    if n_rows <= size:
-        return np.arange(n_rows)
-    return np.sort(np.random.default_rng(seed).choice(n_rows, size, replace=False))

@@ -2,9 +2,10 @@
 
 import numpy as np
 
+from nearkin._sampling import random_rows
 from nearkin._search import Searcher
 from nearkin._types import IntArray
-from nearkin._workflow.inputs import sample, take
+from nearkin._workflow.inputs import take
 from nearkin._workflow.records import Examples, Leak
 from nearkin._workflow.saved import Saved
 from nearkin._workflow.scores import headline_score
@@ -25,7 +26,7 @@ def measure_leak(
     def one_neighbour(train: IntArray, test: IntArray) -> float:
         # Among twins the first is nearest, so the others need not be searched.
         train = train[np.sort(np.unique(twins[train], return_index=True)[1])]
-        test = test[sample(len(test), LEAK_QUERIES, seed)]
+        test = test[random_rows(len(test), LEAK_QUERIES, seed)]
         rows, queries = (saved.model.embed(take(examples.X, part)) for part in (train, test))
         nearest = Searcher(rows, copy=False).nearest(queries, 1).rows[:, 0]
         return headline_score(saved.task, examples.y[test], examples.y[train[nearest]])

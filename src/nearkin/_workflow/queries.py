@@ -12,8 +12,8 @@ from nearkin._io.records import Data, Kind, ReadOptions
 from nearkin._types import Array, IntArray
 from nearkin._workflow.inputs import as_array, as_table, guess_sentences, keeping_text, rows_of
 from nearkin._workflow.paths import Source
+from nearkin._workflow.progress import Progress
 from nearkin._workflow.records import Rows
-from nearkin._workflow.watcher import Watcher
 from nearkin._workflow.wording import listing
 
 
@@ -60,7 +60,7 @@ class QueryReader:
         self,
         source: Source,
         options: ReadOptions,
-        watcher: Watcher,
+        progress: Progress,
         answers: Mapping[str, Kind] | None = None,
         labels: Collection[str] = (),
     ) -> Iterator[Data]:
@@ -90,12 +90,12 @@ class QueryReader:
             categories={**categories, **dict.fromkeys(answers, labels)},
             image_shape=origin.image_shape,
         ):
-            watcher.tell([*guess_sentences(batch), *batch.notes])
+            progress.tell([*guess_sentences(batch), *batch.notes])
             if len(self.columns) > 1 and batch.values.shape == (len(self.columns),):
                 batch.values = batch.values[None]  # a lone vector is one row
             if kinds is not None and not isinstance(batch.values, pa.Table):
                 batch.values = self._with_names(rows_of(batch), kinds)
-            _point_out_new_values(batch.values, familiar, watcher)
+            _point_out_new_values(batch.values, familiar, progress)
             yield batch
 
     def features(self, batch: Data) -> Rows:
@@ -120,12 +120,12 @@ class QueryReader:
         raise _wrong_width(rows, len(wanted))
 
 
-def _point_out_new_values(rows: Rows, familiar: dict[str, pa.Array], watcher: Watcher) -> None:
+def _point_out_new_values(rows: Rows, familiar: dict[str, pa.Array], progress: Progress) -> None:
     """Name the categories that training never met, and stop watching the columns that have any."""
     for name, known in list(familiar.items()):
         values = rows[name].unique().drop_null().cast(pa.string())
         if new := values.filter(pc.invert(pc.is_in(values, known))).to_pylist():
-            watcher.note(
+            progress.note(
                 f'Column "{name}" has values that have not been seen before: {listing(new, 3)}.'
             )
             del familiar[name]

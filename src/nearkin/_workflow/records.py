@@ -130,13 +130,13 @@ class Evaluation:
     targets: list[str]
     #: The file that ``train`` learned from, or that ``evaluate`` scored.
     data: Description
-    #: The fitted self-tuning estimator that made ``predictions``.
+    #: The `Model` that made ``predictions``.
     model: Any
     #: The settings in use, with ``n_neighbors``, as plain values.
     params: dict[str, Any]
     test: Examples
     predictions: Array
-    #: Columns follow ``model.classes_``. Classification only.
+    #: Columns follow the model's classes. Classification only.
     probabilities: FloatArray | None
     scores: Scores
     #: The dummy model, then the linear one.

@@ -10,10 +10,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from nearkin._estimators import NearestNeighbors
-from nearkin._io.model_file import is_model_file
 from nearkin._io.read import read, read_lines
 from nearkin._io.records import Data, ReadOptions
 from nearkin._io.write import table_writer
+from nearkin._persist import is_model_file
 from nearkin._tables import fit_encoder
 from nearkin._types import FloatArray, IntArray
 from nearkin._workflow.inputs import (
@@ -29,10 +29,10 @@ from nearkin._workflow.inputs import (
     without_columns,
 )
 from nearkin._workflow.paths import Source, source_name
+from nearkin._workflow.progress import Progress
 from nearkin._workflow.queries import Origin, QueryReader
 from nearkin._workflow.records import Rows
 from nearkin._workflow.saved import Saved
-from nearkin._workflow.watcher import Watcher
 
 #: Result rows built at a time: memory against the cost of a call.
 RESULT_BLOCK = 250_000
@@ -75,27 +75,27 @@ def similar(
     k: int = 5,
     likeness: Likeness | None = None,
     options: ReadOptions | None = None,
-    watcher: Watcher | None = None,
+    progress: Progress | None = None,
 ) -> None:
     """Write the ``k`` nearest rows of a model or data file for each query.
 
     The queries are the rows of another file, or rows of this one by number or by name.
     """
     likeness, options = likeness or Likeness(), options or ReadOptions()
-    watcher = watcher or Watcher()
-    watcher.progress("Reading")
+    progress = progress or Progress()
+    progress.update("Reading")
     if source != "-" and is_model_file(source):
         if likeness != Likeness():
             raise ValueError("a model has its own columns and distance; give the data to set them")
         catalogue = _model_catalogue(Saved.load(source, to_predict=False))
     else:
-        catalogue = _data_catalogue(source, likeness, options, watcher)
+        catalogue = _data_catalogue(source, likeness, options, progress)
     results: Iterable[pa.Table]
     if queries is None:
         results = _among_own_rows(catalogue, rows, like, k)
     else:
         results = _for_file(
-            catalogue, catalogue.reader.batches(queries, options, watcher), k, watcher
+            catalogue, catalogue.reader.batches(queries, options, progress), k, progress
         )
     with table_writer(output) as write:
         for table in results:
@@ -106,21 +106,21 @@ def _model_catalogue(saved: Saved) -> Catalogue:
     model, origin = saved.model, saved.origin
 
     def search(queries: Rows, k: int) -> tuple[FloatArray, IntArray]:
-        return model.kneighbors(queries, min(k, saved.n_searchable))
+        return model.nearest(queries, min(k, model.n_searchable))
 
     def show(rows: IntArray) -> Columns:
         return saved.identify(rows) + _readable(model.training_rows(rows))
 
-    positions = np.arange(model.n_samples_fit_) if origin.positions is None else origin.positions
+    positions = np.arange(model.n_rows) if origin.positions is None else origin.positions
     return Catalogue(positions, origin.ids, saved.reader, model.training_rows, search, show)
 
 
 def _data_catalogue(
-    source: Source, likeness: Likeness, options: ReadOptions, watcher: Watcher
+    source: Source, likeness: Likeness, options: ReadOptions, progress: Progress
 ) -> Catalogue:
     withheld = [*likeness.ignore, *likeness.ids]
     data = read(source, keeping_text(options, *withheld))
-    watcher.tell([*guess_sentences(data), *data.notes])
+    progress.tell([*guess_sentences(data), *data.notes])
     everything = X = rows_of(data)
     names = _row_names(data, likeness.names)
     ids = names
@@ -130,7 +130,7 @@ def _data_catalogue(
         ids = names or chosen_columns(everything, likeness.ids)
     named = isinstance(X, pa.Table)
     encoder = fit_encoder(X, scaling=likeness.scaling or ("standard" if named else "none"))
-    watcher.tell(f'Not comparing "{name}": {why}.' for name, why in encoder.set_aside.items())
+    progress.tell(f'Not comparing "{name}": {why}.' for name, why in encoder.set_aside.items())
     index = NearestNeighbors(**likeness.settings).fit(encoder.encode(X))
     if named and not likeness.ids and names is None:
         ids = everything.select([c.name for c in everything.schema if c.type == pa.string()])
@@ -205,7 +205,7 @@ def _named(catalogue: Catalogue, name: str) -> int:
 
 
 def _for_file(
-    catalogue: Catalogue, batches: Iterator[Data], k: int, watcher: Watcher
+    catalogue: Catalogue, batches: Iterator[Data], k: int, progress: Progress
 ) -> Iterator[pa.Table]:
     done, step = 0, max(1, RESULT_BLOCK // k)
     for batch in batches:
@@ -215,7 +215,7 @@ def _for_file(
             found = catalogue.search(queries[start : start + step], k)
             yield _results(catalogue, labels[start : start + step], *found)
         done += len(queries)
-        watcher.progress("Searching", done)
+        progress.update("Searching", done)
 
 
 def _results(

@@ -9,7 +9,7 @@ import pyarrow.compute as pc
 
 from nearkin._io.cells import as_numbers
 from nearkin._types import Array, FloatArray, IntArray
-from nearkin._workflow.watcher import Watcher
+from nearkin._workflow.progress import Progress
 from nearkin._workflow.wording import count, listing
 
 #: Whole numbers with at most this many values are classes. More would mistake counts for classes.
@@ -21,14 +21,14 @@ LARGEST_TARGET = 1e140
 _PLAIN_INTEGER = re.compile(r"0|-?[1-9][0-9]{0,17}")
 
 
-def answered_rows(answers: pa.Table, watcher: Watcher) -> IntArray:
+def answered_rows(answers: pa.Table, progress: Progress) -> IntArray:
     """Return the rows that have every answer, and say so if that leaves some out."""
     valid = np.all([column.is_valid().to_numpy() for column in answers.columns], axis=0)
     names = listing(answers.column_names)
     if not valid.any():
         raise ValueError(f"no row has a value for {names}; choose another target")
     if not valid.all():
-        watcher.note(f"Left out {count(int(np.sum(~valid)), 'row')} with no value for {names}.")
+        progress.note(f"Left out {count(int(np.sum(~valid)), 'row')} with no value for {names}.")
     return np.flatnonzero(valid)
 
 
@@ -93,7 +93,7 @@ def _labels(column: pa.ChunkedArray) -> Array:
     return labels[np.asarray(pc.index_in(column, distinct))]
 
 
-def check_classes(y: Array, names: list[str], watcher: Watcher) -> None:
+def check_classes(y: Array, names: list[str], progress: Progress) -> None:
     """Refuse labels that nothing can be learned from, and point out likely slips."""
     labels = np.unique(y).tolist()
     if len(labels) == 1:
@@ -105,7 +105,7 @@ def check_classes(y: Array, names: list[str], watcher: Watcher) -> None:
         )
     spellings = Counter(map(_loosely, labels))
     if alike := [label for label in labels if spellings[_loosely(label)] > 1]:
-        watcher.note(f"The labels {listing(alike)} look alike but are taken as different classes.")
+        progress.note(f"The labels {listing(alike)} look alike but are taken as different classes.")
 
 
 def _loosely(label: object) -> str:
@@ -113,7 +113,7 @@ def _loosely(label: object) -> str:
     return re.sub(r"(?<=[0-9])[.,]0+$|\.$", "", str(label).strip().casefold())
 
 
-def in_model_spelling(truth: Array, classes: Array, watcher: Watcher) -> Array:
+def in_model_spelling(truth: Array, classes: Array, progress: Progress) -> Array:
     """Spell test labels as the model does, and say which of them it has never seen."""
     exact = {str(label): label for label in classes.tolist()}
     spellings = Counter(map(_loosely, exact))
@@ -127,11 +127,11 @@ def in_model_spelling(truth: Array, classes: Array, watcher: Watcher) -> Array:
             f"{listing(unseen)}; spell them as in the training data"
         )
     if unseen:
-        watcher.note(f"The model never saw {listing(unseen)}, so such rows count as mistakes.")
+        progress.note(f"The model never saw {listing(unseen)}, so such rows count as mistakes.")
     matched = [exact.get(text, loose.get(_loosely(text), text)) for text in given]
     if changed := [at for at, text in enumerate(given) if text != str(matched[at])]:
         before, after = (listing([labels[at] for at in changed]) for labels in (given, matched))
-        watcher.note(f"Took the test labels {before} to mean {after}.")
+        progress.note(f"Took the test labels {before} to mean {after}.")
     if classes.dtype.kind == "i" and all(map(_PLAIN_INTEGER.fullmatch, unseen)):
         matched = [int(label) for label in matched]
     return np.array(matched)[codes].reshape(truth.shape)

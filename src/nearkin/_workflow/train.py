@@ -7,21 +7,24 @@ from typing import Any
 
 import numpy as np
 
+from nearkin._estimators import model_of
+from nearkin._estimators.saving import save
+from nearkin._estimators.tuned_classifier import KNeighborsClassifierCV
+from nearkin._estimators.tuned_regressor import KNeighborsRegressorCV
 from nearkin._io.read import read
 from nearkin._io.records import Data, ReadOptions
 from nearkin._tables import fit_schema, twin_groups
-from nearkin._tuning import KNeighborsClassifierCV, KNeighborsRegressorCV
 from nearkin._tuning.repeats import look_natural
 from nearkin._tuning.splits import holdout
 from nearkin._types import IntArray
 from nearkin._workflow.evaluate import assess, read_test
 from nearkin._workflow.inputs import guess_sentences, keeping_text, take
 from nearkin._workflow.leak import measure_leak
-from nearkin._workflow.lesson import Lesson, Roles, prepare
 from nearkin._workflow.paths import Source, source_name
+from nearkin._workflow.progress import Progress
 from nearkin._workflow.records import Examples, Training
 from nearkin._workflow.saved import Saved
-from nearkin._workflow.watcher import Watcher
+from nearkin._workflow.training_data import Roles, TrainingData, prepare
 from nearkin._workflow.wording import count, listing
 
 #: With fewer different rows there are too few to hold some out and still choose k.
@@ -50,16 +53,16 @@ def train(
     model: Source | None = None,
     plan: Plan | None = None,
     options: ReadOptions | None = None,
-    watcher: Watcher | None = None,
+    progress: Progress | None = None,
     **roles: Any,
 ) -> Training:
     """Learn from a file, whose columns have these `Roles`, and save to ``model`` if given."""
-    plan, options, watcher = plan or Plan(), options or ReadOptions(), watcher or Watcher()
+    plan, options, progress = plan or Plan(), options or ReadOptions(), progress or Progress()
     columns = Roles(**roles)
-    watcher.progress("Reading")
+    progress.update("Reading")
     data = read(source, keeping_text(options, *columns.references))
-    watcher.tell([*guess_sentences(data), *data.notes])
-    return train_on(source_name(source), data, columns, plan, options, model, watcher)
+    progress.tell([*guess_sentences(data), *data.notes])
+    return train_on(source_name(source), data, columns, plan, options, model, progress)
 
 
 def train_on(
@@ -69,67 +72,71 @@ def train_on(
     plan: Plan,
     options: ReadOptions,
     model: Source | None,
-    watcher: Watcher,
+    progress: Progress,
 ) -> Training:
     """Learn from rows that have been read."""
-    lesson = prepare(name, data, roles, options, watcher)
-    _point_out_stand_ins(lesson, watcher)
+    known = prepare(name, data, roles, options, progress)
+    _point_out_stand_ins(known, progress)
     if plan.test is None:
-        record = _test_on_held_out_rows(lesson, plan, watcher)
+        estimator, record = _test_on_held_out_rows(known, plan, progress)
     else:
-        record = _test_on_file(lesson, plan, plan.test, options, watcher)
+        estimator, record = _test_on_file(known, plan, plan.test, options, progress)
     if model is not None:
-        watcher.progress("Saving")
-        X, y = lesson.examples.X, lesson.examples.y
-        final = record.model if plan.test else record.model.refit(X, y, lesson.groups)
-        Saved(final, lesson.origin).save(model)
+        progress.update("Saving")
+        X, y = known.examples.X, known.examples.y
+        final = estimator if plan.test else estimator.refit(X, y, known.groups)
+        save(final, model, metadata=vars(known.origin))
     return record
 
 
-def _point_out_stand_ins(lesson: Lesson, watcher: Watcher) -> None:
-    columns = [column for column in lesson.description.columns if column.stand_in is not None]
-    if columns and lesson.origin.kinds:
+def _point_out_stand_ins(known: TrainingData, progress: Progress) -> None:
+    columns = [column for column in known.description.columns if column.stand_in is not None]
+    if columns and known.origin.kinds:
         suspects = listing([f"{column.name}={column.stand_in:.0f}" for column in columns], 6)
-        watcher.note(f"These may stand for missing values; if so, pass --missing: {suspects}.")
+        progress.note(f"These may stand for missing values; if so, pass --missing: {suspects}.")
 
 
 def _test_on_file(
-    lesson: Lesson, plan: Plan, source: Source, options: ReadOptions, watcher: Watcher
-) -> Training:
-    saved = _fit(lesson, lesson.examples, lesson.groups, plan, watcher)
-    _, test = read_test(saved, source, plan.test_labels, options, watcher)
-    return Training(
-        **vars(assess(saved, lesson.description, test, watcher)),
-        train=lesson.examples,
+    known: TrainingData, plan: Plan, source: Source, options: ReadOptions, progress: Progress
+) -> tuple[Any, Training]:
+    estimator = _fit(known, known.examples, known.groups, plan, progress)
+    saved = Saved(model_of(estimator), known.origin)
+    _, test = read_test(saved, source, plan.test_labels, options, progress)
+    return estimator, Training(
+        **vars(assess(saved, known.description, test, progress)),
+        train=known.examples,
         split=f"The test rows are those of {source_name(source)}.",
-        set_aside=lesson.withheld | saved.model.set_aside_,
+        set_aside=known.withheld | estimator.set_aside_,
         leak=None,
     )
 
 
-def _test_on_held_out_rows(lesson: Lesson, plan: Plan, watcher: Watcher) -> Training:
-    everything, groups = lesson.examples, lesson.groups
-    twins, plan = _twins(everything, plan, watcher)
-    train_rows, test_rows, how = _split(lesson, twins, plan)
+def _test_on_held_out_rows(
+    known: TrainingData, plan: Plan, progress: Progress
+) -> tuple[Any, Training]:
+    everything, groups = known.examples, known.groups
+    twins, plan = _twins(everything, plan, progress)
+    train_rows, test_rows, how = _split(known, twins, plan)
     seen, test = (
         Examples(take(everything.X, rows), everything.y[rows], everything.positions[rows])
         for rows in (train_rows, test_rows)
     )
-    saved = _fit(lesson, seen, None if groups is None else groups[train_rows], plan, watcher)
+    estimator = _fit(known, seen, None if groups is None else groups[train_rows], plan, progress)
+    saved = Saved(model_of(estimator), known.origin)
     test_groups = (twins if groups is None else groups)[test_rows]
-    evaluation = assess(saved, lesson.description, test, watcher, test_groups)
-    watcher.progress("Checking for leaks")
+    evaluation = assess(saved, known.description, test, progress, test_groups)
+    progress.update("Checking for leaks")
     leak = measure_leak(saved, everything, twins, (train_rows, test_rows), plan.seed)
-    return Training(
+    return estimator, Training(
         **vars(evaluation),
         train=seen,
         split=f"Held out {count(len(test_rows), 'row')} of {len(everything.y):,} {how}.",
-        set_aside=lesson.withheld | saved.model.set_aside_,
+        set_aside=known.withheld | estimator.set_aside_,
         leak=leak,
     )
 
 
-def _twins(examples: Examples, plan: Plan, watcher: Watcher) -> tuple[IntArray, Plan]:
+def _twins(examples: Examples, plan: Plan, progress: Progress) -> tuple[IntArray, Plan]:
     """Number the rows that must stay on one side, and return a plan whose tuning agrees."""
     policy, apart = plan.settings.get("duplicates"), np.arange(len(examples.y))
     if policy == "natural":
@@ -140,16 +147,16 @@ def _twins(examples: Examples, plan: Plan, watcher: Watcher) -> tuple[IntArray, 
     many = policy is None and 1 < distinct <= len(twins) / NATURAL_REPEATS
     if not (many and look_natural(cells, twins, examples.y.reshape(len(twins), -1))):
         return twins, plan
-    watcher.note(
+    progress.note(
         f"The columns allow so few different rows ({distinct:,} here) that new rows will repeat "
         "them too, so identical rows may cross a split; --duplicates together overrides that."
     )
     return apart, replace(plan, settings={**plan.settings, "duplicates": "natural"})
 
 
-def _split(lesson: Lesson, twins: IntArray, plan: Plan) -> tuple[IntArray, IntArray, str]:
+def _split(known: TrainingData, twins: IntArray, plan: Plan) -> tuple[IntArray, IntArray, str]:
     """Return the training rows, the test rows, and how they were chosen."""
-    y, groups = lesson.examples.y, lesson.groups
+    y, groups = known.examples.y, known.groups
     if twins.max() + 1 < FEWEST_ROWS:
         raise ValueError(
             f"training needs at least {FEWEST_ROWS} different rows but there are {twins.max() + 1}"
@@ -159,7 +166,7 @@ def _split(lesson: Lesson, twins: IntArray, plan: Plan) -> tuple[IntArray, IntAr
     train_rows, test_rows = holdout(
         twins[:, None],
         y,
-        stratify=not lesson.regression,
+        stratify=not known.regression,
         test_size=plan.test_size,
         groups=groups,
         random_state=plan.seed,
@@ -188,12 +195,13 @@ def _split_by_time(
 
 
 def _fit(
-    lesson: Lesson, examples: Examples, groups: IntArray | None, plan: Plan, watcher: Watcher
-) -> Saved:
-    estimator = KNeighborsRegressorCV if lesson.regression else KNeighborsClassifierCV
-    if lesson.regression and "class_weight" in plan.settings:
+    known: TrainingData, examples: Examples, groups: IntArray | None, plan: Plan, progress: Progress
+) -> Any:
+    estimator = KNeighborsRegressorCV if known.regression else KNeighborsClassifierCV
+    if known.regression and "class_weight" in plan.settings:
         raise ValueError("--balanced weighs classes, but this is a regression")
-    watcher.progress("Tuning")
+    progress.update("Tuning")
     model = estimator(**plan.settings, random_state=plan.seed)
-    model.fit(examples.X, examples.y, groups=groups, progress=partial(watcher.progress, "Tuning"))
-    return Saved(model, lesson.origin)
+    return model.fit(
+        examples.X, examples.y, groups=groups, progress=partial(progress.update, "Tuning")
+    )

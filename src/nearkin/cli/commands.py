@@ -7,11 +7,11 @@ from click import Choice, IntRange, argument, option
 
 from nearkin import __version__
 from nearkin._workflow.paths import check_paths
-from nearkin._workflow.watcher import Watcher
+from nearkin._workflow.progress import Progress
 from nearkin._workflow.wording import count
 from nearkin.cli import options
 from nearkin.cli.errors import Commands, printable
-from nearkin.cli.progress import watching
+from nearkin.cli.progress import showing_progress
 
 if TYPE_CHECKING:
     from nearkin._workflow.records import Evaluation
@@ -44,11 +44,11 @@ main.command_class = options.GroupedCommand
 def demo(model: str | None, report: str | None) -> None:
     """Learn to read handwritten digits, end to end."""
     check_paths([], [model, report])
-    with watching() as watcher:
+    with showing_progress() as progress:
         from nearkin._workflow.demo import demo
 
-        record = demo(model, watcher)
-        _write_report(record, report, watcher)
+        record = demo(model, progress)
+        _write_report(record, report, progress)
     _print(record, False, model, report)
     click.echo("Now try yours: nearkin train DATA --target COL --report report.html", err=True)
 
@@ -60,13 +60,13 @@ def demo(model: str | None, report: str | None) -> None:
 def describe(data: str, as_json: bool, reading: dict[str, Any]) -> None:
     """Summarise DATA, and point out what may need cleaning."""
     check_paths([data])
-    with watching() as watcher:
+    with showing_progress() as progress:
         from nearkin._io.records import ReadOptions
         from nearkin._workflow.describe import describe
         from nearkin.cli.json_form import print_json
         from nearkin.cli.printing import print_description
 
-        record = describe(data, ReadOptions(**reading), watcher)
+        record = describe(data, ReadOptions(**reading), progress)
     (print_json if as_json else print_description)(record)
 
 
@@ -119,13 +119,13 @@ def train(
     settings = options.checked_search(settings)
     inputs = [data, roles["labels"], testing.get("test"), testing.get("test_labels")]
     check_paths(inputs, [model, report])
-    with watching() as watcher:
+    with showing_progress() as progress:
         from nearkin._io.records import ReadOptions
         from nearkin._workflow.train import Plan, train
 
         plan, how = Plan(settings, **testing), ReadOptions(**reading)
-        record = train(data, model=model, plan=plan, options=how, watcher=watcher, **roles)
-        _write_report(record, report, watcher)
+        record = train(data, model=model, plan=plan, options=how, progress=progress, **roles)
+        _write_report(record, report, progress)
     _print(record, as_json, model, report)
     if model is None:
         click.echo("The model was not saved; --model FILE saves it.", err=True)
@@ -150,12 +150,12 @@ def evaluate(
     """Score MODEL on DATA whose answers are known."""
     _at_most_one(answers["targets"], answers["labels"], "--target or --labels")
     check_paths([model, data, answers["labels"]], [report])
-    with watching() as watcher:
+    with showing_progress() as progress:
         from nearkin._io.records import ReadOptions
         from nearkin._workflow.evaluate import evaluate
 
-        record = evaluate(model, data, options=ReadOptions(**reading), watcher=watcher, **answers)
-        _write_report(record, report, watcher)
+        record = evaluate(model, data, options=ReadOptions(**reading), progress=progress, **answers)
+        _write_report(record, report, progress)
     _print(record, as_json, None, report)
 
 
@@ -194,12 +194,12 @@ def predict(
     check_paths([model, data], [output])
     extras["neighbours"] = extras["neighbours"] or (EXPLAINED if explain else 0)
     extras["unusual"] |= explain
-    with watching(streams_to_stdout=output is None) as watcher:
+    with showing_progress(streams_to_stdout=output is None) as progress:
         from nearkin._io.records import ReadOptions
         from nearkin._workflow.predict import Extras, predict
 
         how = ReadOptions(**reading)
-        done = predict(model, data, output, extras=Extras(**extras), options=how, watcher=watcher)
+        done = predict(model, data, output, extras=Extras(**extras), options=how, progress=progress)
     _say_written(count(done.rows, "prediction"), output)
 
 
@@ -237,12 +237,12 @@ def similar(
     check_paths([source, queries, names], [output])
     scaling = settings.pop("scaling", None)
     settings = options.checked_search(settings)
-    with watching(streams_to_stdout=output is None) as watcher:
+    with showing_progress(streams_to_stdout=output is None) as progress:
         from nearkin._io.records import ReadOptions
         from nearkin._workflow.similar import Likeness, similar
 
         likeness, how = Likeness(settings, scaling, ignore, ids, names), ReadOptions(**reading)
-        similar(source, queries, output, likeness=likeness, options=how, watcher=watcher, **asked)
+        similar(source, queries, output, likeness=likeness, options=how, progress=progress, **asked)
     _say_written("the neighbours", output)
 
 
@@ -251,9 +251,9 @@ def _at_most_one(first: object, second: object, choice: str) -> None:
         raise click.UsageError(f"Give {choice}, not both.")
 
 
-def _write_report(record: "Evaluation", path: str | None, watcher: Watcher) -> None:
+def _write_report(record: "Evaluation", path: str | None, progress: Progress) -> None:
     if path is not None:
-        watcher.progress("Drawing the report")
+        progress.update("Drawing the report")
         from nearkin._report import write_report
 
         write_report(record, path)

@@ -8,11 +8,11 @@ from typing import Any
 
 import click
 
-from nearkin._workflow.watcher import Watcher
+from nearkin._workflow.progress import Progress
 from nearkin.cli.errors import printable
 
 
-class NoteWatcher(Watcher):
+class PrintedProgress(Progress):
     """Prints each note as it comes."""
 
     def note(self, sentence: str) -> None:
@@ -23,7 +23,7 @@ class NoteWatcher(Watcher):
         click.echo(line, err=True)
 
 
-class BarWatcher(NoteWatcher):
+class ProgressBar(PrintedProgress):
     """Also keeps a bar for the current stage below the notes."""
 
     def __init__(self, bars: Any) -> None:
@@ -33,7 +33,7 @@ class BarWatcher(NoteWatcher):
     def show(self, line: str) -> None:
         self._bars.console.out(line, style="dim", highlight=False)
 
-    def progress(self, stage: str, done: float = 0, total: float | None = None) -> None:
+    def update(self, stage: str, done: float = 0, total: float | None = None) -> None:
         if stage != self._stage:
             for finished in self._bars.task_ids:
                 self._bars.remove_task(finished)
@@ -43,25 +43,26 @@ class BarWatcher(NoteWatcher):
 
 
 @contextmanager
-def watching(*, streams_to_stdout: bool = False) -> Iterator[Watcher]:
-    """Give a watcher, which also takes the libraries' warnings as notes."""
-    with _watcher(streams_to_stdout) as watcher, warnings.catch_warnings():
-        warnings.showwarning = lambda message, *_, **__: watcher.tell([f"Warning: {message}"])
-        yield watcher
+def showing_progress(*, streams_to_stdout: bool = False) -> Iterator[Progress]:
+    """Give a `Progress` that also takes the libraries' warnings as notes."""
+    with _progress(streams_to_stdout) as progress, warnings.catch_warnings():
+        warnings.showwarning = lambda message, *_, **__: progress.tell([f"Warning: {message}"])
+        yield progress
 
 
 @contextmanager
-def _watcher(streams_to_stdout: bool) -> Iterator[Watcher]:
-    """Give a watcher, with a bar if there is a terminal on which results will not run over it."""
+def _progress(streams_to_stdout: bool) -> Iterator[Progress]:
+    """Give a `Progress`, with a bar if there is a terminal where results will not run over it."""
     if not sys.stderr.isatty() or (streams_to_stdout and sys.stdout.isatty()):
-        yield NoteWatcher()
+        yield PrintedProgress()
         return
     from rich.console import Console
-    from rich.progress import Progress, TimeElapsedColumn
+    from rich.progress import Progress as Bars
+    from rich.progress import TimeElapsedColumn
 
-    parts = (*Progress.get_default_columns()[:3], TimeElapsedColumn())
+    parts = (*Bars.get_default_columns()[:3], TimeElapsedColumn())
     console = Console(stderr=True)
-    with Progress(*parts, console=console, transient=True, redirect_stdout=False) as bars:
-        watcher = BarWatcher(bars)
-        watcher.progress("Starting")
-        yield watcher
+    with Bars(*parts, console=console, transient=True, redirect_stdout=False) as bars:
+        progress = ProgressBar(bars)
+        progress.update("Starting")
+        yield progress

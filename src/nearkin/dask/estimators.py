@@ -1,6 +1,5 @@
 """The estimators. They keep only parameters, classes and handles to the shards."""
 
-from collections.abc import Callable
 from dataclasses import KW_ONLY, dataclass, fields
 from functools import partial, reduce
 from operator import attrgetter
@@ -8,20 +7,33 @@ from typing import Any, Self
 
 import dask
 import numpy as np
-from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
+from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin, is_classifier
 from sklearn.utils.validation import check_is_fitted
 
-from nearkin._estimators.labels import append_labels
+from nearkin._estimators.declaration import estimator
 from nearkin._estimators.parameters import check_parameters
-from nearkin._types import Array
-from nearkin._voting import Weights, neighbours_needed
+from nearkin._model import Classes, Numbers, Vote, Weights
+from nearkin._model.model import one_or_list
 from nearkin.dask import graph, shards
 from nearkin.dask.graph import Block, Output
 
 
 @dataclass(eq=False, repr=False)
 class Sharded(BaseEstimator):
-    """The parameters of a shard's local model, and the search over all shards."""
+    """The parameters of a shard's local model, and the search over all shards.
+
+    Parameters
+    ----------
+    n_jobs : int, default=None
+        The threads of one task. None follows the worker's limit, which is usually one.
+
+    Attributes
+    ----------
+    n_samples_fit_ : int
+        The number of training rows.
+    n_features_in_ : int
+        The number of columns.
+    """
 
     n_neighbors: int = 5
     _: KW_ONLY
@@ -64,21 +76,20 @@ class Sharded(BaseEstimator):
             raise ValueError("nearkin.dask cannot shard precomputed distances: pass the rows.")
         rows = graph.as_dask_array(X, "X", graph.rows_per_shard)
         blocks = graph.row_blocks(rows)
-        self._shards: list[Block] = []
-        targets, encode = self._learn_targets(y, tuple(block.n_rows for block in blocks))
+        targets, kind = self._target_blocks(y, tuple(block.n_rows for block in blocks))
         options = {field.name: getattr(self, field.name) for field in fields(Sharded)}
-        build = dask.delayed(partial(shards.build_shard, options, encode))
+        build = dask.delayed(partial(shards.build_shard, options, kind))
         built, first_row = [], 0
         for (task, n_rows), target in zip(blocks, targets, strict=True):
             built.append(Block(build(first_row, task, target), n_rows))
             first_row += n_rows
-        self._shards = graph.keep_on_workers(built)
+        self._shards, self._kind = graph.keep_on_workers(built), kind
         self._columns = list(getattr(X, "columns", ()))
         self.n_samples_fit_, self.n_features_in_ = map(int, rows.shape)
         return self
 
-    def _learn_targets(self, y: Any, lengths: tuple[int, ...]) -> tuple[list[Any], Any]:
-        """Return each shard's delayed targets, and the function that prepares them."""
+    def _target_blocks(self, y: Any, lengths: tuple[int, ...]) -> tuple[list[Any], Any]:
+        """Return each shard's delayed targets, and their kind: `Targets` that have no rows."""
         return [None] * len(lengths), None
 
     def __sklearn_is_fitted__(self) -> bool:
@@ -114,11 +125,15 @@ class Sharded(BaseEstimator):
         return list(graph.current_client().compute(arrays, sync=True))
 
 
+@estimator
 class NearestNeighbors(Sharded):
     """Find the k nearest rows of a Dask array.
 
-    Takes the parameters of :class:`nearkin.NearestNeighbors`, except `radius`. `n_jobs` counts
-    the threads of one task.
+    Examples
+    --------
+    >>> from nearkin.dask import NearestNeighbors
+    >>> NearestNeighbors(2).fit([[0], [3], [4]]).kneighbors([[5]])[1].tolist()
+    [[2, 1]]
     """
 
     def fit(self, X: Any, y: Any = None) -> Self:
@@ -127,7 +142,9 @@ class NearestNeighbors(Sharded):
         Parameters
         ----------
         X : Dask array or data frame of shape (n_samples, n_features)
-        y : ignored
+            The training rows.
+        y : None
+            Ignored.
 
         Returns
         -------
@@ -137,7 +154,7 @@ class NearestNeighbors(Sharded):
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
-class Polled(Sharded):
+class Supervised(Sharded):
     """Predicts from the targets of the neighbours."""
 
     weights: Weights = "uniform"
@@ -149,6 +166,7 @@ class Polled(Sharded):
         Parameters
         ----------
         X : Dask array or data frame of shape (n_samples, n_features)
+            The training rows.
         y : Dask array or array-like of shape (n_samples,) or (n_samples, n_outputs)
             Its chunks need not match those of `X`.
 
@@ -171,33 +189,49 @@ class Polled(Sharded):
         array of shape (n_queries,) or (n_queries, n_outputs)
             A lazy Dask array if `X` is a Dask collection or None, and a NumPy array otherwise.
         """
-        return self._count(X, lambda poll: [self._prediction(poll)])[0]
+        return self._count(X, [None])[0]
 
-    def _prediction(self, poll: shards.Poll) -> Output:
-        raise NotImplementedError
+    def _count(self, X: Any, outputs: list[Any]) -> list[Any]:
+        """Return the class shares of each of `outputs`, or for None the predictions."""
+        k, tie_break = self._checked_k(X, None), getattr(self, "tie_break", "smallest")
+        vote, arrays = Vote(k, self.weights, temperature=self.temperature, tie_break=tie_break), []
+        no_rows = self._kind.as_y(self._kind.values)
+        for at in outputs:
+            like = no_rows if at is None else np.empty((0, len(self._kind.classes[at])))
+            count = partial(shards.count, vote, self._kind, at)
+            arrays.append(Output(count, like.shape[1:], like.dtype))
+        return self._answer(X, vote.n_needed(self._available(X)), *arrays)
 
-    def _count(self, X: Any, outputs: Callable[[shards.Poll], list[Output]]) -> list[Any]:
-        poll = shards.Poll(self._checked_k(X, None), self.weights, self.temperature)
-        wanted = neighbours_needed(poll.k, self.weights, self._available(X))
-        return self._answer(X, wanted, *outputs(poll))
-
-    def _target_tasks(self, y: Any, lengths: tuple[int, ...]) -> list[Any]:
+    def _target_blocks(self, y: Any, lengths: tuple[int, ...]) -> tuple[list[Any], Any]:
         if y is None:
             raise ValueError(f"{type(self).__name__} requires y to be passed, but y is None.")
         targets = graph.as_dask_array(y, "y", graph.rows_per_shard)
         if len(targets) != sum(lengths):
             raise ValueError(f"X has {sum(lengths)} rows, but y has {len(targets)}.")
-        self._target_shape: tuple[int, ...] = targets.shape[1:]
-        return [block.task for block in graph.row_blocks(targets.rechunk({0: lengths}))]
+        tasks = [block.task for block in graph.row_blocks(targets.rechunk({0: lengths}))]
+        if not is_classifier(self):
+            return tasks, Numbers(np.empty((0, targets.size // len(targets))), targets.ndim == 1)
+        listing = [dask.delayed(shards.classes_in)(task) for task in tasks]
+        return tasks, reduce(Classes.extended, graph.current_client().compute(listing, sync=True))
 
 
-@dataclass(eq=False, repr=False, kw_only=True)
-class KNeighborsClassifier(ClassifierMixin, Polled):
+@estimator
+class KNeighborsClassifier(ClassifierMixin, Supervised):
     """Predict the label that wins a vote among the k nearest rows of a Dask array.
 
-    Takes the parameters of :class:`nearkin.KNeighborsClassifier`, except `class_weight`.
+    Attributes
+    ----------
+    classes_ : ndarray, or a list with one for each output
+        The labels, sorted.
+
+    Examples
+    --------
+    >>> from nearkin.dask import KNeighborsClassifier
+    >>> KNeighborsClassifier(1).fit([[0], [9]], ["low", "high"]).predict([[8]]).tolist()
+    ['high']
     """
 
+    _: KW_ONLY
     tie_break: str = "smallest"
 
     def predict_proba(self, X: Any) -> Any:
@@ -212,36 +246,25 @@ class KNeighborsClassifier(ClassifierMixin, Polled):
         -------
         array of shape (n_queries, n_classes), or a list with one for each output
         """
-        shares = self._count(X, self._shares)
-        return shares if self.outputs_2d_ else shares[0]
+        check_is_fitted(self)
+        return one_or_list(self._count(X, list(range(len(self._kind.classes)))))
 
-    def _learn_targets(self, y: Any, lengths: tuple[int, ...]) -> tuple[list[Any], Any]:
-        tasks = self._target_tasks(y, lengths)
-        listing = [dask.delayed(shards.classes_in)(task) for task in tasks]
-        self._labels = reduce(append_labels, graph.current_client().compute(listing, sync=True))
-        self.classes_, self.outputs_2d_ = self._labels.classes, self._labels.codes.ndim == 2
-        return tasks, partial(shards.label_codes, self.classes_)
+    @property
+    def classes_(self) -> Any:
+        return one_or_list(self._kind.classes)
 
-    def _prediction(self, poll: shards.Poll) -> Output:
-        vote = partial(shards.winning_labels, poll, self.classes_, self.tie_break)
-        no_rows: Array = self._labels.of(np.empty(0, np.intp))
-        return Output(vote, no_rows.shape[1:], no_rows.dtype)
-
-    def _shares(self, poll: shards.Poll) -> list[Output]:
-        return [
-            Output(partial(shards.label_shares, poll, self.classes_, at), (len(classes),), float)
-            for at, (classes, _) in enumerate(self._labels.outputs())
-        ]
+    @property
+    def outputs_2d_(self) -> bool:
+        return len(self._kind.classes) > 1
 
 
-class KNeighborsRegressor(RegressorMixin, Polled):
+@estimator
+class KNeighborsRegressor(RegressorMixin, Supervised):
     """Predict the mean target of the k nearest rows of a Dask array.
 
-    Takes the parameters of :class:`nearkin.KNeighborsRegressor`.
+    Examples
+    --------
+    >>> from nearkin.dask import KNeighborsRegressor
+    >>> KNeighborsRegressor(2).fit([[0], [1], [9]], [10, 20, 90]).predict([[0.4]]).tolist()
+    [15.0]
     """
-
-    def _learn_targets(self, y: Any, lengths: tuple[int, ...]) -> tuple[list[Any], Any]:
-        return self._target_tasks(y, lengths), shards.target_numbers
-
-    def _prediction(self, poll: shards.Poll) -> Output:
-        return Output(partial(shards.mean_target, poll), self._target_shape, float)

@@ -1,18 +1,17 @@
 """What runs on the workers: build a shard, search it, merge the answers, and vote."""
 
-from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
 from dask.sizeof import sizeof
 
+from nearkin._estimators import NearestNeighbors, model_of
 from nearkin._estimators.inputs import finite_numbers
-from nearkin._estimators.labels import Labels, declare_classes, encode_labels
-from nearkin._estimators.unsupervised import NearestNeighbors
+from nearkin._estimators.labels import encode_labels
+from nearkin._model import Classes, Numbers, Targets, Vote
 from nearkin._search import merge_nearest
 from nearkin._types import Array, FloatArray, IntArray, Matrix, Neighbours
-from nearkin._voting import Ballots, Weights, mean_targets, nearest_ballots
 
 
 @dataclass(frozen=True, eq=False)
@@ -25,7 +24,7 @@ class Shard:
 
     def __sizeof__(self) -> int:
         # Dask moves the lighter input of a task to the heavier one, and spills by this weight.
-        return 2 * sizeof(self.model._fit_X) + sizeof(self.targets)
+        return 2 * sizeof(shard_rows(self)) + sizeof(self.targets)
 
 
 class Found(NamedTuple):
@@ -36,33 +35,17 @@ class Found(NamedTuple):
     targets: Array | None
 
 
-class Poll(NamedTuple):
-    """How the neighbours' votes are weighed."""
-
-    k: int
-    weights: Weights
-    temperature: float
-
-    def ballots(self, found: Found) -> tuple[Ballots, Array]:
-        """Return the ballots, and the short table of targets that they point into."""
-        assert found.targets is not None
-        places = np.arange(found.rows.size).reshape(found.rows.shape)
-        voters = Neighbours(found.distances, places)
-        ballots = nearest_ballots(voters, self.k, self.weights, temperature=self.temperature)
-        return ballots, found.targets.reshape(places.size, *found.targets.shape[2:])
-
-
 def build_shard(
-    options: dict[str, Any], encode: Callable[[Array], Array], first_row: int, rows: Matrix, y: Any
+    options: dict[str, Any], kind: Targets, first_row: int, rows: Matrix, y: Any
 ) -> Shard:
     """Fit a local model on one chunk of rows."""
     model = NearestNeighbors(**options).fit(rows)
-    return Shard(model, None if y is None else encode(y), first_row)
+    return Shard(model, None if y is None else target_values(kind, y), first_row)
 
 
 def shard_rows(shard: Shard) -> Matrix:
     """Return a shard's rows, to be asked of the other shards."""
-    return shard.model._fit_X
+    return model_of(shard.model).cells
 
 
 def search_shard(shard: Shard, queries: Matrix | None, k: int) -> Found:
@@ -87,34 +70,24 @@ def merge_found(k: int, *parts: Found) -> Found:
     return Found(distances, rows[chosen], np.hstack(targets)[chosen] if targets else None)
 
 
-def classes_in(y: Array) -> Labels:
+def classes_in(y: Array) -> Classes:
     """Return the classes of one chunk of labels, without the labels themselves."""
-    classes, codes = encode_labels(y)
-    return Labels(classes, codes[:0].copy())
+    return encode_labels(y).take(np.empty(0, np.intp))
 
 
-def label_codes(classes: Any, y: Array) -> IntArray:
-    """Number one chunk of labels by the classes of all chunks."""
-    return declare_classes(encode_labels(y), classes).codes
+def target_values(kind: Targets, y: Array) -> Array:
+    """Check one chunk of targets. Labels are numbered by `kind`, the classes of all chunks."""
+    if isinstance(kind, Classes):
+        return encode_labels(y).renumbered(kind.classes).values
+    return Numbers.of(finite_numbers(y, "y")).values
 
 
-def target_numbers(y: Array) -> FloatArray:
-    """Check one chunk of regression targets."""
-    return finite_numbers(y, "y")
-
-
-def winning_labels(poll: Poll, classes: Any, tie_break: str, found: Found) -> Array:
-    """Return each query's winning label."""
-    ballots, codes = poll.ballots(found)
-    return Labels(classes, codes).vote(ballots, tie_break)
-
-
-def label_shares(poll: Poll, classes: Any, output: int, found: Found) -> FloatArray:
-    """Return each class's share of the vote, for one output."""
-    ballots, codes = poll.ballots(found)
-    return Labels(*Labels(classes, codes).outputs()[output]).shares(ballots)[0]
-
-
-def mean_target(poll: Poll, found: Found) -> FloatArray:
-    """Return each query's weighted mean target."""
-    return mean_targets(*poll.ballots(found))
+def count(vote: Vote, kind: Any, output: int | None, found: Found) -> Array:
+    """Return the predictions, or the class shares of one `output`."""
+    assert found.targets is not None
+    places = np.arange(found.rows.size).reshape(found.rows.shape)
+    ballots = vote.ballots(Neighbours(found.distances, places))
+    targets = replace(kind, values=found.targets.reshape(places.size, -1))
+    if output is None:
+        return targets.predict(ballots, vote.tie_break)
+    return Classes(targets.values[:, [output]], [targets.classes[output]]).shares(ballots)[0]

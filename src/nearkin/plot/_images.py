@@ -9,7 +9,13 @@ from matplotlib.axes import Axes
 
 from nearkin._types import Array
 from nearkin.plot import _style as style
-from nearkin.plot._fitted import dense, view
+from nearkin.plot._rows import (
+    as_queries,
+    dense,
+    one_target,
+    plottable,
+    training_rows,
+)
 
 #: More images than this in one plot are too small to make out.
 MAX_IMAGES = 100
@@ -74,15 +80,15 @@ def neighbour_images(
     -------
     matplotlib axes
     """
-    fitted = view(model)
-    given = fitted.queries(X)
+    fitted = plottable(model)
+    given = as_queries(fitted, X)
     queries = given[: max(1, MAX_IMAGES // (n_neighbors + 1))]
-    found = model.kneighbors(queries, n_neighbors)[1]
-    targets = fitted.targets()
-    predictions = None if targets is None else model.predict(queries).reshape(len(found), -1)
+    found = fitted.nearest(queries, n_neighbors)[1]
+    targets = one_target(fitted)
+    predictions = None if targets is None else fitted.predict(queries).reshape(len(found), -1)
     rows, captions = [], []
     for line, (query, nearest) in enumerate(zip(dense(queries), found, strict=True)):
-        rows += [query, *dense(fitted.rows(nearest))]
+        rows += [query, *dense(training_rows(fitted, nearest))]
         if predictions is None or targets is None:
             captions += ["query", *(f"row {row}" for row in nearest)]
         else:

@@ -9,14 +9,21 @@ from matplotlib import colormaps, colors
 from matplotlib.axes import Axes
 from matplotlib.cm import ScalarMappable
 from matplotlib.collections import LineCollection
-from sklearn.base import is_regressor
 
 from nearkin._estimators import KNeighborsClassifier, KNeighborsRegressor
+from nearkin._model import Model, Numbers
+from nearkin._sampling import random_rows
 from nearkin._search import Searcher
 from nearkin._types import Array, FloatArray, IntArray
 from nearkin.plot import _style as style
-from nearkin.plot._fitted import Fitted, one_output, sample_rows, view
 from nearkin.plot._plane import Plane, lay_flat, pixel_centres
+from nearkin.plot._rows import (
+    as_queries,
+    one_output,
+    one_target,
+    plottable,
+    training_rows,
+)
 
 # More rows give a fuller picture, but hide each other and swell a vector file.
 REGION_ROWS = 600
@@ -48,21 +55,23 @@ def decision_regions(model: Any, *, output: int = 0, ax: Axes | None = None) -> 
     -------
     matplotlib axes
     """
-    fitted = view(model)
-    targets = fitted.targets(output)
+    fitted = plottable(model)
+    targets = one_target(fitted, output)
     if targets is None:
         raise ValueError("Decision regions need a classifier or a regressor; try voronoi.")
-    rows = sample_rows(fitted.n_rows, REGION_ROWS)
-    plane, paint = lay_flat(fitted, fitted.rows(rows)), Paint(fitted, output, rows)
+    rows = random_rows(fitted.n_rows, REGION_ROWS)
+    plane, paint = lay_flat(fitted, training_rows(fitted, rows)), Paint(fitted, output, rows)
     ax = style.prepare(ax)
-    height, width = (math.ceil(n * min(1, math.sqrt(SHARP_K / fitted.k))) for n in REGION_PIXELS)
+    height, width = (
+        math.ceil(n * min(1, math.sqrt(SHARP_K / fitted.vote.k))) for n in REGION_PIXELS
+    )
     pixels = pixel_centres(plane.frame(ax), (height, width))
     if plane.columns:
-        queries = fitted.queries(pixels[:, : len(plane.columns)])
-        predicted = one_output(model.predict(queries), output)
+        queries = as_queries(fitted, pixels[:, : len(plane.columns)])
+        predicted = one_output(fitted.predict(queries), output)
     else:
         kind = KNeighborsRegressor if paint.classes is None else KNeighborsClassifier
-        sketch = kind(min(fitted.k, len(rows))).fit(plane.points, targets[rows])
+        sketch = kind(min(fitted.vote.k, len(rows))).fit(plane.points, targets[rows])
         predicted = sketch.predict(pixels)
     _wash(ax, _pale(paint.colours(predicted)).reshape(height, width, 3))
     paint.scatter(ax, plane.points)
@@ -87,12 +96,14 @@ def voronoi(model: Any, *, output: int = 0, ax: Axes | None = None) -> Axes:
     -------
     matplotlib axes
     """
-    fitted = view(model)
-    rows = sample_rows(fitted.n_rows, REGION_ROWS)
-    plane = lay_flat(fitted, fitted.rows(rows))  # As for regions, so that the two maps match.
+    fitted = plottable(model)
+    rows = random_rows(fitted.n_rows, REGION_ROWS)
+    plane = lay_flat(
+        fitted, training_rows(fitted, rows)
+    )  # As for regions, so that the two maps match.
     ax = style.prepare(ax)
     pixels = pixel_centres(plane.frame(ax), CELL_PIXELS)
-    kept = sample_rows(len(rows), CELL_ROWS)
+    kept = random_rows(len(rows), CELL_ROWS)
     rows, plane = rows[kept], replace(plane, points=plane.points[kept])
     paint = Paint(fitted, output, rows)
     owners = _owners(fitted, rows, plane, pixels).reshape(CELL_PIXELS)
@@ -124,21 +135,21 @@ def neighbours(model: Any, query: Any, *, output: int = 0, ax: Axes | None = Non
     -------
     matplotlib axes
     """
-    fitted = view(model)
-    query = fitted.queries(query)
-    found = model.kneighbors(query, min(max(NEARBY_ROWS, 3 * fitted.k), fitted.n_distinct))[1]
+    fitted = plottable(model)
+    query = as_queries(fitted, query)
+    found = fitted.nearest(query, min(max(NEARBY_ROWS, 3 * fitted.vote.k), fitted.n_searchable))[1]
     if len(found) != 1:
         raise ValueError(f"query must be one row, not {len(found)}.")
-    ranks = sample_rows(found.size, REGION_ROWS)
+    ranks = random_rows(found.size, REGION_ROWS)
     rows = found[0, ranks]
-    plane = lay_flat(fitted, query, fitted.rows(rows))
+    plane = lay_flat(fitted, query, training_rows(fitted, rows))
     paint = Paint(fitted, output, rows, local=True)
-    if len(plane.columns) == 1 and is_regressor(model) and paint.values is not None:
-        heights = np.append(one_output(model.predict(query), output), paint.values)
+    if len(plane.columns) == 1 and isinstance(fitted.targets, Numbers) and paint.values is not None:
+        heights = np.append(one_output(fitted.predict(query), output), paint.values)
         titles = [*plane.columns, style.TARGET_AXIS]
         plane = Plane(np.column_stack([plane.points[:, 0], heights]), titles)
     centre, points = plane.points[0], plane.points[1:]
-    nearest = points[ranks < fitted.k]
+    nearest = points[ranks < fitted.vote.k]
     ax = style.prepare(ax)
     plane.frame(ax)
     spokes = [(centre, point) for point in nearest]
@@ -150,7 +161,7 @@ def neighbours(model: Any, query: Any, *, output: int = 0, ax: Axes | None = Non
     star = ax.scatter(
         centre[0], centre[1], s=230, marker="*", c=style.INK, edgecolors="white", zorder=5
     )
-    marks = {"query": star, f"{fitted.k} nearest": rings}
+    marks = {"query": star, f"{fitted.vote.k} nearest": rings}
     paint.scatter(ax, points, marks)
     some = "The" if len(rows) == found.size else f"{len(rows)} of the"
     nearby = f"{some} nearest {found.size:,} of {fitted.n_rows:,} rows"
@@ -165,10 +176,10 @@ class Paint:
     classes gives the clearest colours to those in view.
     """
 
-    def __init__(self, fitted: Fitted, output: int, rows: IntArray, *, local: bool = False) -> None:
-        targets = fitted.targets(output)
+    def __init__(self, fitted: Model, output: int, rows: IntArray, *, local: bool = False) -> None:
+        targets = one_target(fitted, output)
         self.values = None if targets is None else targets[rows]
-        self.classes = fitted.classes(output)
+        self.classes = fitted.classes[output] if fitted.classes else None
         if self.values is None:
             self.row_colours = np.tile(colors.to_rgb(style.TEAL), (len(rows), 1))
             return
@@ -222,11 +233,12 @@ def _name_classes(ax: Axes, points: FloatArray, values: Array) -> None:
             ax.text(x, y, text, ha="center", va="center", zorder=4, size="small", bbox=tag)
 
 
-def _owners(fitted: Fitted, rows: IntArray, plane: Plane, pixels: FloatArray) -> IntArray:
+def _owners(fitted: Model, rows: IntArray, plane: Plane, pixels: FloatArray) -> IntArray:
     """Return which of `rows` is nearest to each pixel."""
     if plane.columns:
-        searcher = Searcher(fitted.embed(fitted.rows(rows)), *fitted.metric)
-        pixels = fitted.embed(fitted.queries(pixels[:, : len(plane.columns)]))
+        own = fitted.references.searcher
+        searcher = Searcher(fitted.embed(training_rows(fitted, rows)), own.metric, own.params)
+        pixels = fitted.embed(as_queries(fitted, pixels[:, : len(plane.columns)]))
     else:
         searcher = Searcher(plane.points)
     return searcher.nearest(pixels, 1).rows

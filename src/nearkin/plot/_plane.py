@@ -8,8 +8,13 @@ import scipy.sparse as sp
 from matplotlib.axes import Axes
 from scipy.linalg import eigh
 
+from nearkin._model import Model
 from nearkin._types import FloatArray, Matrix
-from nearkin.plot._fitted import Fitted, dense
+from nearkin.plot._rows import (
+    column_names,
+    dense,
+    numeric_columns,
+)
 from nearkin.plot._style import literal, short_numbers
 
 
@@ -38,11 +43,11 @@ class Plane:
         return left, right, bottom, top
 
 
-def lay_flat(fitted: Fitted, *parts: Any) -> Plane:
+def lay_flat(fitted: Model, *parts: Any) -> Plane:
     """Place the rows of each part, one part after the other."""
-    names = fitted.names
-    if len(names) <= 2 and names == fitted.numeric_names:
-        values = [fitted.columns(part, names) for part in parts]
+    names = column_names(fitted)
+    if len(names) <= 2 and names == column_names(fitted, "number"):
+        values = [numeric_columns(fitted, part, names) for part in parts]
         # A row with a missing value has no place, which will not do if it is the whole part.
         if all(np.isfinite(part).all(axis=1).any() for part in values):
             points = np.vstack(values)

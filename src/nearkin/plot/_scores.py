@@ -6,9 +6,12 @@ import numpy as np
 from matplotlib import colors
 from matplotlib.axes import Axes
 
+from nearkin._sampling import random_rows
 from nearkin._types import Array, FloatArray, IntArray
 from nearkin.plot import _style as style
-from nearkin.plot._fitted import one_output, sample_rows
+from nearkin.plot._rows import (
+    one_output,
+)
 
 #: With more classes than this the counts are too small to read.
 MAX_CLASSES = 30
@@ -73,7 +76,7 @@ def predicted_vs_actual(
     matplotlib axes
     """
     x, y = (one_output(side, output).astype(np.float64) for side in _paired(actual, predicted))
-    rows = sample_rows(len(x), MAX_POINTS)
+    rows = random_rows(len(x), MAX_POINTS)
     ends = [min(x[rows].min(), y[rows].min()), max(x[rows].max(), y[rows].max())]
     ax = style.prepare(ax)
     ax.plot(ends, ends, color=style.INK, lw=0.9, linestyle="--", zorder=3)

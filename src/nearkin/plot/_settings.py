@@ -7,16 +7,26 @@ from typing import Any
 import numpy as np
 from matplotlib import colors, ticker
 from matplotlib.axes import Axes
-from sklearn.base import is_classifier, is_regressor
 from sklearn.metrics import get_scorer
 
-from nearkin._estimators import KNeighborsRegressor
+from nearkin._estimators import KNeighborsRegressor, with_k
+from nearkin._model import Model, Numbers
+from nearkin._model.tuned import TunedModel, TuningResult
+from nearkin._sampling import random_rows
 from nearkin.plot import _style as style
-from nearkin.plot._fitted import Fitted, Tuned, one_output, sample_rows, view
 from nearkin.plot._images import image_shape
+from nearkin.plot._rows import (
+    as_queries,
+    column_names,
+    numeric_columns,
+    one_output,
+    one_target,
+    plottable,
+    training_rows,
+)
 
 #: Each value of k costs a plain model one more search.
-K_LADDER = (1, 2, 3, 5, 7, 10, 15, 20, 30, 50)
+SCORED_KS = (1, 2, 3, 5, 7, 10, 15, 20, 30, 50)
 #: More bars than this are too thin to label.
 MAX_BARS = 16
 #: More rows hide the curves; more steps show finer wiggles.
@@ -52,30 +62,30 @@ def score_by_k(
     -------
     matplotlib axes
     """
-    fitted = view(model)
+    fitted = plottable(model)
     if X is not None and y is not None:
-        ladder = {k for k in (*K_LADDER, fitted.k) if k <= fitted.n_distinct}
-        ks = sorted(ladder if n_neighbors is None else n_neighbors)
-        name = scoring or ("accuracy" if is_classifier(model) else "r2")
-        curves = {"": {k: get_scorer(name)(fitted.with_k(int(k)), X, y) for k in ks}}
-    elif isinstance(fitted, Tuned) and all(given is None for given in (X, y, n_neighbors, scoring)):
-        curves, name = _searched_curves(model), str(model.scoring_)
+        usual = {k for k in (*SCORED_KS, fitted.vote.k) if k <= fitted.n_searchable}
+        ks = sorted(usual if n_neighbors is None else n_neighbors)
+        name = scoring or ("accuracy" if fitted.classes else "r2")
+        curves = {"": {k: get_scorer(name)(with_k(model, int(k)), X, y) for k in ks}}
+    elif isinstance(fitted, TunedModel) and all(v is None for v in (X, y, n_neighbors, scoring)):
+        curves, name = _searched_curves(fitted.tuning), fitted.tuning.scoring
     else:
         raise ValueError(
             "Pass X and y, rows that the model was not fitted to. Only a self-tuning model has "
             "a curve of its own, for the values of k and the score that it searched with."
         )
     ax = style.prepare(ax)
-    _draw_curves(ax, curves, fitted.k, -1 if name.startswith("neg_") else 1)
+    _draw_curves(ax, curves, fitted.vote.k, -1 if name.startswith("neg_") else 1)
     _label_axes(ax, name.removeprefix("neg_"))
-    if name == "accuracy" and isinstance(model.classes_, list):
+    if name == "accuracy" and len(fitted.classes or ()) > 1:
         ax.set_ylabel("rows with all labels right")
     return ax
 
 
-def _searched_curves(model: Any) -> dict[str, dict[int, float]]:
+def _searched_curves(tuning: TuningResult) -> dict[str, dict[int, float]]:
     """Return the score at each k for the chosen vote, then for the plain votes that it beat."""
-    best, own, results = model.best_params_, model.k_curve_, model.cv_results_
+    best, own, results = tuning.params, tuning.k_curve, tuning.results
     curves = {_vote_name(best): dict(zip(own.n_neighbors, own.score, strict=True))}
     space = best.keys() - {"n_neighbors", "weights", "ridge"}
     for params, score in zip(results["params"], results["mean_test_score"], strict=True):
@@ -138,8 +148,8 @@ def column_weights(
     -------
     matplotlib axes
     """
-    fitted = view(model)
-    weights = fitted.weights
+    fitted = plottable(model)
+    weights = fitted.column_weights
     ax = style.prepare(ax)
     if shape is not None:
         _draw_pixel_weights(ax, fitted, shape)
@@ -157,9 +167,9 @@ def column_weights(
     return ax
 
 
-def _draw_pixel_weights(ax: Axes, fitted: Fitted, shape: tuple[int, ...]) -> None:
-    names = getattr(fitted.model, "feature_names_in_", fitted.names)
-    weights = fitted.weights
+def _draw_pixel_weights(ax: Axes, fitted: Model, shape: tuple[int, ...]) -> None:
+    names = fitted.schema.names
+    weights = fitted.column_weights
     values = np.array([weights.get(name, 0.0) for name in names])
     pixels = values.reshape(*image_shape(len(values), shape)[:2], -1).sum(axis=2)
     shades = colors.LinearSegmentedColormap.from_list("weights", ["#f4f7f7", style.TEAL])
@@ -195,19 +205,21 @@ def regression_curve(
     -------
     matplotlib axes
     """
-    fitted = view(model)
-    targets = fitted.targets(output)
-    if targets is None or not is_regressor(model):
+    fitted = plottable(model)
+    targets = one_target(fitted, output)
+    if targets is None or not isinstance(fitted.targets, Numbers):
         raise ValueError("A regression curve needs a regressor; try decision_regions.")
     column = _curve_column(fitted, column)
-    rows = sample_rows(fitted.n_rows, CURVE_ROWS)
-    x = fitted.columns(fitted.rows(rows), [column])
+    rows = random_rows(fitted.n_rows, CURVE_ROWS)
+    x = numeric_columns(fitted, training_rows(fitted, rows), [column])
     known = np.isfinite(x[:, 0])
     x, y = x[known], targets[rows][known]
-    alone = len(fitted.names) == 1
+    alone = len(column_names(fitted)) == 1
     if n_neighbors is None:
-        available = fitted.n_distinct if alone else len(x)
-        n_neighbors = sorted({min(k, available) for k in (1, fitted.k, max(4 * fitted.k, 25))})
+        available = fitted.n_searchable if alone else len(x)
+        n_neighbors = sorted(
+            {min(k, available) for k in (1, fitted.vote.k, max(4 * fitted.vote.k, 25))}
+        )
     ax = style.prepare(ax)
     ax.plot(x, y, "o", color=style.MUTED, markersize=3, mew=0, alpha=0.4)
     lines = []
@@ -215,20 +227,20 @@ def regression_curve(
         steps = np.linspace(x.min(), x.max(), CURVE_STEPS)[:, None]
         for k, colour in zip(n_neighbors, style.class_colours(len(n_neighbors)), strict=True):
             if alone:
-                curve = one_output(fitted.with_k(k).predict(fitted.queries(steps)), output)
+                curve = one_output(fitted.with_k(k).predict(as_queries(fitted, steps)), output)
             else:
                 curve = KNeighborsRegressor(k).fit(x, y).predict(steps)
             lines += ax.plot(steps, curve, color=colour, lw=0.6 if k == 1 else 1.8)
         style.legend(ax, lines, [f"k = {k}" for k in n_neighbors])
     ax.set(xlabel=style.literal(column, 40), ylabel=style.TARGET_AXIS)
     ax.yaxis.set_major_formatter(style.short_numbers())
-    caveat = "" if alone else f"Fitted to this column alone, of {len(fitted.names):,}"
+    caveat = "" if alone else f"Model to this column alone, of {len(column_names(fitted)):,}"
     style.note(ax, caveat, style.sampled(len(x), fitted.n_rows))
     return ax
 
 
-def _curve_column(fitted: Fitted, column: str | None) -> str:
-    numeric, weights = fitted.numeric_names, fitted.weights
+def _curve_column(fitted: Model, column: str | None) -> str:
+    numeric, weights = column_names(fitted, "number"), fitted.column_weights
     if column is None and numeric:
         return max(numeric, key=weights.__getitem__)
     if column is None or column not in numeric:

@@ -1,0 +1,264 @@
+"""What the plain estimators share: fitting rows as they are, and the two ways of searching."""
+
+import warnings
+from typing import Any, Self
+
+import numpy as np
+import scipy.sparse as sp
+from sklearn import get_config
+
+from nearkin._estimators.base import HoldsModel
+from nearkin._estimators.inputs import query_rows, training_rows
+from nearkin._estimators.parameters import (
+    TREES,
+    check_algorithm,
+    check_parameters,
+    effective_metric,
+)
+from nearkin._model import Model, PlainModel, ReferenceSet, Vote
+from nearkin._model.row_weights import row_weights
+from nearkin._model.weights import split_by_query
+from nearkin._search import make_searcher
+from nearkin._types import Array, Matrix, Neighbourhoods
+
+
+class Searching(HoldsModel):
+    """Holds a `PlainModel`.
+
+    Attributes
+    ----------
+    n_samples_fit_ : int
+        The number of training rows.
+    n_features_in_ : int
+        The number of columns.
+    feature_names_in_ : ndarray of str
+        Their names, if `X` was a data frame whose column names are all text.
+    effective_metric_ : str or callable
+        The metric in use: "euclidean", for instance, for Minkowski with ``p=2``.
+    effective_metric_params_ : dict
+        Its keywords.
+    recall_ : float
+        The measured share of the true neighbours that a search finds; 1 when exact.
+    """
+
+    algorithm: str
+    metric: Any
+    metric_params: dict[str, Any] | None
+    p: float | None
+    # An estimator that lacks one of these two parameters keeps None, as in scikit-learn.
+    n_neighbors: Any = None
+    radius: Any = None
+
+    # scikit-learn reads these, and `_fit_X`, when one of its estimators is fitted on one of ours.
+    _fit_method = "brute"
+    _tree = None
+
+    @property
+    def _fit_X(self) -> Matrix:
+        return self._model.cells
+
+    def _fitted_model(self, X: Any, read_targets: Any = lambda n_rows: (None, None)) -> PlainModel:
+        """Return a model of `X`. `read_targets` gives its rows' targets and sample weights."""
+        params = vars(self)
+        check_parameters(params, type(self).__name__)
+        metric, keywords = effective_metric(self.metric, self.p, self.metric_params)
+        check_algorithm(self.algorithm, metric, keywords)
+        rows, names = training_rows(self, X)
+        targets, given = read_targets(rows.shape[0])
+        weights = row_weights(targets, given, params.get("class_weight"))
+        if self.algorithm in TREES and sp.issparse(rows):
+            warnings.warn("cannot use tree with sparse input: using brute force", stacklevel=3)
+        searcher = make_searcher(
+            rows,
+            metric,
+            keywords,
+            algorithm=self.algorithm,
+            recall=params.get("recall", 1.0),
+            n_neighbors=self.n_neighbors or 1,
+            n_jobs=self.n_jobs,
+        )
+        return PlainModel(
+            references=ReferenceSet(searcher, targets, weights),
+            vote=self._vote(None),
+            targets=targets,
+            sample_weights=given,
+            class_weight=params.get("class_weight"),
+            n_jobs=self.n_jobs,
+            names=names,
+        )
+
+    def _vote(self, model: Model | None) -> Vote:
+        return Vote(self.n_neighbors)
+
+    def _attributes(self, model: PlainModel) -> dict[str, Any]:
+        searcher = model.references.searcher
+        return {
+            "n_samples_fit_": len(searcher),
+            "n_features_in_": searcher.n_columns,
+            "feature_names_in_": model.names and np.array(model.names, object),
+            "effective_metric_": searcher.metric,
+            "effective_metric_params_": searcher.params,
+        }
+
+    def _restore(self, model: Model) -> None:
+        check_parameters(vars(self), type(self).__name__)
+        self._adopt(model)
+
+    def _extend(self, X: Any, read_targets: Any = lambda n_rows: (None, None)) -> Self:
+        """Add rows to the model, or fit one if there is none."""
+        if not self.__sklearn_is_fitted__():
+            return self._adopt(self._fitted_model(X, read_targets))
+        if self._model.references.searcher.metric == "precomputed":
+            raise ValueError("partial_fit cannot extend precomputed distances: call fit instead.")
+        rows = query_rows(self, X)
+        answers = read_targets(rows.shape[0])
+        return self._change(lambda model: model.extended(rows, *answers))
+
+    def _ask(self, X: Any) -> tuple[PlainModel, Matrix | None]:
+        """Return the model, and `X` as checked rows. None stands for the training rows."""
+        model = self._current()
+        if X is None:
+            return model, None
+        queries = query_rows(self, X)
+        if self.algorithm in TREES and sp.issparse(queries) and not sp.issparse(model.cells):
+            raise ValueError(
+                f"{self.algorithm} does not work with sparse matrices: use algorithm='auto'."
+            )
+        return model, queries
+
+
+class NearestSearching(Searching):
+    """Answers with the k nearest rows."""
+
+    def kneighbors(
+        self, X: Any = None, n_neighbors: int | None = None, return_distance: bool = True
+    ) -> Any:
+        """Find the nearest training rows, sorted by distance and then by row.
+
+        Parameters
+        ----------
+        X : array-like or sparse matrix of shape (n_queries, n_features), default=None
+            The queries. With None, each training row asks for the others.
+        n_neighbors : int, default=None
+            How many to find; by default the estimator's own number.
+        return_distance : bool, default=True
+            Whether to return the distances too.
+
+        Returns
+        -------
+        distances : ndarray of shape (n_queries, n_neighbors)
+            Only if `return_distance` is true.
+        indices : ndarray of shape (n_queries, n_neighbors)
+        """
+        model, queries = self._ask(X)
+        found = model.nearest(queries, n_neighbors)
+        return tuple(found) if return_distance else found.rows
+
+    def kneighbors_graph(
+        self, X: Any = None, n_neighbors: int | None = None, mode: str = "connectivity"
+    ) -> Matrix:
+        """Return the result of `kneighbors` as a CSR matrix of queries by training rows.
+
+        Parameters
+        ----------
+        X, n_neighbors
+            As for `kneighbors`.
+        mode : {"connectivity", "distance"}, default="connectivity"
+            Whether to store ones or distances. A distance of zero is stored too.
+
+        Returns
+        -------
+        sparse matrix of shape (n_queries, n_samples_fit)
+        """
+        _check_mode(mode)
+        model, queries = self._ask(X)
+        distances, rows = model.nearest(queries, n_neighbors)
+        starts = np.arange(0, rows.size + 1, rows.shape[1])
+        return _graph(Neighbourhoods(distances.ravel(), rows.ravel(), starts), model, mode)
+
+
+class RadiusSearching(Searching):
+    """Answers with the rows within a radius."""
+
+    def radius_neighbors(
+        self,
+        X: Any = None,
+        radius: float | Array | None = None,
+        return_distance: bool = True,
+        sort_results: bool = False,
+    ) -> Any:
+        """Find the training rows within a radius, boundary included.
+
+        Parameters
+        ----------
+        X : array-like or sparse matrix of shape (n_queries, n_features), default=None
+            The queries. With None, each training row asks for the others.
+        radius : float or array-like of shape (n_queries,), default=None
+            By default the estimator's own radius.
+        return_distance : bool, default=True
+            Whether to return the distances too.
+        sort_results : bool, default=False
+            Sort by distance and then by row, instead of by row alone.
+
+        Returns
+        -------
+        distances : ndarray of shape (n_queries,), holding an array per query
+            Only if `return_distance` is true.
+        indices : ndarray of shape (n_queries,), holding an array per query
+        """
+        if sort_results and not return_distance:
+            raise ValueError("return_distance must be True if sort_results is True.")
+        distances, rows, starts = self._within(*self._ask(X), radius, sort_results)
+        indices = split_by_query(rows, starts)
+        return (split_by_query(distances, starts), indices) if return_distance else indices
+
+    def radius_neighbors_graph(
+        self,
+        X: Any = None,
+        radius: float | Array | None = None,
+        mode: str = "connectivity",
+        sort_results: bool = False,
+    ) -> Matrix:
+        """Return the result of `radius_neighbors` as a CSR matrix of queries by training rows.
+
+        Parameters
+        ----------
+        X, radius
+            As for `radius_neighbors`.
+        mode : {"connectivity", "distance"}, default="connectivity"
+            Whether to store ones or distances. A distance of zero is stored too.
+        sort_results : bool, default=False
+            With ``mode="distance"``, store each query's entries nearest first.
+
+        Returns
+        -------
+        sparse matrix of shape (n_queries, n_samples_fit)
+        """
+        _check_mode(mode)
+        model, queries = self._ask(X)
+        found = self._within(model, queries, radius, sort_results and mode == "distance")
+        return _graph(found, model, mode)
+
+    def _within(
+        self, model: Model, queries: Matrix | None, radius: Any, sort: bool
+    ) -> Neighbourhoods:
+        if radius is None:
+            radius = self.radius
+        if radius is None:
+            raise ValueError("No radius was given, either here or to the estimator.")
+        return model.references.searcher.within(queries, radius, self.n_jobs, sort=sort)
+
+
+def _graph(found: Neighbourhoods, model: Model, mode: str) -> Matrix:
+    values = found.distances if mode == "distance" else np.ones(len(found.rows))
+    as_array = get_config().get("sparse_interface") == "sparray"
+    shape = (len(found.starts) - 1, model.n_rows)
+    return (sp.csr_array if as_array else sp.csr_matrix)((values, *found[1:]), shape)
+
+
+def _check_mode(mode: str) -> None:
+    if mode not in ("connectivity", "distance"):
+        raise ValueError(
+            f'Unsupported mode, must be one of "connectivity", or "distance" but got "{mode}" '
+            "instead"
+        )

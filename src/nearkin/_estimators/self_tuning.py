@@ -1,0 +1,317 @@
+"""What the self-tuning classifier and regressor share."""
+
+from abc import abstractmethod
+from collections.abc import Callable
+from copy import copy
+from dataclasses import KW_ONLY, dataclass, replace
+from numbers import Integral
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from sklearn.base import BaseEstimator
+from sklearn.utils import check_random_state
+
+from nearkin._estimators.base import HoldsModel
+from nearkin._estimators.inputs import sample_weights, target_array
+from nearkin._estimators.tuning_options import read_options
+from nearkin._model import Explanation, Targets
+from nearkin._model.tuned import TunedModel
+from nearkin._tables import fit_schema
+from nearkin._tuning import Dataset, Tuner
+from nearkin._types import Array, FloatArray, IntArray, Matrix
+
+
+@dataclass(eq=False, repr=False)
+class SelfTuning(HoldsModel, BaseEstimator):
+    """Searches for the best space and vote, and holds them as a `TunedModel`.
+
+    Parameters
+    ----------
+    n_neighbors : "auto", int or list of int, default="auto"
+        How many neighbours vote. This and the next four parameters, and `ridge`, each take
+        "auto", one value to fix, or a list of values to choose among.
+    metric : str or list of str, default="auto"
+        Any metric of `NearestNeighbors` that needs no `metric_params`.
+    weights : str, callable or list of those, default="auto"
+        Those of `KNeighborsClassifier`, or one of two that fit a small model through the
+        neighbours. "local_linear" fits a straight trend. "kriging" fits a smooth surface, so that
+        neighbours that crowd together count as one. Both can give a row a negative share of the
+        vote, which moves the prediction away from that row's target.
+    scaling : str or list of str, default="auto"
+        "none", "standard", "minmax", "rank", "blend" or "supervised".
+    feature_weights : str, list or dict, default="auto"
+        "none", "learned" or "rotated"; or a number per column, as a list or by column name.
+    p : float, default=None
+        The Minkowski power. Given alone, it sets the metric.
+    ridge : float or list of float, default="auto"
+        The damping of "local_linear" and "kriging": more is closer to a plain vote.
+    cv : {"auto", "loo", "time"}, int, splitter or iterable of splits, default="auto"
+        "auto" is leave-one-out on a sample of the rows. A splitter is used as given.
+    scoring : str or callable, default=None
+        A scikit-learn scorer. By default the Brier score or the squared error chooses, and
+        accuracy or R2 is reported.
+    duplicates : {"auto", "together", "natural"}, default="auto"
+        "together" keeps identical rows on one side of every split; "natural" treats them as
+        separate observations. "auto" is "together" unless the columns allow only a few rows.
+    algorithm : {"auto", "brute", "kd_tree", "ball_tree", "approximate"}, default="auto"
+        The final model's search. Tuning is always exact.
+    random_state : int, RandomState or None, default=0
+        The seed of the splits and of the learned weights.
+
+    Attributes
+    ----------
+    best_params_ : dict
+        The chosen settings. Passing them to the constructor gives the same model without a search.
+    best_score_ : float
+        An estimate for new data, from rows that neither the column weights, the encodings nor
+        the choice of candidate saw. If `cv` is given and only k is left to "auto", it is the best
+        ``mean_test_score``, as in `GridSearchCV`.
+    scoring_ : str
+        The name of that score.
+    cv_results_ : dict
+        The parameter and test score keys of `GridSearchCV`.
+    best_index_ : int
+        The winner's place in `cv_results_`.
+    n_splits_ : int
+        The number of splits that were scored.
+    k_curve_ : named tuple
+        The arrays `n_neighbors`, `score` and `std`, with the winner's other settings.
+    columns_ : list
+        The columns that the model uses, each with a `name` and a `kind`.
+    column_weights_ : dict
+        Each used column's share of the distance.
+    set_aside_ : dict
+        Why each other column is not used.
+    duplicate_rows_ : int
+        How many training rows repeat an earlier one.
+    targets_ : ndarray
+        The training rows' targets.
+    n_samples_fit_ : int
+        The number of training rows.
+    n_features_in_ : int
+        The number of columns, used or not.
+    feature_names_in_ : ndarray of str
+        Their names, if `X` was a data frame whose column names are all text.
+    recall_ : float
+        The measured share of the true neighbours that a search finds; 1 when exact.
+    """
+
+    n_neighbors: Any = "auto"
+    _: KW_ONLY
+    metric: Any = "auto"
+    weights: Any = "auto"
+    scaling: Any = "auto"
+    feature_weights: Any = "auto"
+    p: float | None = None
+    ridge: Any = "auto"
+    cv: Any = "auto"
+    scoring: Any = None
+    duplicates: str = "auto"
+    algorithm: str = "auto"
+    recall: float = 0.95
+    random_state: Any = 0
+    n_jobs: int | None = None
+
+    # A `sample_weight` named in `fit` would promise that a weight of 2 equals two copies of a row.
+    __metadata_request__fit: ClassVar = {"sample_weight": None, "progress": "$UNUSED$"}
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = tags.input_tags.sparse = tags.input_tags.string = True
+        tags.target_tags.multi_output = True
+        return tags
+
+    def fit(
+        self,
+        X: Any,
+        y: Any,
+        groups: Any = None,
+        *,
+        progress: Callable[[int, int], Any] | None = None,
+        **fit_params: Any,
+    ) -> Self:
+        """Search for the best settings, then fit them on all rows.
+
+        Parameters
+        ----------
+        X : data frame, array-like or sparse matrix of shape (n_samples, n_features)
+            Numbers, categories, booleans and dates, with or without missing values.
+        y : array-like of shape (n_samples,) or (n_samples, n_outputs)
+            Each row's target.
+        groups : array-like of shape (n_samples,), optional
+            Rows of one group, such as one patient's, stay on one side of every split.
+        progress : callable, optional
+            Called with (steps done, steps in all) as the search goes on.
+        **fit_params
+            ``sample_weight``, of shape (n_samples,), weighs each row's vote and score.
+
+        Returns
+        -------
+        self
+        """
+        examples = self._examples(X, y, groups, **fit_params)
+        options = read_options(self.get_params(deep=False), examples.schema, type(self).__name__)
+        tuner = self._tuner(_seed(self.random_state))
+        return self._adopt(tuner.tune(examples, options, self.cv, self.scoring, progress))
+
+    def refit(self, X: Any, y: Any, groups: Any = None, sample_weight: Any = None) -> Self:
+        """Fit the chosen settings on other rows, without a search.
+
+        Parameters
+        ----------
+        X, y, groups, sample_weight
+            As for `fit`, with the same columns and outputs.
+
+        Returns
+        -------
+        estimator
+            A new one, which keeps this one's scores and calibration.
+        """
+        model, examples = self._current(), self._examples(X, y, groups, sample_weight)
+        if examples.schema.names != model.schema.names or (
+            examples.targets.as_y(examples.targets.values[:0]).shape != model.y(slice(0)).shape
+        ):
+            raise ValueError("refit needs the columns and outputs that the model was fitted on.")
+        return copy(self)._adopt(self._tuner(model.tuning.seed).refit(model, examples))
+
+    def predict(self, X: Any) -> Array:
+        """Predict the target of each row.
+
+        Parameters
+        ----------
+        X : data frame, array-like or sparse matrix, or None
+            With None, each training row is predicted without itself and its duplicates.
+
+        Returns
+        -------
+        ndarray of shape (n_queries,) or (n_queries, n_outputs)
+        """
+        return self._current().predict(X)
+
+    def explain(self, X: Any) -> Explanation:
+        """Predict, and show the neighbours in original units and the columns that matter most.
+
+        Parameters
+        ----------
+        X
+            As for `predict`.
+
+        Returns
+        -------
+        Explanation
+        """
+        model = self._current()
+        why = model.explain(X)
+        return replace(why, neighbours=model.in_original_units(why.indices))
+
+    def consult(self, X: Any, coverage: float = 0.9) -> Explanation:
+        """Predict, with probabilities or intervals and with the neighbours, from one search.
+
+        Parameters
+        ----------
+        X
+            As for `predict`.
+        coverage : float, default=0.9
+            For a regression, the share of new rows whose truth the intervals should hold.
+
+        Returns
+        -------
+        Explanation
+            With `proba` or `interval` in place of `neighbours`.
+        """
+        model = self._current()
+        if model.classes is None:
+            return model.explain(X, coverage=coverage)
+        return model.explain(X, probabilities=True)
+
+    def kneighbors(
+        self, X: Any = None, n_neighbors: int | None = None
+    ) -> tuple[FloatArray, IntArray]:
+        """Find the nearest training rows in the learned space.
+
+        Parameters
+        ----------
+        X
+            As for `predict`.
+        n_neighbors : int, default=None
+            How many to find; by default as many as vote.
+
+        Returns
+        -------
+        distances, indices : ndarray of shape (n_queries, n_neighbors)
+            Of identical rows that vote once between them, only the first is found.
+        """
+        distances, rows = self._current().nearest(X, n_neighbors)
+        return distances, rows
+
+    def embed(self, X: Any) -> Matrix:
+        """Return the numbers between which ``best_params_["metric"]`` measures distance.
+
+        Parameters
+        ----------
+        X : data frame, array-like or sparse matrix, or None
+            With None, the training rows.
+
+        Returns
+        -------
+        ndarray or sparse matrix of shape (n_queries, n_coordinates)
+        """
+        return self._current().embed(X)
+
+    def training_rows(self, rows: Any = None) -> Any:
+        """Return training rows in their original units.
+
+        Parameters
+        ----------
+        rows : array-like of int, default=None
+            Which rows; by default all.
+
+        Returns
+        -------
+        Arrow table, ndarray or sparse matrix
+            A table if the model was fitted on one.
+        """
+        return self._current().training_rows(rows)
+
+    @property
+    def targets_(self) -> Array:
+        return self._model.y()
+
+    def _examples(self, X: Any, y: Any, groups: Any, sample_weight: Any = None) -> Dataset:
+        schema, cells = fit_schema(X)
+        n_rows = cells.shape[0]
+        targets = self._encode(target_array(y, n_rows, type(self).__name__))
+        return Dataset(schema, cells, targets, groups, sample_weights(sample_weight, n_rows))
+
+    def _tuner(self, seed: int) -> Tuner:
+        class_weight = vars(self).get("class_weight")
+        return Tuner(self.duplicates, class_weight, self.algorithm, self.recall, seed, self.n_jobs)
+
+    def _attributes(self, model: TunedModel) -> dict[str, Any]:
+        schema, tuning = model.schema, model.tuning
+        return {
+            "best_params_": tuning.params,
+            "best_score_": tuning.score,
+            "scoring_": tuning.scoring,
+            "cv_results_": tuning.results,
+            "best_index_": tuning.best_index,
+            "n_splits_": tuning.n_splits,
+            "k_curve_": tuning.k_curve,
+            "columns_": schema.columns,
+            "column_weights_": model.column_weights,
+            "set_aside_": schema.set_aside,
+            "duplicate_rows_": model.n_duplicates,
+            "n_samples_fit_": model.n_rows,
+            "n_features_in_": len(schema.names),
+            "feature_names_in_": np.array(schema.names, object) if schema.named else None,
+        }
+
+    @abstractmethod
+    def _encode(self, y: Array) -> Targets:
+        """Check `y`, and return it as the model holds it."""
+
+
+def _seed(random_state: Any) -> int:
+    if isinstance(random_state, Integral) and int(random_state) >= 0:
+        return int(random_state)
+    return int(check_random_state(random_state).randint(2**31 - 1))

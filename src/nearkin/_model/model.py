@@ -1,0 +1,244 @@
+"""What any fitted model can be asked."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from numbers import Integral
+from typing import TYPE_CHECKING, Any, Self, TypeAlias
+
+import numpy as np
+
+from nearkin._model.ballots import Ballots
+from nearkin._model.explanation import Explanation
+from nearkin._model.references import ReferenceSet
+from nearkin._model.targets import Classes, Targets
+from nearkin._model.votes import Vote
+from nearkin._model.weights import split_by_query
+from nearkin._search import Filter
+from nearkin._types import Array, FloatArray, IntArray, Matrix, Neighbours
+
+if TYPE_CHECKING:
+    from nearkin._tables import Schema
+
+#: Ballots counted at a time, at about 80 bytes each: memory against the cost of starting a search.
+BATCH_BALLOTS = 1 << 19
+#: The first batch of a radius vote, which shows how many rows a radius holds, and how much larger
+#: each batch may be than all before it: more searches against a surprise in memory.
+FIRST_RADIUS_BATCH, RADIUS_BATCH_GROWTH = 16, 64
+EVERY_QUERY = slice(None)
+
+#: Turns the ballots of some queries into arrays that each have an entry per query.
+Reader: TypeAlias = Callable[[Ballots], list[Array]]
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Model(ABC):
+    """Training rows, the reference set made from them, and a way to vote.
+
+    A method's `X` holds the queries, as a table or a matrix. None stands for the training rows,
+    each of which is then left out of its own neighbours.
+
+    *Cells* are rows as numbers in their original units, and *points* are rows as they are searched.
+    """
+
+    references: ReferenceSet
+    vote: Vote
+    #: The targets and sample weights of all training rows, whether or not they vote.
+    targets: Targets | None = None
+    sample_weights: FloatArray | None = None
+    class_weight: Any = None
+    n_jobs: int | None = None
+
+    if TYPE_CHECKING:  # Each kind of model stores these or works them out.
+
+        @property
+        def schema(self) -> "Schema":
+            """The columns that the model uses."""
+
+        @property
+        def cells(self) -> Matrix:
+            """All training rows."""
+
+        @property
+        def column_weights(self) -> dict[str, float]:
+            """Each used column's share of the distance."""
+
+        @property
+        def params(self) -> dict[str, Any]:
+            """The settings in use, under the names of the estimators' parameters."""
+
+    @property
+    def n_rows(self) -> int:
+        return int(self.cells.shape[0])
+
+    @property
+    def n_searchable(self) -> int:
+        """How many rows a search can return. Tuning may have merged the duplicates."""
+        return len(self.references.searcher)
+
+    @property
+    def classes(self) -> list[Array] | None:
+        """The sorted labels of each output; None unless the model classifies."""
+        return self.targets.classes if isinstance(self.targets, Classes) else None
+
+    def with_k(self, k: int) -> Self:
+        """Return the same model with another number of neighbours."""
+        return replace(self, vote=self.vote._replace(k=k))
+
+    def y(self, rows: Any = EVERY_QUERY) -> Array:
+        """Return the targets of some or all training rows; no columns if the model has none."""
+        if self.targets is None:
+            return np.empty((self.n_rows, 0))[rows]
+        return self.targets.as_y(self.targets.values[rows])
+
+    def training_rows(self, rows: Any = None) -> Any:
+        """Return some or all training rows in original units: an Arrow table, or a matrix."""
+        return self.schema.restore(self.cells if rows is None else self.cells[np.ravel(rows)])
+
+    def embed(self, X: Any) -> Matrix:
+        """Return the points of `X`."""
+        return self._points(self.cells if X is None else self._read(X))
+
+    def nearest(self, X: Any, k: int | None = None) -> Neighbours:
+        """Return the `k` nearest training rows, by default as many as vote."""
+        cells, searcher = self._cells(X), self.references.searcher
+        k = self._checked_k(self.vote.k if k is None else k, cells, len(searcher))
+        queries, where = self._queries(cells, EVERY_QUERY)
+        distances, rows = searcher.nearest(queries, k, self.n_jobs, where=where)
+        return Neighbours(distances, self._training_row_numbers(rows))
+
+    def predict(self, X: Any) -> Array:
+        """Return the predictions, shaped like y."""
+        return self.count(X, lambda ballots: [self.decide(ballots)])[0]
+
+    def probabilities(self, X: Any) -> Any:
+        """Return (query, class), or a list with one for each output."""
+        return one_or_list(self.count(X, self._probabilities))
+
+    def explain(self, X: Any, *, probabilities: bool = False) -> Explanation:
+        """Return the predictions with their neighbours, and if asked with their probabilities."""
+        return self._explain(self._cells(X), self._probabilities if probabilities else None)
+
+    def decide(self, ballots: Ballots) -> Array:
+        """Return the prediction that each query's ballots make."""
+        return self._voter_targets.predict(ballots, self.vote.tie_break)
+
+    def count(self, X: Any, read: Reader) -> list[Array]:
+        """Return the arrays that `read` makes of the ballots, a batch of queries at a time."""
+        return self._count(self._cells(X), read, sort=False)
+
+    def _cells(self, X: Any) -> Matrix | None:
+        return None if X is None else self._read(X)
+
+    def _count(self, cells: Matrix | None, read: Reader, *, sort: bool) -> list[Array]:
+        n_queries = self.n_rows if cells is None else cells.shape[0]
+        results: list[Array] = []
+        for batch, ballots in self._batches(cells, n_queries, sort):
+            parts = read(ballots)
+            if batch is EVERY_QUERY:
+                return parts
+            results = results or [np.empty((n_queries, *p.shape[1:]), p.dtype) for p in parts]
+            for result, part in zip(results, parts, strict=True):
+                result[batch] = part
+        return results
+
+    def _batches(
+        self, cells: Matrix | None, n_queries: int, sort: bool
+    ) -> Iterator[tuple[Any, Ballots]]:
+        """Yield some of the queries, as an index, with their ballots, until all have voted."""
+
+        def ballots(batch: Any) -> Ballots:
+            queries, where = self._queries(cells, batch)
+            return self.references.ballots(queries, self.vote, where, self.n_jobs, sort)
+
+        most_voters = self.references.voting[1]
+        if self.vote.radius is None:
+            most_voters = self._checked_k(self.vote.k, cells, most_voters)
+        size = max(1, BATCH_BALLOTS // most_voters)
+        if n_queries <= size:
+            yield EVERY_QUERY, ballots(EVERY_QUERY)
+        elif self.vote.radius is None:
+            for start in range(0, n_queries, size):
+                yield (batch := slice(start, start + size)), ballots(batch)
+        else:
+            # In a random order, the ballots of the queries so far tell how many the next will get.
+            order = np.random.default_rng(0).permutation(n_queries)
+            size, done, n_ballots = max(size, FIRST_RADIUS_BATCH), 0, 1
+            while done < n_queries:
+                rows = np.sort(order[done : done + size])
+                yield rows, (cast := ballots(rows))
+                done, n_ballots = done + len(rows), n_ballots + len(cast.rows)
+                size = max(1, min(BATCH_BALLOTS * done // n_ballots, RADIUS_BATCH_GROWTH * done))
+
+    def _queries(self, cells: Matrix | None, batch: Any) -> tuple[Matrix | None, Filter | None]:
+        """Return the points of a batch, and any filter on their neighbours."""
+        if cells is None:
+            return self._training_queries(batch)
+        return self._points(cells if batch is EVERY_QUERY else cells[batch]), None
+
+    def _checked_k(self, k: Any, cells: Matrix | None, n_rows: int) -> int:
+        """Return `k`, if each query can have that many neighbours among `n_rows`."""
+        if k is None or k <= 0:
+            raise ValueError(f"Expected n_neighbors > 0. Got {k}")
+        if not isinstance(k, (int, Integral)):
+            raise TypeError(f"n_neighbors does not take {type(k)} value, enter integer value")
+        if int(k) > n_rows - (self._most_left_out() if cells is None else 0):
+            note = " (rows that have no vote of their own do not count)" * (n_rows < self.n_rows)
+            raise ValueError(
+                f"Expected n_neighbors {'<' if cells is None else '<='} n_samples_fit, but "
+                f"n_neighbors = {k}, n_samples_fit = {n_rows}, "
+                f"n_samples = {self.n_rows if cells is None else cells.shape[0]}{note}"
+            )
+        return int(k)
+
+    def _explain(self, cells: Matrix | None, uncertainty: Reader | None) -> Explanation:
+        """`uncertainty` reads a classifier's probabilities, or a regression's intervals."""
+
+        def read(ballots: Ballots) -> list[Array]:
+            rows = self._training_row_numbers(ballots.rows)
+            columns = rows, ballots.distances, self.y(rows), ballots.shares()
+            by_query = [self._by_query(column, ballots) for column in columns]
+            return [self.decide(ballots), *by_query, *(uncertainty(ballots) if uncertainty else ())]
+
+        predictions, rows, distances, targets, shares, *rest = self._count(cells, read, sort=True)
+        extra = {"proba" if self.classes else "interval": one_or_list(rest)} if rest else {}
+        return Explanation(predictions, rows, distances, targets, shares, **extra)
+
+    def _by_query(self, values: Array, ballots: Ballots) -> Array:
+        """Group one value per ballot by query."""
+        if self.vote.radius is not None:
+            return split_by_query(values, ballots.starts)
+        return values.reshape(ballots.n_queries, -1, *values.shape[1:])
+
+    @property
+    def _voter_targets(self) -> Any:
+        return self.references.targets
+
+    @abstractmethod
+    def _read(self, X: Any) -> Matrix:
+        """Return the cells of some queries."""
+
+    @abstractmethod
+    def _points(self, cells: Matrix) -> Matrix:
+        """Return the points of some cells."""
+
+    @abstractmethod
+    def _training_row_numbers(self, references: IntArray) -> IntArray:
+        """Return the training rows that some rows of the reference set stand for."""
+
+    @abstractmethod
+    def _training_queries(self, batch: Any) -> tuple[Matrix | None, Filter | None]:
+        """Return some training rows as queries that cannot find themselves."""
+
+    @abstractmethod
+    def _most_left_out(self) -> int:
+        """Return the most reference rows that are barred for one training row."""
+
+    @abstractmethod
+    def _probabilities(self, ballots: Ballots) -> list[FloatArray]:
+        """Return (query, class) for each output."""
+
+
+def one_or_list(outputs: list[Any]) -> Any:
+    """Return the only output by itself, or several as a list, as scikit-learn does."""
+    return outputs[0] if len(outputs) == 1 else outputs

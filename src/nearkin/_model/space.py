@@ -1,0 +1,45 @@
+"""The map from a table's cells to the points that are searched."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import scipy.sparse as sp
+
+from nearkin._sampling import evenly_spaced
+from nearkin._tables import Features
+from nearkin._tables.features import in_blocks
+from nearkin._types import Array, FloatArray, Matrix
+
+
+@dataclass(frozen=True)
+class Space:
+    """Maps cells to points."""
+
+    features: Features
+    #: (coordinate, feature). Sparse, so that a row's sums never depend on the rest of its batch.
+    mixing: sp.csr_array | None
+
+    def embed(self, cells: Matrix) -> Matrix:
+        if self.mixing is None:
+            return self.features.apply(cells)
+        if sp.issparse(cells) and not len(self.features.medians):
+            return self.features.apply(cells) @ self.mixing.T
+        return in_blocks(self._embed_block, cells.toarray() if sp.issparse(cells) else cells)
+
+    def _embed_block(self, cells: Array) -> Array:
+        return (self.mixing @ self.features.apply(cells).T).T.copy()
+
+    def column_weights(self, cells: Matrix) -> FloatArray:
+        """Return each column's share of the spread that the points of `cells` have."""
+        features = self.features.apply(cells[evenly_spaced(cells.shape[0], 2000)]).astype(
+            np.float64
+        )
+        features = features / (abs(features).max() or 1.0)
+        if sp.issparse(features):
+            variances = np.maximum(features.power(2).mean(axis=0) - features.mean(axis=0) ** 2, 0)
+        else:
+            variances = features.var(axis=0)
+        if self.mixing is not None:
+            variances = variances * self.mixing.power(2).sum(axis=0)
+        spreads = np.sqrt(np.bincount(self.features.sources, variances, cells.shape[1]))
+        return spreads / spreads.sum() if spreads.any() else spreads + 1 / len(spreads)

@@ -1,0 +1,46 @@
+"""Who votes, and with what weight."""
+
+from typing import NamedTuple
+
+from nearkin._model.ballots import Ballots
+from nearkin._model.local_fits import LOCAL_FITS, fitted_shares
+from nearkin._model.weights import EDGE_WEIGHTS, Weights, nearest_ballots, radius_ballots
+from nearkin._types import FloatArray, Matrix, Neighbourhoods, Neighbours
+
+
+class Vote(NamedTuple):
+    """One way to predict: from the `k` nearest rows or, if it has one, those within `radius`."""
+
+    k: int
+    #: One of the `Weights`, or with a `ridge` one of the `LOCAL_FITS`.
+    weights: Weights = "uniform"
+    ridge: float | None = None
+    radius: float | None = None
+    temperature: float = 1.0
+    tie_break: str = "smallest"
+
+    @property
+    def depends_on_order(self) -> bool:
+        """Whether neighbours must come nearest first, so that equal distances give equal sums."""
+        return self.weights not in ("uniform", None) or self.tie_break == "nearest"
+
+    def n_needed(self, available: int) -> int:
+        """Return how many of the `available` rows to find. Some weights look at one beyond k."""
+        looks_on = self.weights in EDGE_WEIGHTS + LOCAL_FITS
+        return self.k + 1 if looks_on and self.k < available else self.k
+
+    def ballots(
+        self,
+        found: Neighbours | Neighbourhoods,
+        row_weights: FloatArray | None = None,
+        points: tuple[Matrix, Matrix] | None = None,
+    ) -> Ballots:
+        """Weigh the neighbours. Local fits read the `points` of the reference rows and queries."""
+        if isinstance(found, Neighbourhoods):
+            assert self.radius is not None
+            return radius_ballots(found, self.radius, self.weights, self.temperature, row_weights)
+        if self.ridge is None:
+            return nearest_ballots(found, self.k, self.weights, self.temperature, row_weights)
+        assert points is not None
+        shares = fitted_shares(str(self.weights), found, self.k, [self.ridge], points, row_weights)
+        return nearest_ballots(found, self.k).with_shares(shares)

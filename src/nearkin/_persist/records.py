@@ -1,0 +1,93 @@
+"""Every kind of object that a model file can hold, and the name of each of its fields.
+
+The names in this file are the format. Attributes may be renamed and classes moved, as long as
+these stay: ``"name_in_file=attribute"`` keeps the old name of a renamed attribute.
+"""
+
+from collections.abc import Callable
+from inspect import ismethod
+from typing import Any, NamedTuple
+
+from nearkin._model import Classes, Numbers, PlainModel, ReferenceSet, Vote
+from nearkin._model.calibration import IntervalCalibration, SetCalibration, Smoothing
+from nearkin._model.space import Space
+from nearkin._model.tuned import KCurve, TunedModel, TuningResult
+from nearkin._search import Searcher, make_searcher
+from nearkin._tables import Column, Features, Schema
+from nearkin._tables.categories import Lookup
+from nearkin._tables.scaling import Curve, Scaler
+from nearkin._types import Matrix
+
+
+class ModelFile(NamedTuple):
+    """What a model file holds."""
+
+    #: The public name of the estimator's class, and its constructor's arguments.
+    estimator: str
+    parameters: dict[str, Any]
+    #: What was fitted. All estimators but the imputer keep a `Model` here, under "model".
+    state: dict[str, Any]
+    #: The container that `set_output` chose, if any.
+    output: str | None
+    metadata: dict[str, Any]
+
+
+class Record(NamedTuple):
+    """A class, its stored fields, and the function that builds it if the constructor does not."""
+
+    kind: Any
+    fields: str
+    build: Callable[..., Any] | None = None
+
+    @property
+    def attributes(self) -> dict[str, str]:
+        """The attribute behind each name in the file."""
+        return {field.split("=")[0]: field.split("=")[-1] for field in self.fields.split()}
+
+    def taken_apart(self, value: Any) -> dict[str, Any]:
+        parts = {name: getattr(value, attribute) for name, attribute in self.attributes.items()}
+        return {name: part() if ismethod(part) else part for name, part in parts.items()}
+
+    def __call__(self, **stored: Any) -> Any:
+        attributes = self.attributes
+        return (self.build or self.kind)(**{attributes[name]: stored[name] for name in stored})
+
+
+def _searcher(rows: Matrix, state: Any, **options: Any) -> Searcher:
+    if rows.ndim != 2 or rows.dtype.kind not in "biuf":
+        raise ValueError("its training rows are not a table of numbers")
+    return make_searcher(rows, copy=False, state=dict(state), **options)
+
+
+_MODEL = "references vote targets sample_weights class_weight n_jobs"
+
+RECORDS = {
+    "plain_model": Record(PlainModel, f"{_MODEL} column_names=names"),
+    "tuned_model": Record(
+        TunedModel,
+        f"{_MODEL} schema cells space column_weights identities n_duplicates voter_rows "
+        "calibration far_distance limits tuning",
+    ),
+    "reference_set": Record(ReferenceSet, "searcher targets weights"),
+    "searcher": Record(
+        Searcher, "rows metric params algorithm recall n_neighbors index=state", _searcher
+    ),
+    "vote": Record(Vote, "k weights ridge radius temperature tie_break"),
+    "classes": Record(Classes, "codes=values labels=classes"),
+    "numbers": Record(Numbers, "values is_flat"),
+    "schema": Record(Schema, "columns set_aside names named is_matrix"),
+    "column": Record(Column, "name kind place categories"),
+    "space": Record(Space, "features mixing"),
+    "features": Record(Features, "numbers medians scaler gaps cycles lookups"),
+    "scaler": Record(Scaler, "shift slope curves"),
+    "scaling_curve": Record(Curve, "column knots heights"),
+    "category_lookup": Record(Lookup, "column table"),
+    "set_calibration": Record(SetCalibration, "smoothing scores typical_distance"),
+    "smoothing": Record(Smoothing, "power floor"),
+    "interval_calibration": Record(IntervalCalibration, "typical_errors scores"),
+    "tuning": Record(
+        TuningResult,
+        "params score scoring n_splits results best_index k_curve seed merges_duplicates",
+    ),
+    "k_curve": Record(KCurve, "n_neighbors score std"),
+}

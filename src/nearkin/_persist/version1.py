@@ -1,0 +1,95 @@
+"""Convert a file of format version 1, which stored each estimator's attributes by name."""
+
+from typing import Any
+
+import numpy as np
+
+from nearkin._model import Classes, Numbers, PlainModel, ReferenceSet, Vote
+from nearkin._model.tuned import TunedModel, TuningResult
+from nearkin._persist.records import RECORDS, ModelFile
+
+_SEARCHER = RECORDS["searcher"]
+
+#: How to build each of that version's records. Those that stay dicts are read by `convert`.
+BUILDERS: dict[str, Any] = {
+    **RECORDS,
+    **dict.fromkeys(("predictor", "candidate", "recipe", "class_targets", "number_targets"), dict),
+    "searcher": lambda **fields: _SEARCHER(index={}, **fields),
+    "approximate_searcher": lambda state, n_jobs, **fields: _SEARCHER(
+        algorithm="approximate", index=state, **fields
+    ),
+    **{
+        name: RECORDS[name]._replace(fields=f"{RECORDS[name].fields} {renamed}")
+        for name, renamed in [
+            ("set_calibration", "surprises=scores"),
+            ("interval_calibration", "surprises=scores"),
+            ("smoothing", "doubt=floor"),
+        ]
+    },
+}
+
+
+def convert(content: ModelFile) -> ModelFile:
+    """Return the content in today's terms. Its `state` holds the estimator's fitted attributes."""
+    estimator, parameters, old, _, metadata = content
+    state: dict[str, Any]
+    if estimator == "KNNImputer":
+        state = {"rows": old["_fit_X"], "names": old.get("feature_names_in_")}
+    else:
+        state = {"model": (_tuned if estimator.endswith("CV") else _plain)(parameters, old)}
+    if estimator == "LocalOutlierFactor":
+        state |= {"k": old["n_neighbors_"], "offset": old["offset_"]}
+        state |= {"k_distances": old["_k_distances"], "densities": old["_densities"]}
+        state["scores"] = old["negative_outlier_factor_"]
+    output = old.get("_sklearn_output_config", {}).get("transform")
+    return ModelFile(estimator, parameters, state, output, metadata)
+
+
+def _classes(old: dict[str, Any]) -> list[Any]:
+    return old["classes_"] if isinstance(old["classes_"], list) else [old["classes_"]]
+
+
+def _plain(parameters: dict[str, Any], old: dict[str, Any]) -> PlainModel:
+    targets: Any = None
+    vote = Vote(parameters.get("n_neighbors", 1))
+    if (y := old.get("_y")) is not None:
+        is_labels = "classes_" in old
+        targets = Classes(y.reshape(len(y), -1), _classes(old)) if is_labels else Numbers.of(y)
+        vote = vote._replace(
+            **{name: parameters[name] for name in parameters.keys() & vote._fields}
+        )
+    return PlainModel(
+        references=ReferenceSet(old["_searcher"], targets, old.get("_row_weights")),
+        vote=vote,
+        targets=targets,
+        sample_weights=old.get("_sample_weight"),
+        class_weight=parameters.get("class_weight"),
+        n_jobs=parameters["n_jobs"],
+        names=list(old.get("feature_names_in_", ())) or None,
+    )
+
+
+def _tuned(parameters: dict[str, Any], old: dict[str, Any]) -> TunedModel:
+    fit, y = old["_predictor"], old["targets_"]
+    targets: Any
+    if "classes_" in old:
+        outputs = zip(_classes(old), y.reshape(len(y), -1).T, strict=True)
+        targets = Classes(np.column_stack([np.searchsorted(*o) for o in outputs]), _classes(old))
+    else:
+        targets = Numbers.of(y)
+    found = "best_params_ best_score_ scoring_ n_splits_ cv_results_ best_index_ k_curve_"
+    return TunedModel(
+        references=ReferenceSet(fit["searcher"], targets.take(fit["voter_rows"]), fit["weights"]),
+        targets=targets,
+        class_weight=parameters.get("class_weight"),
+        n_jobs=parameters["n_jobs"],
+        column_weights=old["column_weights_"],
+        n_duplicates=old["duplicate_rows_"],
+        calibration=old["_calibration"],
+        far_distance=old["_far_distance"],
+        tuning=TuningResult(*(old[name] for name in (*found.split(), "_seed", "_merging"))),
+        **{
+            name: fit[name]
+            for name in ("vote", "schema", "cells", "space", "identities", "voter_rows", "limits")
+        },
+    )

@@ -1,0 +1,143 @@
+"""From training rows to a tuned model: search for the best candidate, then fit it on all rows."""
+
+from typing import Any, NamedTuple
+
+import scipy.sparse as sp
+
+from nearkin._model import Classes, ReferenceSet, Targets
+from nearkin._model.calibration import IntervalCalibration, SetCalibration, Smoothing
+from nearkin._model.row_weights import row_weights
+from nearkin._model.tuned import TunedModel, TuningResult, usual_limits
+from nearkin._search import make_searcher
+from nearkin._tables import Schema
+from nearkin._tuning.candidates import make_grid
+from nearkin._tuning.options import Options
+from nearkin._tuning.scoring import Scorer
+from nearkin._tuning.search import Candidate, ProgressCallback, screened, search
+from nearkin._tuning.spaces import Recipe, SpaceMaker
+from nearkin._tuning.training import Training, make_folds, merges_repeats, prepare, with_weights
+from nearkin._tuning.trials import ScoringConfig, available_neighbours
+from nearkin._types import FloatArray, Matrix
+
+# While searching, a scorer of probabilities sees the vote shares with this much spread evenly over
+# the classes, so that one zero cannot decide a log loss.
+SEARCH_SMOOTHING = Smoothing(floor=0.01)
+#: The scalings and feature weights that learn from the targets.
+SUPERVISED = frozenset({"supervised", "learned", "rotated"})
+
+
+class Dataset(NamedTuple):
+    """What `fit` was given, checked."""
+
+    schema: Schema
+    cells: Matrix
+    targets: Targets
+    groups: Any
+    sample_weights: FloatArray | None
+
+
+class Tuner(NamedTuple):
+    """The estimator's parameters that apply to a search and to a refit alike."""
+
+    duplicates: str
+    class_weight: Any
+    algorithm: str
+    recall: float
+    seed: int
+    n_jobs: int | None
+
+    def tune(
+        self, data: Dataset, options: Options, cv: Any, scoring: Any, progress: ProgressCallback
+    ) -> TunedModel:
+        """Return the best model that `options` allow."""
+        training, targets = self._prepare(data, merges_repeats(cv)), data.targets
+        as_grid = options.spell_out_a_grid and cv not in ("auto", None)
+        fixed = [*(options.scalings or []), *(options.feature_weights or [])]
+        supervised = not options.spell_out_a_grid or not SUPERVISED.isdisjoint(fixed)
+        y = targets.as_y(targets.values)
+        sample, folds = make_folds(cv, training, y, data.groups, self.seed, supervised=supervised)
+        available = min(available_neighbours(sample, fold) for fold in folds)
+        # A local fit reads a row's weight as its precision, which cannot rebalance classes.
+        grid = make_grid(options, sample, available, may_fit_locally=self.class_weight is None)
+        scorer = Scorer(scoring, targets, Smoothing() if as_grid else SEARCH_SMOOTHING)
+        by_loss = scoring is None and not as_grid
+        config = ScoringConfig(scorer, by_loss, not as_grid, self.seed, self.n_jobs)
+        grid = grid if as_grid else screened(sample, folds, grid, config)
+        winner, index, score, results, curve, held = search(sample, folds, grid, config, progress)
+
+        calibration: Any
+        if isinstance(targets, Classes):
+            calibration = SetCalibration.fit(held, targets)
+        else:
+            calibration = IntervalCalibration.fit(held, sample.spreads)
+        found = winner.params(), score, scorer.name, len(folds), results, index, curve
+        tuning = TuningResult(*found, self.seed, merges_repeats(cv))
+        return self._fit(data, training, winner, tuning, calibration, held.far_distance())
+
+    def refit(self, model: TunedModel, data: Dataset) -> TunedModel:
+        """Return a model of `data` that has the settings, scores and calibration of `model`."""
+        training = self._prepare(data, model.tuning.merges_duplicates)
+        winner = Candidate(Recipe.of(model.params), model.vote)
+        return self._fit(
+            data, training, winner, model.tuning, model.calibration, model.far_distance
+        )
+
+    def _prepare(self, data: Dataset, merging: bool) -> Training:
+        schema, cells, targets, groups, weights = data
+        if schema.is_matrix and not sp.issparse(cells):
+            cells = cells.copy() if cells.flags.writeable else cells.view()
+            cells.flags.writeable = False
+        training = prepare(
+            cells, schema.columns, targets, groups, weights, self.duplicates, merging=merging
+        )
+        if self.class_weight is None:
+            return training
+        voters = training.voters
+        return with_weights(
+            training, row_weights(voters.targets, voters.weights, self.class_weight)
+        )
+
+    def _fit(
+        self,
+        data: Dataset,
+        training: Training,
+        winner: Candidate,
+        tuning: TuningResult,
+        calibration: Any,
+        far_distance: float,
+    ) -> TunedModel:
+        (recipe, vote), voters, cells = winner, training.voters, training.everything.cells
+        if vote.k > len(voters):
+            raise ValueError(f"n_neighbors={vote.k} is too large: {len(voters)} rows can vote.")
+        space = SpaceMaker(voters, self.seed, self.n_jobs).space(recipe)
+        searcher = make_searcher(
+            space.embed(voters.cells),
+            recipe.metric,
+            recipe.metric_params,
+            algorithm=self.algorithm,
+            recall=self.recall,
+            n_neighbors=vote.k,
+            n_jobs=self.n_jobs,
+            copy=False,
+        )
+        names = (column.name for column in data.schema.columns)
+        shares = space.column_weights(voters.cells).tolist()
+        return TunedModel(
+            references=ReferenceSet(searcher, voters.targets, voters.vote_weights),
+            vote=vote,
+            targets=data.targets,
+            sample_weights=data.sample_weights,
+            class_weight=self.class_weight,
+            n_jobs=self.n_jobs,
+            schema=data.schema,
+            cells=cells,
+            space=space,
+            column_weights=dict(zip(names, shares, strict=True)),
+            identities=training.identities,
+            n_duplicates=training.n_duplicates,
+            voter_rows=training.voter_rows,
+            calibration=calibration,
+            far_distance=far_distance,
+            limits=usual_limits(cells, data.schema),
+            tuning=tuning,
+        )
