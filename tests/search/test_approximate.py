@@ -70,7 +70,7 @@ def test_another_k_is_calibrated_when_first_asked(searcher, k):
         lambda rows: rows.astype(np.float64) + 1e12,
         lambda rows: (rows * 8 + 128).clip(0, 255).astype(np.uint8),
     ],
-    ids=["tiny", "offset", "bytes"],
+    ids=["tiny", "offset", "int8"],
 )
 def test_scale_offset_and_dtype_do_not_matter(convert):
     assert_calibrated(ApproximateSearcher(convert(ROWS)), convert(QUERIES))
@@ -87,8 +87,8 @@ def test_tight_clusters_get_residual_codes():
 
 def test_distances_are_exact_and_in_order(searcher):
     found = searcher.nearest(QUERIES, K)
-    gaps = ROWS[found.rows].astype(np.float64) - QUERIES[:, None]
-    np.testing.assert_allclose(found.distances, np.linalg.norm(gaps, axis=2), rtol=1e-13)
+    differences = ROWS[found.rows].astype(np.float64) - QUERIES[:, None]
+    np.testing.assert_allclose(found.distances, np.linalg.norm(differences, axis=2), rtol=1e-13)
     assert (np.diff(found.distances) >= 0).all()
     assert (np.diff(np.sort(found.rows)) > 0).all()
 
@@ -143,7 +143,7 @@ def test_added_rows_are_found():
 def test_a_saved_or_pickled_model_is_not_trained_again(tmp_path, monkeypatch):
     model = nearkin.KNeighborsClassifier(algorithm="approximate").fit(ROWS, ROWS[:, 0] > 0)
     nearkin.save(model, tmp_path / "model.nearkin")
-    for name in "fit_centroids", "cheapest_plan":
+    for name in "fit_centroids", "least_effort":
         monkeypatch.delattr(f"nearkin._search.approximate.searcher.{name}")
     for copy in nearkin.load(tmp_path / "model.nearkin"), pickle.loads(pickle.dumps(model)):
         assert copy.recall_ == model.recall_ < 1

@@ -1,6 +1,6 @@
 """Try to break each bound, and show that the attempt succeeds once the margin is shrunk.
 
-A radius equal to a row's own distance must return that row, so every pair tests a gate.
+A radius equal to a row's own distance must return that row, so every pair tests a threshold.
 """
 
 import dataclasses
@@ -10,25 +10,27 @@ import pytest
 import scipy.sparse as sp
 from numba.core.caching import NullCache
 
-from nearkin._kernels import codes, integers, norms
+from nearkin._kernels import norms
 from nearkin._kernels.compile import kernel
-from nearkin._kernels.cpu import HAS_AVX2, HAS_DOT
-from nearkin._search import Searcher, coding
+from nearkin._kernels.ir.cpu import HAS_AVX2, HAS_DOT
+from nearkin._kernels.quantizers import base, integers
+from nearkin._search import Searcher
 from nearkin._search.driver import search_within
-from nearkin._search.frames import Frame, as_rows, as_tiles
-from nearkin._search.indexes import Scan
-from nearkin._search.projection import Projection
-from nearkin._search.spaces import space_of
-from nearkin._search.sparse import InvertedIndex
-from nearkin._search.twins import Distinct
+from nearkin._search.duplicates import Distinct
+from nearkin._search.encoding import encoder
+from nearkin._search.encoding.normalizer import Normalizer, as_rows, as_tiles
+from nearkin._search.encoding.projection import Projection
+from nearkin._search.geometry import geometry_of
+from nearkin._search.indexes.inverted import InvertedIndex
+from nearkin._search.indexes.scan import Scan
 
-needs_avx2 = pytest.mark.skipif(not HAS_AVX2, reason="this code needs AVX2")
-needs_dot = pytest.mark.skipif(not HAS_DOT, reason="this code needs VNNI or Arm's dot product")
+needs_avx2 = pytest.mark.skipif(not HAS_AVX2, reason="this quantizer needs AVX2")
+needs_dot = pytest.mark.skipif(not HAS_DOT, reason="this quantizer needs VNNI or Arm's dot product")
 INTEGER_CODES = [
-    pytest.param(integers.Words, "euclidean"),
-    pytest.param(integers.PairedBytes, "euclidean", marks=needs_avx2),
-    pytest.param(integers.DotBytes, "euclidean", marks=needs_dot),
-    pytest.param(integers.ByteGaps, "manhattan", marks=needs_avx2),
+    pytest.param(integers.Int16, "euclidean"),
+    pytest.param(integers.Int8Pairs, "euclidean", marks=needs_avx2),
+    pytest.param(integers.Int8Dot, "euclidean", marks=needs_dot),
+    pytest.param(integers.ManhattanBytes, "manhattan", marks=needs_avx2),
 ]
 
 
@@ -37,15 +39,13 @@ def rng():
     return np.random.default_rng(0)
 
 
-def scan(
-    rows, metric, code=lambda norm, _: coding.floats(norm), projection=None, params=None, **changes
-):
+def scan(rows, metric, quantizer=base.Float32, projection=None, params=None, **changes):
     """Index the rows as they are: no centring and no scaling."""
-    space = dataclasses.replace(space_of(metric, params or {}, rows), **changes)
-    frame = Frame.at(space, np.zeros(int(space.norm.columns)), 1.0)
+    geometry = dataclasses.replace(geometry_of(metric, params or {}, rows), **changes)
+    normalizer = Normalizer.at(geometry, np.zeros(int(geometry.norm.columns)), 1.0)
     slots = Distinct(range(len(rows)))
-    chosen = getattr(code, "of", code)(space.norm, rows.shape[1])
-    return Scan(coding.Coding(frame, chosen, projection), space.dense(rows), slots, 1)
+    chosen = getattr(quantizer, "of", quantizer)(geometry.norm, rows.shape[1])
+    return Scan(encoder.Encoder(normalizer, chosen, projection), geometry.dense(rows), slots, 1)
 
 
 def lost(index, rows, queries, metric, params=None):
@@ -60,52 +60,53 @@ def with_slack_times(factor, index):
     prepare = index.prepare
 
     def shrunk(queries):
-        exact, coded, gauge = prepare(queries)
-        return exact, coded, gauge._replace(slack=gauge.slack * factor)
+        exact, encoded, bound = prepare(queries)
+        return exact, encoded, bound._replace(slack=bound.slack * factor)
 
     index.prepare = shrunk
     return index
 
 
-@pytest.mark.parametrize(("code", "metric"), INTEGER_CODES)
+@pytest.mark.parametrize(("quantizer", "metric"), INTEGER_CODES)
 @pytest.mark.parametrize("columns", [25, 64, 203])
-def test_rounding_that_pushes_two_points_apart(code, metric, columns, rng):
+def test_rounding_that_pushes_two_points_apart(quantizer, metric, columns, rng):
     middles = rng.integers(-9, 9, (60, columns)) + 0.5
     nudges = rng.choice([-1e-3, 1e-3], middles.shape)
     rows, queries = middles + nudges, middles - nudges
-    assert lost(scan(rows, metric, code), rows, queries, metric) == 0
-    assert lost(with_slack_times(0.85, scan(rows, metric, code)), rows, queries, metric) > 0
+    assert lost(scan(rows, metric, quantizer), rows, queries, metric) == 0
+    assert lost(with_slack_times(0.85, scan(rows, metric, quantizer)), rows, queries, metric) > 0
 
 
-@pytest.mark.parametrize(("code", "metric"), INTEGER_CODES)
+@pytest.mark.parametrize(("quantizer", "metric"), INTEGER_CODES)
 @pytest.mark.parametrize("columns", [1, 2, 4, 31, 32, 64, 65, 1000, 4096])
-def test_integer_sums_do_not_overflow(code, metric, columns, rng):
+def test_integer_sums_do_not_overflow(quantizer, metric, columns, rng):
     """Parallel and opposite points at every size up to far past the code's range."""
     signs = rng.choice([-1.0, 1.0], (400, columns))
     signs[::2], signs[::4] = 1, rng.random((100, columns)) < 0.1
     rows = signs * 2 ** rng.uniform(2, 18, (400, 1))
     for queries in (rows, -rows, rows * 1.001, rows[::-1].copy()):
-        assert lost(scan(rows, metric, code), rows, queries, metric) == 0
+        assert lost(scan(rows, metric, quantizer), rows, queries, metric) == 0
 
 
 @pytest.mark.parametrize(
-    ("code", "growth"),
-    [(integers.Words, 1.03), pytest.param(integers.PairedBytes, 1.02, marks=needs_avx2)],
+    ("quantizer", "growth"),
+    [(integers.Int16, 1.03), pytest.param(integers.Int8Pairs, 1.02, marks=needs_avx2)],
 )
-def test_a_larger_ball_overflows(code, growth, rng, monkeypatch):
-    rows = rng.normal(size=(200, 64)) * code.BALL / 4
-    rows[::2] = np.eye(64)[0] * code.BALL * 1.05
+def test_a_larger_ball_overflows(quantizer, growth, rng, monkeypatch):
+    rows = rng.normal(size=(200, 64)) * quantizer.BALL / 4
+    rows[::2] = np.eye(64)[0] * quantizer.BALL * 1.05
 
     def count_lost():
         return sum(
-            lost(scan(rows, "euclidean", code), rows, q, "euclidean") for q in (rows, rows * 0.9)
+            lost(scan(rows, "euclidean", quantizer), rows, q, "euclidean")
+            for q in (rows, rows * 0.9)
         )
 
     assert count_lost() == 0
-    uncached = kernel(integers.quantise.py_func)
+    uncached = kernel(integers.quantize.py_func)
     uncached._cache = NullCache()
-    monkeypatch.setattr(integers, "quantise", uncached)
-    monkeypatch.setattr(code, "BALL", code.BALL * growth)
+    monkeypatch.setattr(integers, "quantize", uncached)
+    monkeypatch.setattr(quantizer, "BALL", quantizer.BALL * growth)
     assert count_lost() > 0
 
 
@@ -116,22 +117,22 @@ def test_narrow_scores_overflow_with_one_bit_less_dropped(columns, rng):
     queries = rows + 10 * rng.normal(size=rows.shape)
 
     def count_lost(fewer):
-        def code(norm, columns):
-            usual = integers.PairedBytes.of(norm, columns)
+        def quantizer(norm, columns):
+            usual = integers.Int8Pairs.of(norm, columns)
             return usual._replace(shift=usual.shift - fewer)
 
-        return lost(scan(rows, "euclidean", code), rows, queries, "euclidean")
+        return lost(scan(rows, "euclidean", quantizer), rows, queries, "euclidean")
 
     assert count_lost(0) == 0
     assert count_lost(1) > 0
 
 
 def test_integer_ranges_are_as_large_as_is_safe():
-    words, paired, dot = integers.Words, integers.PairedBytes, integers.DotBytes
+    words, paired, dot = integers.Int16, integers.Int8Pairs, integers.Int8Dot
     assert words.BALL + words.MOST_COLUMNS**0.5 / 2 < 2**15
     assert 1.5 * dot.BOX**2 * dot.MOST_COLUMNS < 2**31
-    assert 2 * integers.ByteGaps.BOX * integers.ByteGaps.MOST_COLUMNS < 2**31
-    assert 2 * (paired.BOX + paired.LIFT) * paired.BOX < 2**15
+    assert 2 * integers.ManhattanBytes.BOX * integers.ManhattanBytes.MOST_COLUMNS < 2**31
+    assert 2 * (paired.BOX + paired.BIAS) * paired.BOX < 2**15
     span = paired.SPAN * paired.PER_WORD
     square, start = (paired.BALL + span**0.5 / 2) ** 2, paired(None).row_starts(0)
     assert 1.5 * square + start < 2**15 - 1
@@ -152,7 +153,9 @@ def test_float32_sums_that_always_round_up():
     rows[:, 0] = 1
     queries = np.zeros_like(rows)
     assert lost(scan(rows, "manhattan"), rows, queries, "manhattan") == 0
-    shrunk = scan(rows, "manhattan", lambda n, _: codes.Floats(n, coding.floats(n).excess ** 0.4))
+    shrunk = scan(
+        rows, "manhattan", lambda n, _: base.Float32(n, base.Float32.of(n, 2000).sum_error ** 0.4)
+    )
     assert lost(shrunk, rows, queries, "manhattan") > 0
 
 
@@ -166,10 +169,10 @@ def test_understated_powers(p, rng):
 
 def test_the_overshoot_of_powers_is_tight(rng):
     rows, params = 2 ** rng.uniform(-20, 20, (3000, 1)), {"p": 0.9}
-    shrunk = scan(rows, "minkowski", lambda norm, _: codes.Floats(norm, 0.99), params=params)
+    shrunk = scan(rows, "minkowski", lambda norm, _: base.Float32(norm, 0.99), params=params)
     assert lost(shrunk, rows, np.zeros_like(rows), "minkowski", params) > 0
     fractions = np.linspace(0, 1, 10001)
-    assert ((1 + fractions) / 2**fractions).max() * 1.0005 < norms.Powers.OVERSHOOT
+    assert ((1 + fractions) / 2**fractions).max() * 1.0005 < norms.Lp.OVERSHOOT
 
 
 def test_projection_rounding_that_adds_up(rng):
@@ -181,18 +184,18 @@ def test_projection_rounding_that_adds_up(rng):
     queries = rows * (1 + 2e-5 * rng.normal(size=(300, 1)))
     projection = Projection(components, np.arange(columns))
     assert (
-        lost(scan(rows, "euclidean", integers.Words, projection), rows, queries, "euclidean") == 0
+        lost(scan(rows, "euclidean", integers.Int16, projection), rows, queries, "euclidean") == 0
     )
     projection.error = 0
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(norms, "POINT_ERROR", 0.0)  # its 1-norm would cover for the projection
-        shrunk = scan(rows, "euclidean", integers.Words, projection)
+        shrunk = scan(rows, "euclidean", integers.Int16, projection)
         assert lost(shrunk, rows, queries, "euclidean") > 0
 
 
 def test_projection_never_stretches(rng):
     projection = Projection(rng.normal(size=(30, 64)), np.arange(64))
-    matrix = as_rows(projection.apply(as_tiles(np.eye(64, dtype="f4"), codes.Products.WIDTH)))
+    matrix = as_rows(projection.apply(as_tiles(np.eye(64, dtype="f4"), base.Products.WIDTH)))
     assert 0.5 < np.linalg.norm(matrix.astype(float), 2) <= 1
 
 
@@ -210,13 +213,13 @@ def test_cosine_of_rows_that_differ_by_rounding(rng):
     queries = rows * rng.uniform(1, 2, (200, 1))
 
     def zoomed(**changes):
-        space = dataclasses.replace(space_of("cosine", {}, rows), **changes)
-        dense, slots = space.dense(rows), Distinct(range(200))
-        frame = Frame.around(space, dense, slots.rows)
-        return Scan(coding.Coding(frame, coding.floats(space.norm)), dense, slots, 1)
+        geometry = dataclasses.replace(geometry_of("cosine", {}, rows), **changes)
+        dense, slots = geometry.dense(rows), Distinct(range(200))
+        normalizer = Normalizer.around(geometry, dense, slots.rows)
+        return Scan(encoder.float32_encoder(normalizer), dense, slots, 1)
 
     assert lost(zoomed(), rows, queries, "cosine") == 0
-    assert lost(zoomed(blur=0.0), rows, queries, "cosine") > 0
+    assert lost(zoomed(absolute_error=0.0), rows, queries, "cosine") > 0
 
 
 def test_mahalanobis_along_its_weakest_direction(rng):
@@ -228,7 +231,7 @@ def test_mahalanobis_along_its_weakest_direction(rng):
         index = scan(rows, "mahalanobis", params=params)
         assert lost(index, rows, queries, "mahalanobis", params) == 0
         factor = np.linalg.cholesky(params["VI"])
-        shrunk = scan(rows, "mahalanobis", params=params, embed=factor.__rmatmul__)
+        shrunk = scan(rows, "mahalanobis", params=params, transform=factor.__rmatmul__)
         lost_without_margin += lost(shrunk, rows, queries, "mahalanobis", params)
     assert lost_without_margin > 0
 
@@ -238,11 +241,11 @@ def test_sparse_totals_that_cancel(rng):
     queries = rows * (1 + 1e-7)
 
     def index():
-        space = space_of("euclidean", {}, rows)
-        return InvertedIndex(space, space.sparse(rows))
+        geometry = geometry_of("euclidean", {}, rows)
+        return InvertedIndex(geometry, geometry.sparse(rows))
 
     assert lost(index(), rows, queries, "euclidean") == 0
     assert lost(index(), rows, rows.copy(), "euclidean") == 0
     shrunk = with_slack_times(0, index())
-    shrunk._lists.alone[:] *= 1 + 2 * 3016 * 2.0**-48
+    shrunk._postings.own_totals[:] *= 1 + 2 * 3016 * 2.0**-48
     assert lost(shrunk, rows, rows.copy(), "euclidean") > 0

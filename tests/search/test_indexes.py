@@ -7,18 +7,20 @@ import oracle
 import pytest
 from awkward import KINDS, awkward
 
-from nearkin._kernels import integers
-from nearkin._kernels.cpu import HAS_AVX2
-from nearkin._search import Searcher, coding, kdtree, threads, twins
+from nearkin._kernels.ir.cpu import HAS_AVX2
+from nearkin._kernels.quantizers import integers
+from nearkin._search import Searcher, duplicates, threads
 from nearkin._search.driver import search_nearest, search_within
-from nearkin._search.frames import Frame, spread_sample
-from nearkin._search.indexes import Scan
-from nearkin._search.kdtree import KDTree
-from nearkin._search.projection import Projection
-from nearkin._search.spaces import space_of
+from nearkin._search.encoding import encoder
+from nearkin._search.encoding.normalizer import Normalizer, spread_sample
+from nearkin._search.encoding.projection import Projection
+from nearkin._search.geometry import geometry_of
+from nearkin._search.indexes import kdtree
+from nearkin._search.indexes.kdtree import KDTree
+from nearkin._search.indexes.scan import Scan
 
-ANY_NORM = ("tree", "floats")
-SQUARES = (*ANY_NORM, "words", "projected", "bytes")
+ANY_NORM = ("tree", "float32")
+SQUARES = (*ANY_NORM, "int16", "projected", "int8")
 #: Those whose oracle follows the same float64 steps.
 BIT_EXACT = ("euclidean", "sqeuclidean", "manhattan", "chebyshev", "hamming", "nan_euclidean")
 
@@ -34,7 +36,7 @@ def weights(p):
 
 COMMON = {
     "euclidean": ("euclidean", {}, SQUARES),
-    "manhattan": ("manhattan", {}, (*ANY_NORM, "gaps")),
+    "manhattan": ("manhattan", {}, (*ANY_NORM, "uint8")),
     "chebyshev": ("chebyshev", {}, ANY_NORM),
     "p=3": ("minkowski", {"p": 3}, ANY_NORM),
     "p=1.3": ("minkowski", {"p": 1.3}, ANY_NORM),
@@ -45,41 +47,41 @@ COMMON = {
 }
 RARER = {
     "p=80": ("minkowski", {"p": 80}, ANY_NORM),
-    "sqeuclidean": ("sqeuclidean", {}, ("tree", "words")),
-    "weighted p=2": ("minkowski", weights(2), ("tree", "words")),
-    "weighted p=1": ("minkowski", weights(1), ("tree", "gaps")),
-    "weighted p=3": ("minkowski", weights(3), ("floats",)),
-    "seuclidean": ("seuclidean", lambda rng, d: {"V": rng.random(d) + 1e-3}, ("tree", "words")),
-    "mahalanobis": ("mahalanobis", covariance, ("tree", "words")),
-    "haversine": ("haversine", {}, ("tree", "words")),
-    "nan_euclidean": ("nan_euclidean", {}, ("floats",)),
+    "sqeuclidean": ("sqeuclidean", {}, ("tree", "int16")),
+    "weighted p=2": ("minkowski", weights(2), ("tree", "int16")),
+    "weighted p=1": ("minkowski", weights(1), ("tree", "uint8")),
+    "weighted p=3": ("minkowski", weights(3), ("float32",)),
+    "seuclidean": ("seuclidean", lambda rng, d: {"V": rng.random(d) + 1e-3}, ("tree", "int16")),
+    "mahalanobis": ("mahalanobis", covariance, ("tree", "int16")),
+    "haversine": ("haversine", {}, ("tree", "int16")),
+    "nan_euclidean": ("nan_euclidean", {}, ("float32",)),
 }
 CASES = [
     *((m, i, t) for m, (_, _, each) in COMMON.items() for i in each for t in ("f8", "f4", "u1")),
     *((m, i, "f8") for m, (_, _, each) in RARER.items() for i in each),
-    *(("euclidean", "words", t) for t in ("f2", "i1", "i4")),
+    *(("euclidean", "int16", t) for t in ("f2", "i1", "i4")),
     ("euclidean", "partial tree", "f4"),
     ("cosine", "partial tree", "f8"),
 ]
 
 
-def build(name, space, values, rng, n_threads):
-    rows, slots = space.dense(values), twins.find_distinct(values, n_threads)
-    frame = Frame.around(space, rows, slots.rows)
+def build(name, geometry, values, rng, n_threads):
+    rows, slots = geometry.dense(values), duplicates.find_distinct(values, n_threads)
+    normalizer = Normalizer.around(geometry, rows, slots.rows)
     if name == "tree":
-        return KDTree(frame, rows, slots, n_threads)
+        return KDTree(normalizer, rows, slots, n_threads)
     if name == "partial tree":
         with pytest.MonkeyPatch.context() as patch:
             patch.setattr(kdtree, "kept_share", lambda *_: 0.3)
-            patch.setattr(coding, "_BLOCK_VALUES", 1)
-            return KDTree(frame, rows, slots, n_threads)
-    sample = frame.points(rows, spread_sample(slots.rows, 64))
+            patch.setattr(encoder, "_BLOCK_VALUES", 1)
+            return KDTree(normalizer, rows, slots, n_threads)
+    sample = normalizer.points(rows, spread_sample(slots.rows, 64))
     chosen = {
-        "floats": lambda: coding.Coding(frame, coding.floats(space.norm)),
-        "words": lambda: coding.word_coding(frame, sample),
-        "bytes": lambda: coding.byte_coding(frame, sample, integers.Bytes),
-        "gaps": lambda: coding.byte_coding(frame, sample, integers.ByteGaps),
-        "projected": lambda: coding.word_coding(frame, sample, any_projection(rng, values)),
+        "float32": lambda: encoder.float32_encoder(normalizer),
+        "int16": lambda: encoder.int16_encoder(normalizer, sample),
+        "int8": lambda: encoder.byte_encoder(normalizer, sample, integers.Int8),
+        "uint8": lambda: encoder.byte_encoder(normalizer, sample, integers.ManhattanBytes),
+        "projected": lambda: encoder.int16_encoder(normalizer, sample, any_projection(rng, values)),
     }[name]()
     return Scan(chosen, rows, slots, n_threads)
 
@@ -99,18 +101,18 @@ def measured(rows, queries, metric, params):
         np.testing.assert_array_equal(matrix, expected)
     else:
         # Directions are known to float64's rounding, times any offset that centring cancels.
-        blur = {"cosine": 1e-15, "correlation": 1e-6, "haversine": 1e-7}.get(metric, 0)
-        np.testing.assert_allclose(matrix, expected, rtol=1e-11, atol=blur)
+        absolute_error = {"cosine": 1e-15, "correlation": 1e-6, "haversine": 1e-7}.get(metric, 0)
+        np.testing.assert_allclose(matrix, expected, rtol=1e-11, atol=absolute_error)
     return matrix
 
 
 @pytest.mark.parametrize(("case", "name", "dtype"), CASES)
 def test_index_against_oracle(case, name, dtype, monkeypatch):
-    if not {"bytes": integers.Bytes, "gaps": HAS_AVX2}.get(name, True):
+    if not {"int8": integers.Int8, "uint8": HAS_AVX2}.get(name, True):
         pytest.skip("this CPU lacks the code's instructions")
     monkeypatch.setattr(threads, "_WORTH_A_THREAD", 1)
     monkeypatch.setattr(threads, "_CALL_IN_PYTHON", 1)
-    monkeypatch.setattr(twins, "FEWEST_ROWS", 64)
+    monkeypatch.setattr(duplicates, "FEWEST_ROWS", 64)
     rng = np.random.default_rng(zlib.crc32(repr((case, name, dtype)).encode()))
     metric, parameters, _ = (COMMON | RARER)[case]
     for kind in KINDS:
@@ -125,7 +127,7 @@ def test_index_against_oracle(case, name, dtype, monkeypatch):
                 part[rng.random(part.shape) < 0.3] = np.nan
         params = parameters(rng, columns) if callable(parameters) else parameters
         matrix = measured(rows, queries, metric, params)
-        index = build(name, space_of(metric, params, rows), rows, rng, int(rng.integers(1, 4)))
+        index = build(name, geometry_of(metric, params, rows), rows, rng, int(rng.integers(1, 4)))
         index.query_cost = 1e6
         for k, n_jobs in ((1, 1), (7, 3), (45, 2)):
             expected = oracle.nearest(matrix, k)

@@ -30,21 +30,21 @@ def check(shape, n_queries, metric="euclidean"):
 """
 SMALL = """
 check((30, 3), 9)
-from nearkin._kernels.order import rank
-print("loaded" if rank.stats.cache_hits else "compiled")
+from nearkin._kernels.collectors.order import refine_all
+print("loaded" if refine_all.stats.cache_hits else "compiled")
 """
 posix = pytest.mark.skipif(os.name != "posix", reason="needs fork and signals")
 
 
-def start(code, source=None, **env):
-    paths = [source, Path(oracle.__file__).parent]
+def start(quantizer, leaf_rows=None, **env):
+    paths = [leaf_rows, Path(oracle.__file__).parent]
     env = os.environ | {"PYTHONPATH": os.pathsep.join(map(str, filter(None, paths)))} | env
-    command = [sys.executable, "-c", HEAD + textwrap.dedent(code)]
+    command = [sys.executable, "-c", HEAD + textwrap.dedent(quantizer)]
     return subprocess.Popen(command, env=env, stdout=subprocess.PIPE, text=True)
 
 
-def run(code, source=None, **env):
-    process = start(code, source, **env)
+def run(quantizer, leaf_rows=None, **env):
+    process = start(quantizer, leaf_rows, **env)
     output = process.communicate(timeout=300)[0]
     assert process.returncode == 0
     return output.strip()
@@ -67,7 +67,7 @@ def test_the_cache_is_used_until_damaged_or_outdated(copy):
     entry.write_bytes(content)
     assert run(SMALL, copy, **cache) == "compiled"
     assert run(SMALL, copy, **cache) == "loaded"
-    with (copy / "nearkin/_kernels/norms.py").open("a") as callee:
+    with (copy / "nearkin/_kernels/ir/values.py").open("a") as callee:
         callee.write("# edited\n")
     assert run(SMALL, copy, **cache) == "compiled"
     assert not entry.exists()
@@ -83,39 +83,39 @@ def test_no_writable_cache_anywhere(copy):
 
 
 def test_a_cpu_with_no_named_features():
-    code = """
+    quantizer = """
         check((3000, 3), 3000)
         check((3000, 21), 300)
-        from nearkin._kernels.cpu import LANES
+        from nearkin._kernels.ir.cpu import LANES
         print(LANES)
     """
-    assert run(code, NUMBA_CPU_NAME="generic") == "4"
+    assert run(quantizer, NUMBA_CPU_NAME="generic") == "4"
 
 
 @pytest.mark.parametrize("is_lifted", [True, False])
 def test_byte_products_through_a_stand_in(is_lifted, tmp_path):
     """Plain arithmetic plays the instruction of x86 with VNNI (lifted) or of Arm."""
-    code = f"""
-        from nearkin._kernels import integers
-        from nearkin._kernels.vectors import I8, I32
+    quantizer = f"""
+        from nearkin._kernels.quantizers import integers
+        from nearkin._kernels.ir.values import I8, I32
         import test_bounds
 
         def add_byte_products(total, x, q):
             products = x.view(I8).to(I32, signed={not is_lifted}) * q.view(I8).to(I32)
             return sum((products.pick(range(i, products.lanes, 4)) for i in range(4)), total)
 
-        integers.add_byte_products, integers.DotBytes.LIFT = add_byte_products, 128 * {is_lifted}
+        integers.add_byte_products, integers.Int8Dot.BIAS = add_byte_products, 128 * {is_lifted}
         for columns in (25, 203):
-            given = integers.DotBytes, "euclidean", columns, rng
+            given = integers.Int8Dot, "euclidean", columns, rng
             test_bounds.test_rounding_that_pushes_two_points_apart(*given)
             test_bounds.test_integer_sums_do_not_overflow(*given)
     """
-    assert run(code, Path(__file__).parent, NUMBA_CACHE_DIR=str(tmp_path)) == ""
+    assert run(quantizer, Path(__file__).parent, NUMBA_CACHE_DIR=str(tmp_path)) == ""
 
 
 @posix
 def test_fork_while_another_thread_builds_the_index():
-    code = """
+    quantizer = """
         import os, signal, threading
         rows = rng.normal(size=(200_000, 3))
         expected = Searcher(rows).nearest(rows[:20_000], 3)
@@ -131,13 +131,13 @@ def test_fork_while_another_thread_builds_the_index():
         busy.join()
         print(os.waitpid(child, 0)[1])
     """
-    assert run(code) == "0"
+    assert run(quantizer) == "0"
 
 
 @posix
 def test_ctrl_c_stops_the_kernels_and_leaves_the_model_usable():
     """Left alone this search takes many minutes: two far groups make every filter useless."""
-    code = """
+    quantizer = """
         import _thread, signal, time
         signal.signal(signal.SIGINT, signal.default_int_handler)
         rows = rng.normal(size=(100_000, 40))
@@ -153,7 +153,7 @@ def test_ctrl_c_stops_the_kernels_and_leaves_the_model_usable():
             oracle.assert_same(model.nearest(rows[:20], 3), before)
             print("stopped")
     """
-    process = start(code)
+    process = start(quantizer)
     try:
         assert process.stdout.readline() == "searching\n"
         with pytest.raises(subprocess.TimeoutExpired):
@@ -201,25 +201,28 @@ def test_a_worker_s_error_reaches_the_caller():
 )
 def test_the_integer_tiles_compile_for_other_cpus(cpu, features, register, byte_product):
     """They cannot run on every machine that tests, so read the instructions instead."""
-    code = f"""
+    quantizer = f"""
         import numba
-        from nearkin._kernels import codes, integers, norms
+        from nearkin._kernels import norms
+        from nearkin._kernels.quantizers import base, integers
         from nearkin._kernels.compile import kernel
-        from nearkin._kernels.panels import screen_tile
+        from nearkin._kernels.quantizers.tiles import screen_tile
 
         def screen(code, rows, tile, gates, scores):
             return screen_tile(code, rows, 0, tile, gates, scores)
 
-        for kind in (integers.Words, integers.Bytes, integers.ByteGaps):
-            code, lanes = kind(norms.Squares(2.0, 1.0)), np.zeros(1, kind.SCORE)
+        for kind in (integers.Int16, integers.Int8, integers.ManhattanBytes):
+            code, lanes = kind(norms.L2(2.0, 1.0)), np.zeros(1, kind.SCORE)
             words = np.zeros((1, 1, 1), kind.WORD)
-            given = code, codes.Panels(words, lanes), code.as_queries(words[0]), lanes, lanes
+            given = code, base.Panels(words, lanes), code.as_queries(words[0]), lanes, lanes
             compiled = kernel(screen)
             compiled.compile(tuple(map(numba.typeof, given)))
             (assembly,) = compiled.inspect_asm().values()
             print(*{{line for line in assembly.splitlines() if "{register}" in line}})
     """
-    words, bytes_, gaps = run(code, NUMBA_CPU_NAME=cpu, NUMBA_CPU_FEATURES=features).splitlines()
+    words, bytes_, differences = run(
+        quantizer, NUMBA_CPU_NAME=cpu, NUMBA_CPU_FEATURES=features
+    ).splitlines()
     assert "vpmaddwd" in words or "vpdpwssd" in words
     assert byte_product in bytes_
-    assert "vpsadbw" in gaps
+    assert "vpsadbw" in differences

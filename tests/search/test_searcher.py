@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 from scipy.spatial.distance import cdist
 
-from nearkin._kernels.integers import Bytes
+from nearkin._kernels.quantizers.integers import Int8
 from nearkin._search import Searcher, driver, merge_nearest, nearest_donors, searcher
 from nearkin._types import Neighbours
 
@@ -59,9 +59,9 @@ def test_the_choice_follows_the_data(rng):
 
     assert choice(rng.normal(size=(100, 4)), 30) is None
     assert choice(rng.normal(size=(20000, 3)), 5000) == "tree"
-    assert choice(rng.normal(size=(20000, 32)), 2000) == "words"
+    assert choice(rng.normal(size=(20000, 32)), 2000) == "int16"
     assert choice(rng.normal(size=(30000, 3)) @ rng.normal(size=(3, 32)), 30000) == "tree"
-    assert choice(rng.normal(size=(20000, 200)), 3000) == ("bytes" if Bytes else "words")
+    assert choice(rng.normal(size=(20000, 200)), 3000) == ("int8" if Int8 else "int16")
     assert choice(rng.normal(size=(20000, 24)) @ rng.normal(size=(24, 500)), 3000) == "projected"
 
 
@@ -83,7 +83,7 @@ def test_scaling_by_a_power_of_two_scales_the_distances(algorithm, power, rng):
     np.testing.assert_allclose(scaled.distances, plain.distances * 2.0**power, rtol=1e-14)
 
 
-def test_each_row_leaves_out_itself_and_not_its_twins(rng):
+def test_each_row_leaves_out_itself_and_not_its_duplicates(rng):
     rows = rng.integers(0, 4, (2500, 3)).astype(float)
     matrix = oracle.distances(rows, rows)
     np.fill_diagonal(matrix, np.inf)

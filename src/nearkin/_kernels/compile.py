@@ -1,13 +1,13 @@
-"""The compile options of every kernel."""
+"""The compile options of every kernel, and the four ways to have a function compiled."""
 
 import functools
 from collections.abc import Callable
 from typing import Any
 
 from llvmlite import binding as llvm
-from numba import njit
+from numba import njit, types
 from numba.core import codegen, compiler
-from numba.extending import overload
+from numba.extending import overload, overload_method
 
 from nearkin._kernels.cache import KernelCache
 
@@ -70,32 +70,38 @@ class _InnerCompiler(compiler.Compiler):
 # Without Numba's runtime a kernel cannot allocate, and pays for no reference counts.
 _OPTIONS = {"_nrt": False, "error_model": "numpy", "fastmath": False, "no_cfunc_wrapper": True}
 _INNER = _OPTIONS | {"no_cpython_wrapper": True, "pipeline_class": _InnerCompiler}
+_INLINED = _INNER | {"forceinline": True}
+#: The names of the compiled methods. Numba is told of each once, whichever classes have it.
+_METHODS: set[str] = set()
 
 
 def kernel(function: Callable[..., Any]) -> Any:
     """Compile a function that Python calls: cached on disk, and free of the GIL."""
-    compiled = njit(nogil=True, pipeline_class=_KernelCompiler, **_OPTIONS)(function)
-    compiled._cache = KernelCache(function)
-    return compiled
+    dispatcher = njit(nogil=True, pipeline_class=_KernelCompiler, **_OPTIONS)(function)
+    dispatcher._cache = KernelCache(function)
+    return dispatcher
 
 
-def _inner(name: Callable[..., Any], choose: Callable[..., Any], inline: bool) -> Any:
-    options = _INNER | {"forceinline": inline}
-    overload(name, jit_options=options, strict=False)(functools.wraps(name)(choose))
-    return name
+def _inner(function: Callable[..., Any], options: dict[str, Any]) -> Any:
+    choose = functools.wraps(function)(lambda *_: function)
+    overload(function, jit_options=options, strict=False)(choose)
+    return function
 
 
 def inlined(function: Callable[..., Any]) -> Any:
     """Compile a function that only kernels call, into its callers."""
-    return _inner(function, lambda *_: function, True)
+    return _inner(function, _INLINED)
 
 
 def outlined(function: Callable[..., Any]) -> Any:
     """Compile a function that only kernels call, too large or rare to force inline."""
-    return _inner(function, lambda *_: function, False)
+    return _inner(function, _INNER)
 
 
-def by_class(declaration: Callable[..., Any]) -> Any:
-    """Make ``name(record, ...)`` in a kernel run the method ``name`` of the record's class."""
-    name = declaration.__name__
-    return _inner(declaration, lambda record, *_: getattr(record.instance_class, name), True)
+def compiled(method: Callable[..., Any]) -> Any:
+    """Let kernels call a method of a named tuple. The tuple's class picks it, while compiling."""
+    if (name := method.__name__) not in _METHODS:
+        _METHODS.add(name)
+        choose = functools.wraps(method)(lambda self, *_: getattr(self.instance_class, name, None))
+        overload_method(types.BaseNamedTuple, name, jit_options=_INLINED, strict=False)(choose)
+    return method

@@ -6,11 +6,11 @@ import numpy as np
 from numba import types
 
 from nearkin._kernels.compile import kernel
-from nearkin._kernels.intrinsics import emits, prefetch
-from nearkin._kernels.vectors import I64, ArrayValue, Value, loop
+from nearkin._kernels.ir.intrinsics import emits_ir, prefetch
+from nearkin._kernels.ir.values import I64, ArrayValue, Value, loop
 from nearkin._types import Array
 
-#: Rows ahead whose place in the table is fetched.
+#: Rows ahead whose place in the hash table is prefetched.
 _AHEAD = 16
 
 
@@ -22,7 +22,7 @@ def _over_words(count: Value, term: Any, combine: Any) -> Value:
     return loop(count & 7, start, lambda i, s: [combine(s[0], term((count & -8) + i, 0))])[0]
 
 
-@emits(types.int64)
+@emits_ir(types.int64)
 def _weighted_sum(words: ArrayValue, multipliers: ArrayValue) -> Value:
     def product(at: Value, lanes: int) -> Value:
         word = (words.data + at).load(lanes).to(I64, signed=False)
@@ -31,7 +31,7 @@ def _weighted_sum(words: ArrayValue, multipliers: ArrayValue) -> Value:
     return _over_words(words.shape[0], product, Value.__add__)
 
 
-@emits(types.int64)
+@emits_ir(types.int64)
 def _differences(words: ArrayValue, other: ArrayValue) -> Value:
     def unlike(at: Value, lanes: int) -> Value:
         return (words.data + at).load(lanes) ^ (other.data + at).load(lanes)
@@ -47,7 +47,9 @@ def hash_rows(words: Array, multipliers: Array, out: Array) -> None:
 
 
 @kernel
-def link_twins(words: Array, hashes: Array, table: Array, twins: Array, lasts: Array) -> None:
+def link_duplicates(
+    words: Array, hashes: Array, table: Array, duplicates: Array, lasts: Array
+) -> None:
     """Write each row's next identical row (or -1), and its last.
 
     ``table`` starts as -1, and is a power of two long.
@@ -61,5 +63,5 @@ def link_twins(words: Array, hashes: Array, table: Array, twins: Array, lasts: A
             if hashes[other] == hashes[row] and not _differences(words[row], words[other]):
                 break
             at = np.uint64(np.int64(at) + 1 & mask)
-        twins[row], lasts[row] = table[at], row if table[at] < 0 else lasts[table[at]]
+        duplicates[row], lasts[row] = table[at], row if table[at] < 0 else lasts[table[at]]
         table[at] = row

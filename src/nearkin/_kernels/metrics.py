@@ -1,17 +1,16 @@
 """The one float64 definition of each metric.
 
-A distance takes two steps. ``rough`` emits the pass over the columns, for several rows at once,
-and ``between`` finishes it into the distance that users see. ``reach`` turns that into the
-length, in the norm that the filters use (see ``_search.spaces``), that no such row exceeds.
+A metric is a subclass of ``Minkowski``, whose three methods say what it must provide.
+``_search.geometry`` gives it a name, and the norm by which the indexes score it.
 """
 
 import math
 from typing import Any, NamedTuple
 
-from nearkin._kernels.compile import by_class, inlined, kernel
-from nearkin._kernels.intrinsics import add_up, number, over_columns
-from nearkin._kernels.norms import Norm, root
-from nearkin._kernels.vectors import Value
+from nearkin._kernels.compile import compiled, inlined, kernel
+from nearkin._kernels.ir.intrinsics import number, over_columns, sum_columns
+from nearkin._kernels.ir.values import Value
+from nearkin._kernels.norms import Norm
 from nearkin._types import Array, FloatArray
 
 #: Below this a sum of powers may have lost terms to underflow, even with weights of 1e100.
@@ -30,30 +29,19 @@ class Row(NamedTuple):
     length: float
 
 
-@by_class
-def between(metric: Any, rough: float, x: Row, q: Row) -> float:
-    """Return the distance from a training row to a query."""
-    raise NotImplementedError
-
-
-@by_class
-def reach(metric: Any, distance: float) -> float:
-    """Return how far apart the filters see two rows at this distance, before rounding."""
-    raise NotImplementedError
-
-
 def _term(norm: Norm, x: Value, q: Value, weight: Value | None) -> Value:
-    return norm.term(x - q) if weight is None else norm.term(x - q) * weight
+    return norm.emit_term(x - q) if weight is None else norm.emit_term(x - q) * weight
 
 
 @over_columns
 def _scaled_total(norm: Norm, x: Value, q: Value, weight: Value | None, unit: Value) -> Value:
-    term = norm.term((x - q) / unit)
+    term = norm.emit_term((x - q) / unit)
     return term if weight is None else (term * weight).where(weight > 0, 0)
 
 
 def _widest(largest: Norm, x: Value, q: Value, weight: Value | None) -> Value:
-    return largest.term(x - q) if weight is None else largest.term(x - q).where(weight > 0, 0)
+    size = largest.emit_term(x - q)
+    return size if weight is None else size.where(weight > 0, 0)
 
 
 @over_columns
@@ -66,26 +54,26 @@ def _product(_: Norm, x: Value, x_shift: Value, q: Value, q_shift: Value) -> Val
 
 
 @over_columns
-def _unit_gap(
+def _unit_distance(
     norm: Norm, x: Value, x_shift: Value, x_size: Value, q: Value, q_shift: Value, q_size: Value
 ) -> Value:
-    return norm.term((x - x_shift) / x_size - (q - q_shift) / q_size)
+    return norm.emit_term((x - x_shift) / x_size - (q - q_shift) / q_size)
 
 
 @over_columns
-def _weighted_gaps(_: Norm, x: Value, q: Value, weight: Value, unit: Value) -> Value:
+def _weighted_differences(_: Norm, x: Value, q: Value, weight: Value, unit: Value) -> Value:
     return (x - q) / unit * weight
 
 
-_total, _dot, _widest_gap = over_columns(_term), over_columns(_product), over_columns(_widest)
+_sum_of_terms, _dot, _widest_difference = map(over_columns, (_term, _product, _widest))
 
 
 @inlined
 def _total_and_unit(metric: Any, total: float, x: Array, q: Any) -> tuple[float, float]:
-    """Sum the terms again, in units of the widest gap, if they overflowed or underflowed."""
+    """Sum the terms again, in units of the widest difference, if they overflowed or underflowed."""
     if _SAFE_TOTAL < total < math.inf:
         return total, 1.0
-    unit = _widest_gap(metric.largest, x, q, metric.weights)
+    unit = _widest_difference(metric.largest, x, q, metric.weights)
     if unit == 0:
         return 0.0, 1.0
     return _scaled_total(metric.norm, x, q, metric.weights, unit), unit
@@ -95,66 +83,83 @@ class Minkowski(NamedTuple):
     """Euclidean, Manhattan, Chebyshev or any p, by its norm; with column weights or None."""
 
     norm: Norm
+    #: The norm that finds the largest difference.
     largest: Norm
     weights: Any
 
-    def rough(self, rows: list[Row], q: Row, later: list[Array]) -> Value:
-        return add_up(_term, self.norm, [[x.values, q.values, self.weights] for x in rows], later)
+    def emit_total(self, rows: list[Row], q: Row, later: list[Array]) -> Value:
+        """Emit the pass over the columns, with one lane of the result for each of the rows."""
+        return sum_columns(
+            _term, self.norm, [[x.values, q.values, self.weights] for x in rows], later
+        )
 
-    def between(self, rough: float, x: Row, q: Row) -> float:
-        total, unit = _total_and_unit(self, rough, x.values, q.values)
-        return unit * root(self.norm, total)
+    @compiled
+    def finalize(self, total: float, x: Row, q: Row) -> float:
+        """Turn the total of one training row and a query into the distance that users see."""
+        total, unit = _total_and_unit(self, total, x.values, q.values)
+        return unit * self.norm.root(total)
 
-    def reach(self, distance: float) -> float:
+    @compiled
+    def norm_distance(self, distance: float) -> float:
+        """Return the most that two rows at this distance are apart in the norm that scores them."""
         return distance
 
 
 class SquaredEuclidean(Minkowski):
-    def between(self, rough: float, x: Row, q: Row) -> float:
-        return rough
+    @compiled
+    def finalize(self, total: float, x: Row, q: Row) -> float:
+        return total
 
-    def reach(self, distance: float) -> float:
+    @compiled
+    def norm_distance(self, distance: float) -> float:
         return math.sqrt(distance + _SAFE_TOTAL)
 
 
 class Hamming(Minkowski):
-    def between(self, rough: float, x: Row, q: Row) -> float:
-        return rough / self.norm.columns
+    @compiled
+    def finalize(self, total: float, x: Row, q: Row) -> float:
+        return total / self.norm.columns
 
-    def reach(self, distance: float) -> float:
+    @compiled
+    def norm_distance(self, distance: float) -> float:
         return distance * self.norm.columns
 
 
 class NanEuclidean(Minkowski):
     """Infinite between rows that share no column."""
 
-    def between(self, rough: float, x: Row, q: Row) -> float:
+    @compiled
+    def finalize(self, total: float, x: Row, q: Row) -> float:
         shared = _shared_columns(self.norm, x.values, q.values)
         if shared == 0:
             return math.inf
-        total, unit = _total_and_unit(self, rough, x.values, q.values)
+        total, unit = _total_and_unit(self, total, x.values, q.values)
         return unit * math.sqrt(total * self.norm.columns / shared)
 
-    def reach(self, distance: float) -> float:
+    @compiled
+    def norm_distance(self, distance: float) -> float:
         return distance / math.sqrt(self.norm.columns)
 
 
 class Cosine(Minkowski):
     """Cosine, or correlation if rows are shifted. A row with no direction is at 1 from all."""
 
-    def rough(self, rows: list[Row], q: Row, later: list[Array]) -> Value:
+    def emit_total(self, rows: list[Row], q: Row, later: list[Array]) -> Value:
         operands = [[x.values, x.shift, q.values, q.shift] for x in rows]
-        return add_up(_product, self.norm, operands, later)
+        return sum_columns(_product, self.norm, operands, later)
 
-    def between(self, rough: float, x: Row, q: Row) -> float:
+    @compiled
+    def finalize(self, total: float, x: Row, q: Row) -> float:
         if x.length == 0 or q.length == 0:
             return 1.0
-        gap = 1 - rough / (x.length * q.length)
-        if gap > _NEARLY_PARALLEL:
-            return min(gap, 2.0)
-        return _unit_gap(self.norm, x.values, x.shift, x.length, q.values, q.shift, q.length) / 2
+        distance = 1 - total / (x.length * q.length)
+        if distance > _NEARLY_PARALLEL:
+            return min(distance, 2.0)
+        square = _unit_distance(self.norm, x.values, x.shift, x.length, q.values, q.shift, q.length)
+        return square / 2
 
-    def reach(self, distance: float) -> float:
+    @compiled
+    def norm_distance(self, distance: float) -> float:
         return math.sqrt(2 * distance)
 
 
@@ -166,7 +171,7 @@ def _odd_series(x: Value, third: float, fifth: float, seventh: float) -> Value:
 class Haversine(Minkowski):
     """A row's ``length`` is the cosine of its latitude."""
 
-    def rough(self, rows: list[Any], q: Any, later: list[Array]) -> Value:
+    def emit_total(self, rows: list[Any], q: Any, later: list[Array]) -> Value:
         """Return the distance by series, as accurate as the library for small angles; else -1."""
         halves = [
             (Value.of([x.values.numbers(i) for x in rows]) - q.values.numbers(i)) * 0.5
@@ -178,9 +183,10 @@ class Haversine(Minkowski):
         is_small = (widest <= _SMALL_ANGLE) & (square > _SAFE_TOTAL)
         return (_odd_series(square.root(), 1 / 6, 3 / 40, 15 / 336) * 2).where(is_small, -1)
 
-    def between(self, rough: float, x: Row, q: Row) -> float:
-        if rough >= 0:
-            return rough
+    @compiled
+    def finalize(self, total: float, x: Row, q: Row) -> float:
+        if total >= 0:
+            return total
         north = math.sin((number(x.values, 0) - q.values[0]) / 2)
         east = math.sin((number(x.values, 1) - q.values[1]) / 2)
         shrink = x.length * q.length
@@ -189,25 +195,29 @@ class Haversine(Minkowski):
             return 2 * math.hypot(north, math.sqrt(shrink) * east)
         return 2 * math.asin(math.sqrt(min(max(square, 0.0), 1.0)))
 
-    def reach(self, distance: float) -> float:
+    @compiled
+    def norm_distance(self, distance: float) -> float:
         """Bound the chord, 2 sin(d / 2), by its Taylor series up to a positive term."""
         square = min(distance * distance, 10.0)
         return distance * (1 - square * (1 / 24 - square * (1 / 1920)))
 
 
 class Mahalanobis(Minkowski):
-    """Its ``weights`` are the inverse covariance matrix."""
+    """Its ``weights`` are the inverse covariance matrix, and its total the largest difference."""
 
-    def rough(self, rows: list[Row], q: Row, later: list[Array]) -> Value:
-        return add_up(_widest, self.largest, [[x.values, q.values, None] for x in rows], later)
+    def emit_total(self, rows: list[Row], q: Row, later: list[Array]) -> Value:
+        return sum_columns(_widest, self.largest, [[x.values, q.values, None] for x in rows], later)
 
-    def between(self, rough: float, x: Row, q: Row) -> float:
-        unit = rough if rough > 1e50 or 0 < rough < 1e-50 else 1.0
-        total = 0.0
+    @compiled
+    def finalize(self, total: float, x: Row, q: Row) -> float:
+        unit = total if total > 1e50 or 0 < total < 1e-50 else 1.0  # so that no product overflows
+        square = 0.0
         for column in range(len(q.values)):
-            gap = (number(x.values, column) - q.values[column]) / unit
-            total += gap * _weighted_gaps(self.norm, x.values, q.values, self.weights[column], unit)
-        return unit * math.sqrt(max(total, 0.0))
+            difference = (number(x.values, column) - q.values[column]) / unit
+            square += difference * _weighted_differences(
+                self.norm, x.values, q.values, self.weights[column], unit
+            )
+        return unit * math.sqrt(max(square, 0.0))
 
 
 @inlined
@@ -217,18 +227,19 @@ def direction(metric: Cosine, values: Array, centred: bool) -> tuple[float, floa
     if centred:
         first = number(values, 0)
         shift = first + _dot(metric.norm, values, first, 1.0, 0.0) / len(values)
-    total = _total(metric.norm, values, shift, None)
+    total = _sum_of_terms(metric.norm, values, shift, None)
     total, unit = _total_and_unit(metric, total, values, shift)
     return shift, unit * math.sqrt(total)
 
 
 @kernel
 def find_directions(metric: Cosine, values: Array, centred: bool, out: FloatArray) -> None:
+    """Write each row's (shift, length)."""
     for row in range(len(values)):
         out[row, 0], out[row, 1] = direction(metric, values[row], centred)
 
 
 @kernel
-def find_rings(places: Array, out: FloatArray) -> None:
+def find_latitude_cosines(places: Array, out: FloatArray) -> None:
     for row in range(len(places)):
         out[row, 0], out[row, 1] = 0.0, math.cos(number(places[row], 0))

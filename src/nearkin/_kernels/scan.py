@@ -1,70 +1,69 @@
-"""Score every panel against every query, a cache-sized block at a time."""
+"""Score every panel against every query, a cache-sized block of panels at a time."""
 
 from typing import Any
 
 import numpy as np
 
-from nearkin._kernels.codes import Panels
-from nearkin._kernels.collectors import STOP, begin, foresee, review, settle
+from nearkin._kernels.collectors.base import STOP
+from nearkin._kernels.collectors.hits import MOST_HITS, QUERY, Hits
 from nearkin._kernels.compile import inlined, kernel, outlined
-from nearkin._kernels.hits import MOST_HITS, Hits, note, offer
-from nearkin._kernels.intrinsics import lowest_bit, per_line, prefetch
-from nearkin._kernels.panels import (
-    score_one,
-    screen_tile,
-    tile_height,
-)
+from nearkin._kernels.ir.intrinsics import lowest_bit, per_line, prefetch
+from nearkin._kernels.quantizers.base import Panels
+from nearkin._kernels.quantizers.tiles import score_one, screen_tile, tile_height
 from nearkin._types import Array
 
-#: Queries that pass over a block together, at most: a power of two, less what fills no tile.
-FLIGHT, SEATS = 252, 256
+#: Queries whose state a collector holds at once. More reuse each block of rows more often, but
+#: their state leaves the cache. It must be a power of two.
+ACTIVE_QUERIES = 256
+#: Queries that scan the rows together: the most of those that fill whole tiles of 6 or 12.
+_QUERY_BLOCK = ACTIVE_QUERIES // 12 * 12
 
 
 @outlined
-def _settle(collector: Any, query: int, is_last: bool) -> None:
+def _flush(collector: Any, query: int, is_last: bool) -> None:
     """One copy serves both call sites, and stays out of the way of the tile's registers."""
-    settle(collector, query, is_last)
+    collector.flush(query, is_last)
 
 
 @inlined
-def _pass_over(
+def _scan_block(
     rows: Panels, block: Array, seen: int, tile: Array, first: int, hits: Hits, collector: Any
 ) -> None:
-    """Offer a block's rows to the queries of one tile, which start at ``first``."""
-    code, gates, panel = collector.gauge.code, collector.gates[first:], block[0]
-    height = tile_height(code)
-    while panel < block[1]:
+    """Score a block against the queries of one tile, from ``first``, which have ``seen`` panels."""
+    quantizer, thresholds = collector.bound.quantizer, collector.thresholds[first:]
+    height, (panel, stop) = tile_height(quantizer), (block[0], block[1])
+    while panel < stop:
         listed = waiting = 0
-        room = min(1 + (seen + panel - block[0]) // 2, MOST_HITS)  # early gates fall fast
-        if first == len(collector.gauge.slack) - 1:
-            while panel < block[1] and listed < room:
-                score_one(code, rows, panel, tile, 0, hits.scores[np.uint64(listed)])
-                listed = note(hits, listed, listed, panel, first, collector)
+        room = min(1 + (seen + panel - block[0]) // 2, MOST_HITS)  # early thresholds fall fast
+        if first == len(collector.bound.slack) - 1:  # a tile with one query, which is scored alone
+            while panel < stop and listed < room:
+                score_one(quantizer, rows, panel, tile, 0, hits.scores[np.uint64(listed)])
+                listed = hits.record(listed, listed, panel, first, collector)
                 panel += 1
         else:
-            while panel < block[1] and waiting < room:
+            while panel < stop and waiting < room:
                 scores = hits.scores[np.uint64(waiting * height)]
-                if screen_tile(code, rows, panel, tile, gates, scores):
+                if screen_tile(quantizer, rows, panel, tile, thresholds, scores):
                     hits.panels[np.uint64(waiting)] = panel
                     waiting += 1
                 panel += 1
             for hit in range(waiting):
                 for i in range(height):
                     line = hit * height + i
-                    listed = note(hits, listed, line, hits.panels[hit], first + i, collector)
-        offered = 0
+                    listed = hits.record(listed, line, hits.panels[hit], first + i, collector)
+        collected = 0  # a bit for each of the tile's queries that got rows
         for at in range(listed):
-            query = hits.entries[at, 3]
-            offered |= 1 << query - first
-            if offer(hits, at, collector):
-                _settle(collector, query, False)
-        while offered:
-            review(collector, first + lowest_bit(offered))
-            offered &= offered - 1
+            query = hits.entries[at, QUERY]
+            collected |= 1 << query - first
+            if hits.deliver(at, collector):
+                _flush(collector, query, False)
+        while collected:
+            collector.tighten(first + lowest_bit(collected))
+            collected &= collected - 1
 
 
 @inlined
-def _fetch_part(words: Array, block: Array, part: int, n_parts: int) -> None:
+def _prefetch_part(words: Array, block: Array, part: int, n_parts: int) -> None:
     """Bring in the next block a little at a time, so that its first tile need not wait."""
     if n_parts > 2:
         size = words.shape[1] * words.shape[2]
@@ -75,27 +74,27 @@ def _fetch_part(words: Array, block: Array, part: int, n_parts: int) -> None:
 
 
 @kernel
-def scan(rows: Panels, blocks: Array, queries: Array, hits: Hits, collector: Any) -> None:
-    """``blocks`` lists (first panel, stop) in visiting order."""
-    n_queries, height = len(collector.gauge.slack), tile_height(collector.gauge.code)
+def scan(rows: Panels, blocks: Array, tiles: Array, hits: Hits, collector: Any) -> None:
+    """``blocks`` lists (first panel, stop) in visiting order; ``tiles`` has the queries' codes."""
+    n_queries, height = len(collector.bound.slack), tile_height(collector.bound.quantizer)
     n_panels = 0
     for block in range(len(blocks)):
         n_panels += blocks[block, 1] - blocks[block, 0]
-    flights = -(-n_queries // FLIGHT)
-    for flight in range(flights):
-        start, stop = len(queries) * flight // flights, len(queries) * (flight + 1) // flights
+    n_passes = -(-n_queries // _QUERY_BLOCK)
+    for turn in range(n_passes):
+        start, stop = len(tiles) * turn // n_passes, len(tiles) * (turn + 1) // n_passes
         for query in range(start * height, min(stop * height, n_queries)):
-            begin(collector, query)
+            collector.begin(query)
         seen = 0
         for block in range(len(blocks)):
-            if collector.tally[STOP]:
+            if collector.counters[STOP]:
                 return
             run = blocks[block]
-            foresee(collector, (seen + run[1] - run[0]) / n_panels)
+            collector.set_progress((seen + run[1] - run[0]) / n_panels)
             following = blocks[min(block + 1, len(blocks) - 1)]
             for tile in range(start, stop):
-                _fetch_part(rows.words, following, tile - start, stop - start)
-                _pass_over(rows, run, seen, queries[tile], tile * height, hits, collector)
+                _prefetch_part(rows.words, following, tile - start, stop - start)
+                _scan_block(rows, run, seen, tiles[tile], tile * height, hits, collector)
             seen += run[1] - run[0]
         for query in range(start * height, min(stop * height, n_queries)):
-            _settle(collector, query, True)
+            _flush(collector, query, True)

@@ -9,21 +9,21 @@ from typing import Any, NamedTuple
 import numpy as np
 from numba import types
 
-from nearkin._kernels.codes import Floats, Panels
-from nearkin._kernels.collectors import SCORED, STOP, anticipate, begin, review, settle
-from nearkin._kernels.compile import by_class, inlined, kernel
-from nearkin._kernels.hits import Hits, note, offer
-from nearkin._kernels.intrinsics import emits, lowest_bit
-from nearkin._kernels.panels import score_one, tile_height
-from nearkin._kernels.points import STRIP, Axes, place_strip
-from nearkin._kernels.rows import DenseRows, fetch
-from nearkin._kernels.vectors import F32, I32, ArrayValue, Value, repeat
+from nearkin._kernels.collectors.base import SCORED, STOP
+from nearkin._kernels.collectors.hits import Hits
+from nearkin._kernels.compile import compiled, inlined, kernel
+from nearkin._kernels.ir.intrinsics import emits_ir, lowest_bit
+from nearkin._kernels.ir.values import F32, I32, ArrayValue, Value, repeat
+from nearkin._kernels.quantizers.base import Float32, Panels
+from nearkin._kernels.quantizers.points import STRIP, Axes, normalize_strip
+from nearkin._kernels.quantizers.tiles import score_one, tile_height
+from nearkin._kernels.rows import DenseRows
 from nearkin._types import Array, IntArray
 
-LEAF = Floats.WIDTH
+LEAF_SIZE = Float32.WIDTH
 #: Children of a node. More means fewer levels, and more boxes tested in vain.
-FAN = 16
-_FAN_BITS = FAN.bit_length() - 1
+FAN_OUT = 16
+_FAN_OUT_BITS = FAN_OUT.bit_length() - 1
 _NO_CHILD = 2**31 - 1
 
 
@@ -33,65 +33,68 @@ class Tree(NamedTuple):
     boxes: Array
     #: For each level, its first node in ``boxes`` and how many children it has in all.
     levels: IntArray
-    source: Any = None
+    leaf_rows: Any = None
 
+    @compiled
     def leaf_at(self, leaf: int, spare: Panels) -> tuple[Panels, int]:
+        """Return the panels that hold a leaf's points, and its place among them."""
         return self.leaves, leaf
 
 
-class Source(NamedTuple):
+class LeafRows(NamedTuple):
+    """What it takes to compute a leaf's points again."""
+
     rows: DenseRows
     order: Array
     axes: Axes
 
 
-class PartlyKept(Tree):
-    """A tree too large to keep every leaf's points. The later ones come from its ``Source``."""
+class PartialTree(Tree):
+    """A tree too large to keep every leaf's points. The later ones are computed when visited."""
 
+    @compiled
     def leaf_at(self, leaf: int, spare: Panels) -> tuple[Panels, int]:
         if leaf < len(self.leaves.words):
             return self.leaves, leaf
-        rows, order, axes = self.source
-        for row in order[leaf * LEAF : (leaf + 1) * LEAF]:
-            fetch(rows, row)
-        for lane in range(0, LEAF, STRIP):
-            place_strip(rows, order, leaf * LEAF + lane, axes, spare.words[0], lane)
+        rows, order, axes = self.leaf_rows
+        for row in order[leaf * LEAF_SIZE : (leaf + 1) * LEAF_SIZE]:
+            rows.prefetch_row(row)
+        for lane in range(0, LEAF_SIZE, STRIP):
+            normalize_strip(rows, order, leaf * LEAF_SIZE + lane, axes, spare.words[0], lane)
         return spare, 0
 
 
-@by_class
-def leaf_at(tree: Tree, leaf: int, spare: Panels) -> tuple[Panels, int]:
-    """Return the panels that hold a leaf's points, and its place among them."""
-    raise NotImplementedError
-
-
-class Trail(NamedTuple):
+class Stack(NamedTuple):
     """For each level of the path being searched: its children's keys, and the last one taken."""
 
     keys: Array
     taken: IntArray
-    #: Room for one leaf.
+    #: Room for one leaf of a ``PartialTree``.
     spare: Panels
 
 
-class Path(NamedTuple):
-    """Where a descent stands: at a node whose children may be unkeyed, or past the root."""
+class Cursor(NamedTuple):
+    """Where one query's search stands, so that it can go on after a flush."""
 
+    #: Negative once the search is over.
     level: int
     node: int
+    #: Whether the node's children have yet to be scored, and whether any leaf has had no hit.
     is_new: bool
     has_missed: bool
 
 
-@emits(types.void)
+@emits_ir(types.void)
 def _enclose(lows: ArrayValue, highs: ArrayValue, box: ArrayValue, child: Value) -> None:
     def widen(i: Value, ends: list[Value]) -> list[Value]:
-        more = (lows.data + i * FAN).load(FAN), (highs.data + i * FAN).load(FAN)
+        more = (lows.data + i * FAN_OUT).load(FAN_OUT), (highs.data + i * FAN_OUT).load(FAN_OUT)
         return [ends[0].at_most(more[0]), ends[1].at_least(more[1])]
 
-    ends = repeat(lows.shape[0] // FAN, [lows.data.load(FAN), highs.data.load(FAN)], widen)
+    ends = repeat(
+        lows.shape[0] // FAN_OUT, [lows.data.load(FAN_OUT), highs.data.load(FAN_OUT)], widen
+    )
     (box.data + child).store(ends[0].reduce(Value.at_most))
-    (box.data + (child + FAN)).store(ends[1].reduce(Value.at_least))
+    (box.data + (child + FAN_OUT)).store(ends[1].reduce(Value.at_least))
 
 
 @kernel
@@ -100,61 +103,64 @@ def enclose(below: Array, boxes: Array) -> None:
     for node in range(len(below)):
         for column in range(below.shape[1]):
             ends = below[node, column]
-            _enclose(ends[0], ends[len(ends) - 1], boxes[node // FAN, column], node % FAN)
+            _enclose(ends[0], ends[len(ends) - 1], boxes[node // FAN_OUT, column], node % FAN_OUT)
 
 
-@emits(types.void)
-def _key_children(code: Any, boxes: Any, tile: Any, place: Value, out: Any) -> None:
+@emits_ir(types.void)
+def _key_children(quantizer: Any, boxes: Any, tile: Any, place: Value, out: Any) -> None:
     """Key each child by the least score of any point in its box, rounded down, and its place."""
 
     def step(column: Value, totals: list[Value]) -> list[Value]:
-        low, high = ((boxes.data + (column * 2 + end) * FAN).load(FAN) for end in (0, 1))
-        at = (tile.data + (column * code.HEIGHT + place)).load().splat(FAN)
-        return [code.norm.accumulate(totals[0], at - at.at_least(low).at_most(high))]
+        low, high = ((boxes.data + (column * 2 + end) * FAN_OUT).load(FAN_OUT) for end in (0, 1))
+        at = (tile.data + (column * quantizer.HEIGHT + place)).load().splat(FAN_OUT)
+        return [quantizer.norm.emit_score_step(totals[0], at - at.at_least(low).at_most(high))]
 
     builder = out.data.builder
-    (totals,) = repeat(boxes.shape[0], [Value(builder, F32(0)).splat(FAN)], step)
-    out.data.store((totals.view(I32) & -FAN) | Value.counting(builder, FAN))
+    (totals,) = repeat(boxes.shape[0], [Value(builder, F32(0)).splat(FAN_OUT)], step)
+    out.data.store((totals.view(I32) & -FAN_OUT) | Value.counting(builder, FAN_OUT))
 
 
-@emits(types.int64)
+@emits_ir(types.int64)
 def _next_key(keys: ArrayValue, taken: Value) -> Value:
-    children = keys.data.load(FAN)
+    children = keys.data.load(FAN_OUT)
     return children.where(children > taken, _NO_CHILD).reduce(Value.at_most).to(taken.element)
 
 
-@emits(types.int64)
-def _within(keys: ArrayValue, taken: Value, gate: Value) -> Value:
-    """Return a bit for each child not yet taken whose box passes the gate."""
-    children = keys.data.load(FAN)
-    return ((children > taken) & (children & -FAN <= gate)).bitmask()
+@emits_ir(types.int64)
+def _within(keys: ArrayValue, taken: Value, threshold: Value) -> Value:
+    """Return a bit for each child not yet taken whose box is within the threshold."""
+    children = keys.data.load(FAN_OUT)
+    return ((children > taken) & (children & -FAN_OUT <= threshold)).bitmask()
 
 
 @inlined
 def _advance(
-    tree: Tree, queries: Array, query: int, path: Path, trail: Trail, hits: Hits, collector: Any
-) -> Path:
-    """Visit leaves, nearest box first, until the query is due to settle or none passes its gate.
+    tree: Tree, queries: Array, query: int, cursor: Cursor, stack: Stack, hits: Hits, collector: Any
+) -> Cursor:
+    """Visit leaves, nearest box first, until the query needs a flush or none is left in reach.
 
-    Once a leaf has brought nothing the gate is nearly final, so sibling leaves are scored together.
+    Once a leaf has had no hit the threshold is nearly final, so its siblings are scored together.
     """
-    code, gates, bottom = collector.gauge.code, collector.gates, len(tree.levels) - 1
-    tile, place = queries[query // tile_height(code)], query % tile_height(code)
-    level, node, is_new, has_missed = path
-    scored, is_due = 0, False
-    while level >= 0 and not is_due:
+    quantizer, thresholds = collector.bound.quantizer, collector.thresholds
+    bottom = len(tree.levels) - 1
+    tile, place = queries[query // tile_height(quantizer)], query % tile_height(quantizer)
+    level, node, is_new, has_missed = cursor
+    scored, needs_flush = 0, False
+    while level >= 0 and not needs_flush:
         at = np.uint64(level)
-        keys, first, count = trail.keys[at], node * FAN, tree.levels[at, 1]
+        keys, first, count = stack.keys[at], node * FAN_OUT, tree.levels[at, 1]
         if is_new:
-            _key_children(code, tree.boxes[np.uint64(tree.levels[at, 0] + node)], tile, place, keys)
-            trail.taken[at], is_new, scored = -1, False, scored + 1
+            _key_children(
+                quantizer, tree.boxes[np.uint64(tree.levels[at, 0] + node)], tile, place, keys
+            )
+            stack.taken[at], is_new, scored = -1, False, scored + 1
         if level == bottom and has_missed:
-            leaves, is_done = _within(keys, trail.taken[at], gates[query]), True
-            leaves &= (1 << min(count - first, FAN)) - 1
+            leaves, is_done = _within(keys, stack.taken[at], thresholds[query]), True
+            leaves &= (1 << min(count - first, FAN_OUT)) - 1
         else:
-            key = trail.taken[at] = _next_key(keys, trail.taken[at])
-            child = key & FAN - 1
-            is_done = key - child > gates[query] or key == _NO_CHILD or first + child >= count
+            key = stack.taken[at] = _next_key(keys, stack.taken[at])
+            child = key & FAN_OUT - 1
+            is_done = key - child > thresholds[query] or key == _NO_CHILD or first + child >= count
             if level < bottom and not is_done:
                 level, node, is_new = level + 1, first + child, True
                 continue
@@ -162,36 +168,36 @@ def _advance(
         listed = 0
         while leaves:
             leaf, leaves = first + lowest_bit(leaves), leaves & (leaves - 1)
-            panels, panel = leaf_at(tree, leaf, trail.spare)
-            score_one(code, panels, panel, tile, place, hits.scores[np.uint64(listed)])
-            listed, scored = note(hits, listed, listed, leaf, query, collector), scored + 1
+            panels, panel = tree.leaf_at(leaf, stack.spare)
+            score_one(quantizer, panels, panel, tile, place, hits.scores[np.uint64(listed)])
+            listed, scored = hits.record(listed, listed, leaf, query, collector), scored + 1
         has_missed |= not (listed or is_done)
         for entry in range(listed):
-            is_due |= offer(hits, entry, collector)
+            needs_flush |= hits.deliver(entry, collector)
         if listed:
-            review(collector, query)
+            collector.tighten(query)
         if is_done:
-            level, node = level - 1, node >> _FAN_BITS
-    collector.tally[SCORED] += scored
-    return Path(level, node, is_new, has_missed)
+            level, node = level - 1, node >> _FAN_OUT_BITS
+    collector.counters[SCORED] += scored
+    return Cursor(level, node, is_new, has_missed)
 
 
 @kernel
-def descend(tree: Tree, queries: Array, trail: Trail, hits: Hits, collector: Any) -> None:
-    """Each query is settled after the next one's descent, while its rows arrive from memory."""
-    n_queries = len(collector.gauge.slack)
+def search_tree(tree: Tree, queries: Array, stack: Stack, hits: Hits, collector: Any) -> None:
+    """A query's last flush follows the next one's search, while its rows come from memory."""
+    n_queries = len(collector.bound.slack)
     for query in range(n_queries + 1):
-        if collector.tally[STOP]:
+        if collector.counters[STOP]:
             return
-        path, is_over = Path(0, 0, True, False), False
+        cursor, is_over = Cursor(0, 0, True, False), False
         if query < n_queries:
-            begin(collector, query)
+            collector.begin(query)
         while not is_over:
             is_over = query == n_queries
             if not is_over:
-                path = _advance(tree, queries, query, path, trail, hits, collector)
-                is_over = path.level < 0
+                cursor = _advance(tree, queries, query, cursor, stack, hits, collector)
+                is_over = cursor.level < 0
                 if is_over:
-                    anticipate(collector, query)
+                    collector.prefetch_candidates(query)
             if query or not is_over:
-                settle(collector, query - is_over, is_over)
+                collector.flush(query - is_over, is_over)

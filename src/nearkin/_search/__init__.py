@@ -1,7 +1,8 @@
 """Arrays in, neighbours out.
 
-``Searcher`` checks input and splits the training rows into segments. For each, ``planner`` picks
-an index and ``driver`` runs queries through it in threads. ``spaces`` says what a metric means.
+``make_searcher`` returns a ``Searcher``, which checks input and holds the rows in segments.
+For each segment, ``planner`` picks one of the ``indexes`` and ``driver`` runs queries through it in
+threads. ``geometry`` says what a metric's name means.
 """
 
 from nearkin._search.donors import nearest_donors

@@ -1,6 +1,5 @@
-"""Run queries through an index, in batches and threads."""
+"""Run queries through an index: make a collector for each batch, and repeat unproven queries."""
 
-import itertools
 import math
 from collections.abc import Callable
 from contextlib import nullcontext
@@ -9,26 +8,14 @@ from typing import Any, TypeVar
 import numpy as np
 import scipy.sparse as sp
 
-from nearkin._kernels import collectors
-from nearkin._kernels.codes import QUERIES
-from nearkin._kernels.collectors import (
-    CREDIT,
-    FOUND,
-    MEASURED,
-    PLACES,
-    RANK,
-    SCORED,
-    STOP,
-    WIDEST_PANEL,
-    Gauge,
-    Pairs,
-    Slots,
-)
-from nearkin._kernels.ladder import LADDER
-from nearkin._kernels.order import TRAY, Tray
-from nearkin._kernels.rows import BUNCH, DenseRows
-from nearkin._kernels.shortlist import COUNTS, FAILURE_COST, Seats, Shortlist
-from nearkin._search.indexes import Index
+from nearkin._kernels.collectors import base, top_scores
+from nearkin._kernels.collectors.base import FAILURE_BUDGET, ErrorBound, Slots
+from nearkin._kernels.collectors.nearest import COUNTS, FAILURE_COST, NearestCollector, QueryState
+from nearkin._kernels.collectors.order import SORT_SIZE, SortBuffer
+from nearkin._kernels.collectors.radius import RadiusCollector, refine_pairs
+from nearkin._kernels.rows import REFINE_BATCH, DenseRows
+from nearkin._search.batches import cut_batches
+from nearkin._search.indexes.base import Index
 from nearkin._search.memory import allocate, filled
 from nearkin._search.results import merge_nearest, no_neighbours, one_after_another
 from nearkin._search.threads import ProcessLock, map_threads, spans, threads_for_calls
@@ -36,144 +23,133 @@ from nearkin._types import Array, FloatArray, IntArray, Matrix, Neighbourhoods, 
 
 Result = TypeVar("Result")
 
-#: Keys that may wait for each query, beyond five for each neighbour.
-_WAITING_ROOM = 900
-#: The most queries in one batch, and the most numbers that it holds as queries or neighbours.
-_BATCH_QUERIES, _BATCH_VALUES = 8192, 2**19
+#: A query can hold this many candidates for each neighbour, and so many more. With more room it
+#: refines later and so refines fewer, but the queries' state leaves the cache.
+_ROOM_PER_NEIGHBOUR, _EXTRA_ROOM = 6, 900
 #: Candidate pairs that one batch of a radius search may list before it is split.
 _MOST_PAIRS = 2**21
 #: A radius search is batched as if each query had this many neighbours.
 _RADIUS_WIDTH = 512
-#: Queries arranged at a time, which bounds the memory that arranging takes.
-_ARRANGED_QUERIES = 2**20
-#: A smaller batch would not show whether foresight keeps failing.
-_FORESIGHT_QUERIES = 64
-#: Batches shorter than this, in nanoseconds, spend too much of their time in Python.
-_SHORT_BATCH = 1e6
-#: How much later each thread reaches its first kernel than the one before, in nanoseconds.
-_HEAD_START = 3e5
+#: Queries put in order at a time, which bounds the memory that ordering takes.
+_ORDERED_QUERIES = 2**20
+#: Speculation needs a batch this large, to show whether it keeps failing, and starts with a budget
+#: for this many failures.
+_SPECULATING_QUERIES, _FAILURES_ALLOWED = 64, 4
+#: Estimates are given up when more than this share of a batch, and this many more, are unproven.
+_UNPROVEN_SHARE, _UNPROVEN_BY_CHANCE = 1 / 8, 6
 #: Threads take turns to prepare batches of fewer numbers than this. Side by side they would hand
 #: each other the GIL at every NumPy call, and both finish later.
 _MOSTLY_PYTHON, _IN_PYTHON = 2**15, ProcessLock()
 #: The longest that the main thread may stay in a kernel, blind to Ctrl-C, in nanoseconds.
-_BRIEF = 2e9
+_UNINTERRUPTED = 2e9
 
 
-def new_tray() -> Tray:
-    gaps, rows, ranks, order = allocate((4, TRAY), "i8")
-    return Tray(gaps.view(np.float64), rows, ranks, order.view(np.uint64))
+def new_sort_buffer() -> SortBuffer:
+    distances, rows, ranks, order = allocate((4, SORT_SIZE), "i8")
+    return SortBuffer(distances.view(np.float64), rows, ranks, order.view(np.uint64))
 
 
-def _seats(index: Index, n_queries: int, k: int) -> Seats:
-    count, inflow = min(index.seats, n_queries), index.panels_at_once * WIDEST_PANEL
-    keys = allocate((count + 1, 6 * k + _WAITING_ROOM + inflow), np.int64, brief=True)
-    ladders, counts = allocate((count, LADDER), "i4"), allocate((count, len(COUNTS)), "i8")
-    return Seats(index.seats - 1, inflow, keys, ladders, counts, keys[-1], new_tray())
+def _query_state(index: Index, n_queries: int, k: int) -> QueryState:
+    count, inflow = min(index.active_queries, n_queries), index.panels_at_once * base.WIDEST_PANEL
+    room = _ROOM_PER_NEIGHBOUR * k + _EXTRA_ROOM + inflow
+    keys = allocate((count + 1, room), np.int64, brief=True)
+    tops, counts = allocate((count, top_scores.SIZE), "i4"), allocate((count, len(COUNTS)), "i8")
+    mask, spare = index.active_queries - 1, keys[-1]
+    return QueryState(mask, inflow, keys, tops, counts, spare, new_sort_buffer())
 
 
 class Job:
-    """One search. Its kernels count their work in tallies, through which it can stop them."""
+    """One pass of some queries over an index. It can stop its kernels through their counters."""
 
-    def __init__(self, index: Index, may_guess: bool = True) -> None:
-        self.index, self.may_guess = index, may_guess
-        self.tallies, self._stopped = list[IntArray](), False
+    def __init__(self, index: Index, may_estimate: bool = True) -> None:
+        self.index, self.may_estimate = index, may_estimate
+        self.counters, self._stopped = list[IntArray](), False
 
     def _stop(self) -> None:
         self._stopped = True
-        for tally in self.tallies:
-            tally[STOP] = 1
+        for counters in self.counters:
+            counters[base.STOP] = 1
 
     def interrupt(self, batch_size: int) -> Callable[[], None] | None:
-        """Return a way to stop a batch, if one could last long should every bound fail."""
-        at_worst = batch_size * len(self.index.slots.rows) * (self.index.space.measure_cost + 10)
-        return self._stop if at_worst > _BRIEF else None
+        """Return a way to stop a batch, if it could last long should every row need refining."""
+        at_worst = batch_size * len(self.index.slots.rows) * self.index.geometry.refine_cost
+        return self._stop if 2 * at_worst > _UNINTERRUPTED else None
 
-    def _shared_fields(self, gauge: Gauge) -> tuple[Gauge, Slots, Array, IntArray]:
-        tally = filled((len(PLACES),), 0, "i8")
-        self.tallies.append(tally)
-        tally[STOP] = self._stopped
-        kind = np.dtype(gauge.code.SCORE)
-        gates = np.full(len(gauge.slack) + gauge.code.HEIGHT, -(2 ** (8 * kind.itemsize - 1)), kind)
-        return gauge, self.index.slots, gates, tally
+    def _first_fields(self, bound: ErrorBound) -> tuple[ErrorBound, Slots, Array, IntArray]:
+        """Return what every collector has. No row passes for the queries that only fill a tile."""
+        counters = filled((len(base.COUNTERS),), 0, "i8")
+        self.counters.append(counters)
+        counters[base.STOP] = self._stopped
+        kind = np.dtype(bound.quantizer.SCORE)
+        lowest, padded = -(2 ** (8 * kind.itemsize - 1)), len(bound.slack) + bound.quantizer.HEIGHT
+        return bound, self.index.slots, np.full(padded, lowest, kind), counters
 
     def in_batches(
         self, task: Callable[[slice], Result], shape: tuple[int, int], k: int, n_jobs: int | None
     ) -> list[Result]:
-        """Run a task over queries of this shape. Later batches shrink, so threads end together."""
-        count, columns = shape
-        n_threads = threads_for_calls(count * self.index.query_cost, n_jobs)
-        width = max(k, columns if isinstance(self.index.rows, DenseRows) else 0)
-        most, cost = min(_BATCH_QUERIES, _BATCH_VALUES // width), 1 + self.index.query_cost
-        least, edges = max(self.index.least_batch, int(_SHORT_BATCH / cost)), [0]
-        while (left := count - edges[-1]) > 0:
-            if count < 2 * least * n_threads:  # one batch each, and each starts after the last
-                later = max(n_threads - len(edges), 0)
-                size = left // (later + 1) + int(later * _HEAD_START / cost / 2)
-            elif n_threads == 1 or 2 * left < 3 * least:
-                size = left
-            else:
-                size = max(left // (2 * n_threads), least)
-            size = max(1, min(size, most))
-            edges.append(min(edges[-1] + size + -size % QUERIES * (size > QUERIES), count))
-        batches = [slice(*ends) for ends in itertools.pairwise(edges)]
-        return map_threads(task, batches, n_threads, self.interrupt(edges[1]))
+        """Run a task over the batches of queries of this shape, in threads."""
+        index, (count, columns) = self.index, shape
+        n_threads = threads_for_calls(count * index.query_cost, n_jobs)
+        width = max(k, columns if isinstance(index.rows, DenseRows) else 0)
+        batches = cut_batches(count, width, index.query_cost, index.least_batch, n_threads)
+        return map_threads(task, batches, n_threads, self.interrupt(batches[0].stop))
 
-    def _shortlist(
-        self, queries: Matrix, bounds: FloatArray, places: IntArray, best: Neighbours
-    ) -> tuple[Any, Shortlist]:
-        index, count, k = self.index, len(places), best.rows.shape[1]
-        exact, coded, gauge = index.prepare(queries)
-        shortlist = Shortlist(
-            *self._shared_fields(gauge),
+    def _collector(
+        self, queries: Matrix, limits: FloatArray, query_ids: IntArray, best: Neighbours
+    ) -> tuple[Any, NearestCollector]:
+        index, count, k = self.index, len(query_ids), best.rows.shape[1]
+        exact, encoded, bound = index.prepare(queries)
+        collector = NearestCollector(
+            *self._first_fields(bound),
             index.rows,
             exact,
-            _seats(index, count, k),
-            index.stretch,
-            index.doubt if self.may_guess else math.inf,
-            bounds,
-            places,
+            _query_state(index, count, k),
+            index.length_factor,
+            index.slack_factor if self.may_estimate else math.inf,
+            limits,
+            query_ids,
             best,
             np.ones(count, bool),
         )
-        shortlist.tally[RANK] = k
-        has_foresight = self.may_guess and index.has_foresight and count >= _FORESIGHT_QUERIES
-        shortlist.tally[CREDIT] = 4 * FAILURE_COST if has_foresight else -1
-        return coded, shortlist
+        collector.counters[base.RANK] = k
+        speculates = self.may_estimate and index.speculates and count >= _SPECULATING_QUERIES
+        collector.counters[FAILURE_BUDGET] = _FAILURES_ALLOWED * FAILURE_COST if speculates else -1
+        return encoded, collector
 
     def nearest(
-        self, queries: Matrix, bounds: FloatArray, places: IntArray, best: Neighbours
+        self, queries: Matrix, limits: FloatArray, query_ids: IntArray, best: Neighbours
     ) -> IntArray:
-        """Search one batch, writing query i's neighbours to ``best`` at ``places[i]``.
+        """Search one batch, writing query i's neighbours to row ``query_ids[i]`` of ``best``.
 
-        Return the places whose guess was too bold.
+        Return the ids of the unproven queries, which must be searched again without estimates.
         """
-        index, count = self.index, len(places)
+        index, count = self.index, len(query_ids)
         with _IN_PYTHON() if count * queries.shape[1] < _MOSTLY_PYTHON else nullcontext():
-            coded, shortlist = self._shortlist(queries, bounds, places, best)
-        had_foresight = shortlist.tally[CREDIT] >= 0
-        index.walk(coded, shortlist)
-        again = places[~shortlist.proven]
-        if had_foresight and shortlist.tally[CREDIT] < 0:
-            index.has_foresight = False
-        elif len(again) > 6 + count // 8:
-            index.doubt = math.inf
-        return again
+            encoded, collector = self._collector(queries, limits, query_ids, best)
+        speculated = collector.counters[FAILURE_BUDGET] >= 0
+        index.search(encoded, collector)
+        unproven = query_ids[~collector.proven]
+        if speculated and collector.counters[FAILURE_BUDGET] < 0:
+            index.speculates = False
+        elif len(unproven) > _UNPROVEN_BY_CHANCE + count * _UNPROVEN_SHARE:
+            index.slack_factor = math.inf
+        return unproven
 
     def within(self, queries: Matrix, radii: FloatArray, room: int) -> Neighbourhoods:
+        """Search one batch, in smaller parts if it has more than ``room`` candidates."""
         index, count = self.index, len(radii)
-        exact, coded, gauge = index.prepare(queries)
-        pairs = Pairs(*self._shared_fields(gauge), radii, np.empty(room + 1, np.int64))
-        index.walk(coded, pairs)
-        found = int(pairs.tally[FOUND])
+        exact, encoded, bound = index.prepare(queries)
+        collector = RadiusCollector(*self._first_fields(bound), radii, np.empty(room + 1, np.int64))
+        index.search(encoded, collector)
+        found = int(collector.counters[base.FOUND])
         if found > room:
             size = max(1, count * room // (2 * found))
-            room = max(room, found * (count == 1))
+            room = max(room, found) if count == 1 else room
             parts = [self.within(queries[s], radii[s], room) for s in spans(count, size)]
             return one_after_another(parts)
-        out = Neighbourhoods(
-            np.empty(found + BUNCH), np.sort(pairs.keys[:found]), np.zeros(count + 1, np.intp)
-        )
-        collectors.measure_pairs(gauge.metric, index.rows, exact, radii, out)
+        keys = np.sort(collector.keys[:found])
+        out = Neighbourhoods(np.empty(found + REFINE_BATCH), keys, np.zeros(count + 1, np.intp))
+        refine_pairs(bound.metric, index.rows, exact, radii, out)
         kept = out.starts[-1]
         if 2 * kept < found:
             return Neighbourhoods(out.distances[:kept].copy(), out.rows[:kept].copy(), out.starts)
@@ -181,39 +157,39 @@ class Job:
 
 
 def search_nearest(
-    index: Index, queries: Matrix, k: int, bounds: FloatArray | None, n_jobs: int | None
+    index: Index, queries: Matrix, k: int, limits: FloatArray | None, n_jobs: int | None
 ) -> Neighbours:
-    """Return each query's k nearest; with ``bounds``, among the rows at most that far."""
+    """Return each query's k nearest; with ``limits``, among the rows at most that far."""
     count = queries.shape[0]
-    if shares := index.shares(count, n_jobs):
-        parts = map_threads(lambda s: search_nearest(s, queries, k, bounds, 1), shares, len(shares))
-        return merge_nearest(parts, k)
+    if parts := index.split_rows(count, n_jobs):
+        each = map_threads(lambda p: search_nearest(p, queries, k, limits, 1), parts, len(parts))
+        return merge_nearest(each, k)
     found = Neighbours(allocate((count, k), float), allocate((count, k), np.intp))
 
     def search(job: Job, order: Array, limits: FloatArray | None) -> IntArray:
         def search_batch(batch: slice) -> IntArray:
-            places = order[batch].astype(np.intp, copy=False)
-            chosen = queries[places] if sp.issparse(queries) else queries.take(places, axis=0)
-            some = np.full(len(places), np.inf) if limits is None else limits[places]
-            return job.nearest(chosen, some, places, found)
+            ids = order[batch].astype(np.intp, copy=False)
+            chosen = queries[ids] if sp.issparse(queries) else queries.take(ids, axis=0)
+            some = np.full(len(ids), np.inf) if limits is None else limits[ids]
+            return job.nearest(chosen, some, ids, found)
 
         shape = len(order), queries.shape[1]
         return np.concatenate(job.in_batches(search_batch, shape, k, n_jobs))
 
-    for run in spans(count, _ARRANGED_QUERIES):
-        order = index.arrange(queries, run, n_jobs)
-        if len(again := search(Job(index), order, bounds)):
-            search(Job(index, may_guess=False), again, found.distances[:, -1])
+    for run in spans(count, _ORDERED_QUERIES):
+        order = index.order_queries(queries, run, n_jobs)
+        if len(unproven := search(Job(index), order, limits)):
+            search(Job(index, may_estimate=False), unproven, found.distances[:, -1])
     return found
 
 
 def count_work(index: Index, queries: Matrix, k: int) -> tuple[float, float]:
-    """Return the rows measured and the tree nodes scored for the average of a few queries."""
+    """Return the rows refined and the tree nodes scored for the average of a few queries."""
     count, job = queries.shape[0], Job(index)
     batch = queries, np.full(count, np.inf), np.arange(count), no_neighbours(count, k)
     map_threads(lambda fields: job.nearest(*fields), [batch], 1, job.interrupt(count))
-    tally = sum(job.tallies) / count
-    return max(tally[MEASURED], 1.0), tally[SCORED]
+    means = sum(job.counters) / count
+    return max(means[base.REFINED], 1.0), means[base.SCORED]
 
 
 def search_within(
@@ -221,10 +197,8 @@ def search_within(
 ) -> Neighbourhoods:
     """Return the rows within each query's radius, in row order."""
     job = Job(index)
-    parts = job.in_batches(
-        lambda s: job.within(queries[s], radii[s], _MOST_PAIRS),
-        queries.shape,
-        _RADIUS_WIDTH,
-        n_jobs,
-    )
-    return one_after_another(parts)
+
+    def search_batch(batch: slice) -> Neighbourhoods:
+        return job.within(queries[batch], radii[batch], _MOST_PAIRS)
+
+    return one_after_another(job.in_batches(search_batch, queries.shape, _RADIUS_WIDTH, n_jobs))

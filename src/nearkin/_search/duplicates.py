@@ -6,14 +6,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from nearkin._kernels import twins
+from nearkin._kernels import duplicates
 from nearkin._search.memory import allocate, filled
 from nearkin._search.storage import for_kernels
 from nearkin._search.threads import map_threads, spans, threads_for
 from nearkin._types import Array
 
-NO_TWINS = np.empty(0, np.int32)
-#: Under this many rows, looking for twins costs more than they do.
+NO_DUPLICATES = np.empty(0, np.int32)
+#: Under this many rows, looking for duplicates costs more than they do.
 FEWEST_ROWS = 2048
 
 
@@ -21,7 +21,7 @@ class Distinct(NamedTuple):
     """The rows to index, and each row's next identical row. A range from 0 takes no memory."""
 
     rows: Array | range
-    twins: Array = NO_TWINS
+    duplicates: Array = NO_DUPLICATES
 
 
 def as_slots(rows: Array | range, padding: int = 0) -> Array:
@@ -44,19 +44,17 @@ def _random_words(count: int) -> Array:
 
 
 def _hashes(words: Array, n_threads: int) -> Array:
-    multipliers, hashes = (
-        _random_words(words.shape[1]),
-        allocate((len(words),), np.int64, brief=True),
-    )
+    multipliers = _random_words(words.shape[1])
+    hashes = allocate((len(words),), np.int64, brief=True)
     blocks = spans(len(words), 1 + 2**18 // (words.shape[1] + 4))
-    map_threads(lambda s: twins.hash_rows(words[s], multipliers, hashes[s]), blocks, n_threads)
+    map_threads(lambda s: duplicates.hash_rows(words[s], multipliers, hashes[s]), blocks, n_threads)
     return hashes
 
 
-def has_many_twins(values: Array) -> bool:
-    """Say whether a row has more than about one twin on average, from a sample's matches.
+def has_many_duplicates(values: Array) -> bool:
+    """Say whether a row has more than about one duplicate on average, from a sample's matches.
 
-    Of 6 sqrt(n) random rows, about 18 pairs match for each twin that the average row has.
+    Of 6 sqrt(n) random rows, about 18 pairs match for each duplicate of the average row.
     """
     if len(values) < FEWEST_ROWS:
         return False
@@ -69,19 +67,19 @@ def has_many_twins(values: Array) -> bool:
     return bool((np.arange(1, len(repeats) + 1) - repeats.searchsorted(repeats)).sum() > 12)
 
 
-def find_twins(values: Array, n_jobs: int | None) -> tuple[Array, Array]:
+def find_duplicates(values: Array, n_jobs: int | None) -> tuple[Array, Array]:
     """Return, for each row, the next row with the same bytes (or -1), and the last."""
     words = _words(values)
     table = filled((2 ** (len(words) * 3 // 2).bit_length(),), -1, np.int32, brief=True)
     links, lasts = (allocate((len(words),), np.int32) for _ in range(2))
     hashes = _hashes(words, threads_for(words.size / 4 + 2 * len(words), n_jobs))
-    twins.link_twins(words, hashes, table, links, lasts)
+    duplicates.link_duplicates(words, hashes, table, links, lasts)
     return links, lasts
 
 
 def find_distinct(values: Array, n_jobs: int | None) -> Distinct:
-    if not has_many_twins(values):
+    if not has_many_duplicates(values):
         return Distinct(range(len(values)))
-    links, is_first = find_twins(values, n_jobs)[0], np.ones(len(values) + 1, bool)
+    links, is_first = find_duplicates(values, n_jobs)[0], np.ones(len(values) + 1, bool)
     is_first[links] = False
     return Distinct(np.flatnonzero(is_first[:-1]).astype(np.int32), links)

@@ -1,6 +1,6 @@
-"""From a metric's name to its exact distance and the space in which filters bound it.
+"""From a metric's name to its exact distance and the norm by which indexes bound it.
 
-To add a metric, define its distance in ``_kernels.metrics`` and name it in ``space_of``.
+To add a metric, define its distance in ``_kernels.metrics`` and name it in ``geometry_of``.
 """
 
 import functools
@@ -13,11 +13,11 @@ import numpy as np
 import scipy.sparse as sp
 
 from nearkin._kernels import metrics, norms
-from nearkin._kernels.intrinsics import PARTIAL_SUMS
-from nearkin._kernels.points import place_on_sphere
+from nearkin._kernels.ir.intrinsics import PARTIAL_SUMS
+from nearkin._kernels.quantizers.points import to_unit_vectors
 from nearkin._kernels.rows import DenseRows, DirectedRows, SparseRows, find_sparse_lengths
 from nearkin._search.memory import allocate
-from nearkin._search.storage import Allowed, for_kernels, from_kernels
+from nearkin._search.storage import ValueRange, for_kernels, from_kernels
 from nearkin._search.threads import map_threads, spans, threads_for
 from nearkin._types import Array, FloatArray, Matrix
 
@@ -26,8 +26,8 @@ _POWERS = {
     **dict.fromkeys(("manhattan", "cityblock", "l1"), 1.0),
     **dict.fromkeys(("chebyshev", "infinity"), math.inf),
 }
-#: Past this p, powers leave float32's range and the largest gap is the better filter.
-_STEEPEST_FILTER = 12
+#: Past this p, powers leave float32's range and the largest difference is the better bound.
+_STEEPEST_POWER = 12
 #: Weights and lengths outside (1 / this, this) could overflow or underflow a total.
 _WIDEST_WEIGHT, _SHORTEST_DIRECTION = 1e100, 1e-150
 
@@ -37,23 +37,24 @@ def plain_rows(values: Array) -> DenseRows:
 
 
 @dataclass(frozen=True)
-class Space:
+class Geometry:
     """An exact metric, and a map of rows under which ``norm`` bounds it from below.
 
-    For the mapped rows, ``norm(x - q) <= reach(distance) * (1 + rounding) + blur``.
+    For the mapped rows, ``norm(x - q) <= metric.norm_distance(distance) * (1 + rounding) +
+    absolute_error``.
     """
 
     metric: Any
     norm: Any
     #: The map: an optional function, then optional scaling to unit length, then column scales.
-    embed: Callable[[Array], FloatArray] | None = None
+    transform: Callable[[Array], FloatArray] | None = None
     unit_length: bool = False
     centred: bool = False
     scales: FloatArray | float = 1.0
-    blur: float = 0.0
-    #: How far ``reach`` may exceed the filter's length, as a factor. Only guesses rest on it.
+    absolute_error: float = 0.0
+    #: The most by which the norm understates a distance, as a factor. Only estimates rest on it.
     looseness: float = 1.0
-    allowed: Allowed = Allowed()  # noqa: RUF009
+    value_range: ValueRange = ValueRange()  # noqa: RUF009
 
     @property
     def rounding(self) -> float:
@@ -61,12 +62,12 @@ class Space:
         return (self.metric.norm.columns + 16) * 2.0**-46 / min(self.metric.norm.p, 1)
 
     @property
-    def measure_cost(self) -> float:
+    def refine_cost(self) -> float:
         """About how long one float64 distance takes, in nanoseconds."""
-        per_column = 15 if isinstance(self.metric.norm, norms.Powers) else 0.25
+        per_column = 15 if isinstance(self.metric.norm, norms.Lp) else 0.25
         if isinstance(self.metric, metrics.Mahalanobis):
             per_column *= 2 * self.norm.columns
-        return 10 + per_column * min(self.norm.columns, 2**20) + 30 * (self.embed is not None)
+        return 10 + per_column * min(self.norm.columns, 2**20) + 30 * (self.transform is not None)
 
     def dense(self, values: Array, n_jobs: int | None = 1) -> DenseRows:
         """Return C-contiguous rows in the kernels' form."""
@@ -78,7 +79,7 @@ class Space:
 
         def find(run: slice) -> None:
             if is_spherical:
-                metrics.find_rings(values[run], directions[run])
+                metrics.find_latitude_cosines(values[run], directions[run])
             else:
                 metrics.find_directions(self.metric, values[run], self.centred, directions[run])
                 _check_lengths(directions[run, 1])
@@ -93,7 +94,7 @@ class Space:
         if self.unit_length:
             shifts, lengths = rows.directions[which].T[:, :, None]
             return (values - shifts) / np.where(lengths > 0, lengths, np.inf)
-        return values if self.embed is None else self.embed(values)
+        return values if self.transform is None else self.transform(values)
 
     def sparse(self, matrix: Matrix, partner: int = 0, n_jobs: int | None = 1) -> SparseRows:
         """Return canonical CSR rows, with room to pair one with a row of ``partner`` entries."""
@@ -109,8 +110,7 @@ class Space:
         if self.unit_length:
 
             def find(run: slice) -> None:
-                some = rows._replace(starts=rows.starts[run.start :], lengths=rows.lengths[run])
-                find_sparse_lengths(self.metric, some._replace(scratch=rows.scratch.copy()))
+                find_sparse_lengths(self.metric, rows.run(run))
 
             runs = spans(matrix.shape[0], 1 + matrix.shape[0] * 2**18 // (1 + matrix.nnz))
             map_threads(find, runs, threads_for(10 * matrix.nnz, n_jobs))
@@ -127,7 +127,7 @@ def _check_lengths(lengths: FloatArray) -> None:
 
 
 def _exact(kind: type, norm: Any, weights: FloatArray | None = None) -> Any:
-    return kind(norm, norms.Largest(math.inf, norm.columns), weights)
+    return kind(norm, norms.LInfinity(math.inf, norm.columns), weights)
 
 
 def _parameter(params: Mapping[str, Any], name: str, shape: tuple[int, ...]) -> FloatArray:
@@ -161,26 +161,26 @@ def _column_scales(weights: FloatArray, p: float) -> FloatArray:
     return np.where((weights > 0) & (scales >= 1 / _WIDEST_WEIGHT), scales, 0.0)
 
 
-def _minkowski(p: float, weights: FloatArray | None, columns: float) -> Space:
+def _minkowski(p: float, weights: FloatArray | None, columns: float) -> Geometry:
     if not p > 0:
         raise ValueError(f"Minkowski's p must be greater than 0, got {p}.")
-    plain = {1: norms.Absolutes, 2: norms.Squares, math.inf: norms.Largest}
-    norm = plain.get(p, norms.Powers)(p, columns)
+    plain = {1: norms.L1, 2: norms.L2, math.inf: norms.LInfinity}
+    norm = plain.get(p, norms.Lp)(p, columns)
     if weights is not None and p == math.inf:
         weights = (weights > 0).astype(np.float64)
     scales = 1.0 if weights is None else _column_scales(weights, p)
     metric = _exact(metrics.Minkowski, norm, weights)
     if p in plain:
-        return Space(metric, norm, scales=scales)
-    if p > _STEEPEST_FILTER:
-        return Space(metric, metric.largest, scales=scales, looseness=columns ** (1 / p))
+        return Geometry(metric, norm, scales=scales)
+    if p > _STEEPEST_POWER:
+        return Geometry(metric, metric.largest, scales=scales, looseness=columns ** (1 / p))
     # The understated powers lose up to 9% for each unit of p, and 6% more.
-    return Space(metric, norm, scales=scales, looseness=1.0625 ** (1 + 1 / p))
+    return Geometry(metric, norm, scales=scales, looseness=1.0625 ** (1 + 1 / p))
 
 
 def _on_sphere(places: Array) -> FloatArray:
     vectors = np.empty((len(places), 3))
-    place_on_sphere(for_kernels(places.reshape(-1)), np.empty((2, 256)), vectors)
+    to_unit_vectors(for_kernels(places.reshape(-1)), np.empty((2, 256)), vectors)
     return vectors
 
 
@@ -199,7 +199,7 @@ def inverse_covariance(params: Mapping[str, Any], columns: int) -> Array:
         ) from None
 
 
-def _mahalanobis(params: Mapping[str, Any], rows: Array) -> Space | None:
+def _mahalanobis(params: Mapping[str, Any], rows: Array) -> Geometry | None:
     """Whiten by a factor of slightly less than the matrix, if that is far enough from singular.
 
     Scaled to a unit diagonal, the matrix's rounding (in the distance and in the factor) is below
@@ -220,25 +220,25 @@ def _mahalanobis(params: Mapping[str, Any], rows: Array) -> Space | None:
         return None
     factor = size[:, None] * np.linalg.cholesky(unit - margin * np.eye(d))
     centre = np.median(rows[:: 1 + len(rows) // 64].astype(np.float64), axis=0)
-    squares = norms.Squares(2.0, float(d))
-    return Space(
+    squares = norms.L2(2.0, float(d))
+    return Geometry(
         _exact(metrics.Mahalanobis, squares, inverse),
         squares,
-        embed=functools.partial(_whiten, centre, factor),
+        transform=functools.partial(_whiten, centre, factor),
         looseness=1 + 2 * margin / least,
-        allowed=Allowed(1e100),
+        value_range=ValueRange(1e100),
     )
 
 
-def space_of(name: Any, params: Mapping[str, Any], rows: Matrix) -> Space | None:
-    """Return the metric's space, or None if it has no kernel and must be called pair by pair."""
+def geometry_of(name: Any, params: Mapping[str, Any], rows: Matrix) -> Geometry | None:
+    """Return the metric's geometry, or None if it has no kernel and must be called pair by pair."""
     if not isinstance(name, str):
         return None
     needs = {"seuclidean": {"V"}, "mahalanobis": {"V", "VI"}}.get(name, set())
     if needs and not needs & set(params):
         raise ValueError(f"metric={name!r} needs {' or '.join(sorted(needs))} in metric_params.")
     columns = float(rows.shape[1])
-    squares, given = norms.Squares(2.0, columns), set(params) - needs - {"p"}
+    squares, given = norms.L2(2.0, columns), set(params) - needs - {"p"}
     if (name in _POWERS or name in ("minkowski", "p")) and given <= {"w"}:
         p = _POWERS.get(name) or float(params.get("p", 2))
         return _minkowski(p, _weights(name, params, rows.shape[1]), columns)
@@ -246,21 +246,33 @@ def space_of(name: Any, params: Mapping[str, Any], rows: Matrix) -> Space | None
         return None
     match name:
         case "sqeuclidean":
-            return Space(_exact(metrics.SquaredEuclidean, squares), squares)
+            return Geometry(_exact(metrics.SquaredEuclidean, squares), squares)
         case "hamming":
             mismatches = norms.Mismatches(1.0, columns)
-            return Space(_exact(metrics.Hamming, mismatches), mismatches)
+            return Geometry(_exact(metrics.Hamming, mismatches), mismatches)
         case "cosine" | "correlation":
-            metric, blur = _exact(metrics.Cosine, squares), (columns + 16) * 2.0**-48
-            return Space(metric, squares, unit_length=True, centred=name != "cosine", blur=blur)
+            metric, absolute_error = _exact(metrics.Cosine, squares), (columns + 16) * 2.0**-48
+            return Geometry(
+                metric,
+                squares,
+                unit_length=True,
+                centred=name != "cosine",
+                absolute_error=absolute_error,
+            )
         case "haversine":
             # Past a pole its two terms can cancel, leaving the root of float64's rounding.
-            metric, chord = _exact(metrics.Haversine, squares), norms.Squares(2.0, 3.0)
-            return Space(metric, chord, embed=_on_sphere, blur=1e-7, allowed=Allowed(1e6))
+            metric, chord = _exact(metrics.Haversine, squares), norms.L2(2.0, 3.0)
+            return Geometry(
+                metric,
+                chord,
+                transform=_on_sphere,
+                absolute_error=1e-7,
+                value_range=ValueRange(1e6),
+            )
         case "nan_euclidean":
-            present = norms.PresentSquares(2.0, columns)
+            present = norms.L2WithNaN(2.0, columns)
             metric = _exact(metrics.NanEuclidean, present)
-            return Space(metric, present, allowed=Allowed(nan=True))
+            return Geometry(metric, present, value_range=ValueRange(nan=True))
         case "mahalanobis" if not sp.issparse(rows):
             return _mahalanobis(params, rows)
     return None

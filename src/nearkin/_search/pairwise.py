@@ -7,11 +7,11 @@ from typing import Any
 import numpy as np
 import scipy.sparse as sp
 
-from nearkin._kernels.order import sort_neighbourhoods
+from nearkin._kernels.collectors.order import sort_neighbourhoods
 from nearkin._search.filters import Filter
+from nearkin._search.geometry import inverse_covariance
 from nearkin._search.results import no_neighbours, one_after_another, only, owners, starts_of
-from nearkin._search.spaces import inverse_covariance
-from nearkin._search.storage import Allowed, canonical
+from nearkin._search.storage import ValueRange, canonical
 from nearkin._search.threads import map_threads, spans, threads_for
 from nearkin._types import Array, FloatArray, Matrix, Neighbourhoods, Neighbours
 
@@ -27,7 +27,7 @@ def check_precomputed(matrix: Matrix) -> None:
             f"Sparse matrix in {matrix.format!r} format is not supported due to its handling "
             "of explicit zeros"
         )
-    values = canonical(matrix, Allowed(np.inf)).data if sp.issparse(matrix) else matrix
+    values = canonical(matrix, ValueRange(np.inf)).data if sp.issparse(matrix) else matrix
     if values.size and values.min() < 0:
         raise ValueError("Negative values in data passed to precomputed distance matrix.")
 

@@ -1,99 +1,85 @@
-"""The one place that picks an index. Its choice affects speed, never an answer.
+"""The one place that picks an index for dense rows. Its choice affects speed, never an answer.
 
-Each option gets a hopeful cost, from the shape and from a trial on a sample of rows. The
-cheapest is built and tried on a few real queries. The next is built only if its hopeful cost
-beats what that trial showed. Costs are nanoseconds on one core; only their ratios matter. Trials
-count work and read no clock, so the choice is repeatable.
+Each option gets an optimistic cost (see ``costs``), from the shape and from a trial on a sample of
+rows. The cheapest is built and tried on a few real queries. The next is built only if its
+optimistic cost beats what that showed. Trials count work and read no clock, so the choice repeats.
 """
 
 import functools
-import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from nearkin._kernels import integers, norms
-from nearkin._kernels.cpu import HAS_AVX2, LANES
+from nearkin._kernels import norms
+from nearkin._kernels.ir.cpu import HAS_AVX2
+from nearkin._kernels.quantizers import integers
 from nearkin._kernels.rows import DenseRows
-from nearkin._kernels.tree import LEAF
-from nearkin._search import projection
-from nearkin._search.coding import Coding, byte_coding, floats, word_coding
+from nearkin._kernels.tree import LEAF_SIZE
+from nearkin._search import costs
 from nearkin._search.driver import count_work
-from nearkin._search.frames import Frame, spread_sample
-from nearkin._search.indexes import Scan
-from nearkin._search.kdtree import KDTree, kept_share
-from nearkin._search.spaces import Space
+from nearkin._search.duplicates import Distinct
+from nearkin._search.encoding import projection
+from nearkin._search.encoding.encoder import Encoder, byte_encoder, float32_encoder, int16_encoder
+from nearkin._search.encoding.normalizer import Normalizer, spread_sample
+from nearkin._search.geometry import Geometry
+from nearkin._search.indexes.kdtree import KDTree, kept_share
+from nearkin._search.indexes.scan import Scan
 from nearkin._search.threads import threads_for
-from nearkin._search.twins import Distinct
 from nearkin._types import Array, Matrix
 
 DenseIndex = Scan | KDTree
 
 #: Rows, queries and neighbours of a trial: more judge better, and cost more.
 _TRIAL_ROWS, _TRIAL_QUERIES, _TRIAL_K = 2048, 12, 3
-#: Trials are skipped for a job cheaper than this.
-_WORTH_TRIALS = 8e6
-#: A narrow tree that costs less than this share of a scan is tried in full instead.
-_CHEAP_TREE = 0.15
-#: Python's share of building any index.
-_SET_UP = 4e5
-#: Up to this many columns a tree wins without a trial; under this many, bytes are too coarse.
-_FEW_COLUMNS, _BYTE_COLUMNS = 6, 8
-#: From this size, every leaf of a tree is priced as coming from main memory.
-_UNCACHED_BYTES = 40e6
-#: Rows on which principal components are fitted.
-_PROJECTION_ROWS = 1024
-#: Fitting principal components, for each column.
-_PROJECTION_FIT = 2e4
-#: The time to score one word of one row, by code, with eight lanes.
-_WORD_COST = {
-    integers.Words: 0.026 if HAS_AVX2 else 0.02,
-    integers.DotBytes: 0.02,
-    integers.PairedBytes: 0.0145,
-    integers.ByteGaps: 0.07,
-}
-_FLOAT_COST = {norms.Squares: 0.04, norms.Powers: 0.1, norms.PresentSquares: 0.1}
+#: An index with fewer rows than this is built in full, which costs little more than a trial.
+_WORTH_SAMPLING = 4 * _TRIAL_ROWS
+#: Trials are skipped for a job cheaper than the first, and int8 and projection for the second.
+_WORTH_TRIALS, _WORTH_COARSE_CODES = 8e6, 32e6
+#: So is a tree of fewer columns than this, if it costs less than this share of a scan.
+_CHEAP_TREE_COLUMNS, _CHEAP_TREE = 16, 0.15
+#: Up to this many columns a tree wins without a trial; under this many, int8 is too coarse.
+_FEW_COLUMNS, _INT8_COLUMNS = 6, 8
+#: With so few columns, scans are not even priced once the tree costs less than this for each pair.
+_NARROW_PAIR = 0.05
+#: A tree's query visits about one more leaf for every so many neighbours.
+_NEIGHBOURS_PER_LEAF = 4
+#: A tree is built in this many phases, each of which starts its own threads.
+_TREE_PHASES = 3
+#: The fewest and the most rows that set a quantizer's scale, and the most numbers in all of them.
+_SCALE_ROWS, _SCALE_VALUES = (64, 512), 2**16
+#: Rows on which principal components are fitted, and the job, for each column, that repays it.
+_PROJECTION_ROWS, _WORTH_PROJECTING = 1024, 8e4
 
 
-def least_build_cost(space: Space, n_rows: int) -> float:
-    """Return the time to plan and build the cheapest index, and to read it once."""
-    return _SET_UP + n_rows * 3 * float(space.norm.columns)
-
-
-def smallest_code_bytes(space: Space) -> int:
+def smallest_code_bytes(geometry: Geometry) -> int:
     """Return the fewest bytes that a scan needs for one coordinate."""
-    if type(space.norm) is norms.Squares:
-        return 1 if integers.Bytes and space.norm.columns <= integers.Bytes.MOST_COLUMNS else 2
-    return 1 if type(space.norm) is norms.Absolutes and HAS_AVX2 else 4
+    if type(geometry.norm) is norms.L2:
+        return 1 if integers.Int8 and geometry.norm.columns <= integers.Int8.MOST_COLUMNS else 2
+    return 1 if type(geometry.norm) is norms.L1 and HAS_AVX2 else 4
 
 
-def _packing_cost(space: Space) -> float:
-    return 6 + 1.1 * space.norm.columns
+class IndexOption(NamedTuple):
+    """An index that could be built, with its costs so far as they are known."""
 
-
-def _pair_cost(coding: Coding) -> float:
-    word = _WORD_COST.get(type(coding.code)) or _FLOAT_COST.get(type(coding.code.norm), 0.05)
-    return (coding.depth + 1.5) * word * 8 / LANES
-
-
-class Option(NamedTuple):
     name: str
     build_cost: float
     query_cost: float
     build: Callable[[Distinct, int], DenseIndex]
     #: Whether its cost depends on the data so much that a trial should precede building it.
-    is_doubtful: bool = True
+    needs_trial: bool = True
+    is_tree: bool = False
 
 
-@dataclass(frozen=True)
-class Plan:
+class Plan(NamedTuple):
+    """The option that was chosen, and its index."""
+
     name: str
-    index: DenseIndex
+    built: DenseIndex
 
 
 @dataclass
 class Planner:
-    space: Space
+    geometry: Geometry
     rows: DenseRows
     distinct: Distinct
     queries: Matrix
@@ -103,155 +89,127 @@ class Planner:
     n_jobs: int | None
 
     def __post_init__(self) -> None:
-        self._frame = Frame.around(self.space, self.rows, self.distinct.rows)
+        self._normalizer = Normalizer.around(self.geometry, self.rows, self.distinct.rows)
+        self._n_rows, self._columns = len(self.distinct.rows), int(self.geometry.norm.columns)
 
     def choose(self, algorithm: str, current: Plan | None) -> Plan:
         """Return the best index. The current one, if any, costs nothing to build."""
         options = self._options(algorithm)
         scanning = min(map(self._total, options[1:] or options))
-        is_small = scanning < _WORTH_TRIALS
-        is_narrow = self.space.norm.columns <= _FEW_COLUMNS
+        is_small, is_narrow = scanning < _WORTH_TRIALS, self._columns <= _FEW_COLUMNS
         if is_small and len(options) > 1 and not is_narrow:
-            options = [option for option in options if not option.is_doubtful]
-        needs_trials = not is_small and len(options) > 1
-        best = current
+            options = [option for option in options if not option.needs_trial]
+        runs_trials, best = not is_small and len(options) > 1, current
         while options:
             options.sort(key=self._total)
             option = options.pop(0)
-            if best is not None and self._total(option) >= best.index.query_cost * self.n_queries:
+            if best is not None and self._total(option) >= best.built.query_cost * self.n_queries:
                 break
-            if needs_trials and option.is_doubtful:
-                options.append(self._after_trial(option, scanning)._replace(is_doubtful=False))
+            if runs_trials and option.needs_trial:
+                options.append(self._after_trial(option, scanning)._replace(needs_trial=False))
             elif current is None or option.name != current.name:
-                phases = 3 if option.name == "tree" else 1  # each starts its own threads
-                n_threads = threads_for(option.build_cost / phases, self.n_jobs)
-                index = option.build(self.distinct, n_threads)
-                is_plain = is_small or (is_narrow and not options)
-                index.query_cost = option.query_cost if is_plain else self._tried_cost(index)
-                if best is None or index.query_cost < best.index.query_cost:
+                phase_cost = option.build_cost / (_TREE_PHASES if option.is_tree else 1)
+                index = option.build(self.distinct, threads_for(phase_cost, self.n_jobs))
+                index.query_cost = option.query_cost
+                if not (is_small or (is_narrow and not options)):
+                    index.query_cost = self._cost(index, *self._try(index, self.k))
+                if best is None or index.query_cost < best.built.query_cost:
                     best = Plan(option.name, index)
         assert best is not None
         return best
 
-    def _total(self, option: Option) -> float:
+    def _total(self, option: IndexOption) -> float:
         return option.build_cost + self.n_queries * option.query_cost
 
     def _sample(self, count: int) -> Array:
-        return self._frame.points(self.rows, spread_sample(self.distinct.rows, count))
+        return self._normalizer.points(self.rows, spread_sample(self.distinct.rows, count))
 
-    def _options(self, algorithm: str) -> list[Option]:
-        if self.space.allowed.nan or algorithm == "brute":
+    def _options(self, algorithm: str) -> list[IndexOption]:
+        """Return the indexes worth considering, the tree first."""
+        if self.geometry.value_range.nan or algorithm == "brute":
             return list(self._scans())
-        tree = self._tree()
-        if algorithm != "auto":
-            return [tree]
-        scanning = self.n_queries * len(self.distinct.rows) * 0.1
-        if self.space.norm.columns <= _FEW_COLUMNS and scanning > 2 * tree.build_cost:
-            return [tree]
-        return [tree, *self._scans()]
+        tree, n_pairs = self._tree(), self.n_queries * self._n_rows
+        is_plain = self._columns <= _FEW_COLUMNS and tree.build_cost < n_pairs * _NARROW_PAIR
+        return [tree] if algorithm != "auto" or is_plain else [tree, *self._scans()]
 
-    def _keeping_cost(self, measured: float) -> float:
-        """Return the time to shortlist and measure this many rows, each fetched from afar."""
-        return 300 + measured * (self.space.measure_cost + 40)
+    def _tree_cost(self, n_refined: float, n_nodes: float) -> float:
+        kept = kept_share(self.geometry, self.rows, self.distinct)
+        node = costs.tree_node(float32_encoder(self._normalizer), self._n_rows, kept)
+        return n_nodes * node + costs.refining(self.geometry, n_refined)
 
-    def _node_cost(self) -> float:
-        """A leaf costs more for each column once the tree outgrows the cache, or memory."""
-        columns = self.space.norm.columns
-        fetching = 0.7 + 4 * min(1.0, len(self.distinct.rows) * columns * 4 / _UNCACHED_BYTES)
-        fetching += 20 * (1 - kept_share(self.space, self.rows, self.distinct))
-        scoring = LEAF * _pair_cost(Coding(self._frame, floats(self.space.norm)))
-        return 16 + scoring + columns * fetching
+    def _tree(self) -> IndexOption:
+        n_nodes = costs.tree_depth(self._n_rows) + self.k / _NEIGHBOURS_PER_LEAF
+        building = costs.tree_build(self.geometry, self._n_rows)
+        build = functools.partial(KDTree, self._normalizer, self.rows)
+        return IndexOption("tree", building, self._tree_cost(self.k, n_nodes), build, is_tree=True)
 
-    def _tree(self) -> Option:
-        count = len(self.distinct.rows)
-        depth = math.log2(2 + count / LEAF)
-        building = count * (2.5 * depth + 2.5 * _packing_cost(self.space))
-        searching = (depth + self.k / 4) * self._node_cost() + self._keeping_cost(self.k)
-        build = functools.partial(KDTree, self._frame, self.rows)
-        return Option("tree", building, searching, build)
-
-    def _scan_cost(self, coding: Coding, measured: float) -> float:
-        count = len(self.distinct.rows)
-        collecting = 13 * measured * math.log(2 + count / measured)
-        return count * _pair_cost(coding) + collecting + self._keeping_cost(measured)
-
-    def _scan(self, name: str, like: Coding, fit: Callable[[], Coding]) -> Option:
-        """Price a scan by a coding ``like`` the one that ``fit`` makes if it is ever built."""
-        packing = _packing_cost(self.space)
-        if not isinstance(like.code, integers.Integers):  # no rounding, but more to write
-            packing = 1 + 1.4 * self.space.norm.columns
-        if like.projection:
-            packing = self.space.norm.columns * (0.4 + like.projection.count * 0.012)
-        searching, fitted = packing + self._scan_cost(like, self.k), functools.cache(fit)
+    def _scan(self, name: str, like: Encoder, fit: Callable[[], Encoder]) -> IndexOption:
+        """Price a scan by an encoder ``like`` the one that ``fit`` makes if it is ever built."""
+        encoding, fitted = costs.encoding(like), functools.cache(fit)
+        searching = encoding + costs.scan_query(like, self._n_rows, self.k)
 
         def build(distinct: Distinct, n_threads: int) -> Scan:
             return Scan(fitted(), self.rows, distinct, n_threads)
 
-        is_coarse = like.code.PER_WORD > 1 and type(like.code) is not integers.Words
-        building = len(self.distinct.rows) * packing
-        return Option(name, building, searching, build, is_coarse or bool(like.projection))
+        is_coarse = like.is_integer and type(like.quantizer) is not integers.Int16
+        needs_trial = is_coarse or like.projection is not None
+        return IndexOption(name, self._n_rows * encoding, searching, build, needs_trial)
 
-    def _scans(self) -> Iterator[Option]:
-        frame, norm = self._frame, self.space.norm
-        unscaled = Coding(frame, floats(norm))
-        plain = self._scan("floats", unscaled, lambda: unscaled)
-        yield plain
-        if norm.columns > integers.Integers.MOST_COLUMNS or smallest_code_bytes(self.space) == 4:
+    def _scans(self) -> Iterator[IndexOption]:
+        """Yield the scans that the norm allows and the job is large enough for, finest first."""
+        normalizer, norm, columns = self._normalizer, self.geometry.norm, self._columns
+        floats = self._scan("float32", plain := float32_encoder(normalizer), lambda: plain)
+        yield floats
+        too_wide = columns > integers.IntegerQuantizer.MOST_COLUMNS
+        if too_wide or smallest_code_bytes(self.geometry) == 4:
             return
-        size = max(64, min(512, 2**16 // int(norm.columns), len(self.distinct.rows) // 16))
+        size = max(
+            _SCALE_ROWS[0], min(_SCALE_ROWS[1], _SCALE_VALUES // columns, self._n_rows // 16)
+        )
         sample = functools.cache(lambda: self._sample(size))
-        if type(norm) is norms.Absolutes:
-            if self._total(plain) > _WORTH_TRIALS:
-                like = Coding(frame, integers.ByteGaps(norm))
-                yield self._scan(
-                    "gaps", like, lambda: byte_coding(frame, sample(), integers.ByteGaps)
-                )
+
+        def in_bytes(name: str, kind: type) -> IndexOption:
+            like = Encoder(normalizer, kind(norm))
+            return self._scan(name, like, lambda: byte_encoder(normalizer, sample(), kind))
+
+        if type(norm) is norms.L1:
+            if self._total(floats) > _WORTH_TRIALS:
+                yield in_bytes("uint8", integers.ManhattanBytes)
             return
-        like = Coding(frame, integers.Words(norm))
-        words = self._scan("words", like, lambda: word_coding(frame, sample()))
-        yield words
-        if self._total(words) < 4 * _WORTH_TRIALS:
+        like = Encoder(normalizer, integers.Int16(norm))
+        int16 = self._scan("int16", like, lambda: int16_encoder(normalizer, sample()))
+        yield int16
+        if self._total(int16) < _WORTH_COARSE_CODES:
             return
-        if (kind := integers.Bytes) and _BYTE_COLUMNS <= norm.columns <= kind.MOST_COLUMNS:
-            like = Coding(frame, kind(norm))
-            yield self._scan("bytes", like, lambda: byte_coding(frame, sample(), kind))
-        in_range = projection.FEWEST_COLUMNS <= norm.columns <= projection.MOST_COLUMNS
-        affordable = self.n_queries * words.query_cost > 4 * _PROJECTION_FIT * norm.columns
+        if integers.Int8 and _INT8_COLUMNS <= columns <= integers.Int8.MOST_COLUMNS:
+            yield in_bytes("int8", integers.Int8)
+        in_range = projection.FEWEST_COLUMNS <= columns <= projection.MOST_COLUMNS
+        affordable = self.n_queries * int16.query_cost > _WORTH_PROJECTING * columns
         if in_range and affordable and projection.looks_flat(sample()):
-            components = projection.fit_projection(
-                self._sample(_PROJECTION_ROWS), not self.space.embed
-            )
-            if components is not None:
-                projected = word_coding(frame, sample(), components)
+            may_drop = self.geometry.transform is None
+            if components := projection.fit_projection(self._sample(_PROJECTION_ROWS), may_drop):
+                projected = int16_encoder(normalizer, sample(), components)
                 yield self._scan("projected", projected, lambda: projected)
 
     def _try(self, index: DenseIndex, k: int) -> tuple[float, float]:
         chosen = spread_sample(range(self.queries.shape[0]), _TRIAL_QUERIES)
         return count_work(index, self.queries[chosen], k)
 
-    def _cost(self, index: DenseIndex, measured: float, scored: float) -> float:
+    def _cost(self, index: DenseIndex, n_refined: float, n_nodes: float) -> float:
         if isinstance(index, KDTree):
-            return scored * self._node_cost() + self._keeping_cost(measured)
-        return self._scan_cost(index.coding, measured)
+            return self._tree_cost(n_refined, n_nodes)
+        return costs.scan_query(index.encoder, self._n_rows, n_refined)
 
-    def _tried_cost(self, index: DenseIndex) -> float:
-        return self._cost(index, *self._try(index, self.k))
-
-    def _after_trial(self, option: Option, scanning: float) -> Option:
-        """Correct a doubtful option's cost by building it on a sample."""
-        count = len(self.distinct.rows)
-        if count < 4 * _TRIAL_ROWS:
-            return option
-        if (
-            option.name == "tree"
-            and option.build_cost < scanning * _CHEAP_TREE
-            and self.space.norm.columns < 16
-        ):
+    def _after_trial(self, option: IndexOption, scanning: float) -> IndexOption:
+        """Correct an option's cost by building it on a sample."""
+        is_narrow_tree = option.is_tree and self._columns < _CHEAP_TREE_COLUMNS
+        is_cheap = is_narrow_tree and option.build_cost < scanning * _CHEAP_TREE
+        if is_cheap or self._n_rows < _WORTH_SAMPLING:
             return option
         index = option.build(Distinct(spread_sample(self.distinct.rows, _TRIAL_ROWS)), 1)
-        measured, scored = self._try(index, _TRIAL_K)
+        n_refined, n_nodes = self._try(index, _TRIAL_K)
         # A tree that visits all of the sample's leaves grows linearly; one that visits few, hardly.
-        share = min(1.0, scored * LEAF / _TRIAL_ROWS)
-        scored *= (count / _TRIAL_ROWS) ** (share * share)
-        cost = self._cost(index, measured * self.k / _TRIAL_K, scored)
+        visited = min(1.0, n_nodes * LEAF_SIZE / _TRIAL_ROWS)
+        n_nodes *= (self._n_rows / _TRIAL_ROWS) ** (visited * visited)
+        cost = self._cost(index, n_refined * self.k / _TRIAL_K, n_nodes)
         return option._replace(query_cost=max(cost, option.query_cost))

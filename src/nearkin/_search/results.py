@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from nearkin._kernels.order import merge
+from nearkin._kernels.collectors.order import merge
 from nearkin._types import Array, IntArray, Neighbourhoods, Neighbours
 
 
@@ -68,7 +68,7 @@ def side_by_side(parts: Sequence[Neighbourhoods]) -> Neighbourhoods:
 
 
 def skip_own(values: Array, rows: IntArray, own: IntArray) -> Array:
-    """Drop the entry at each query's own row; or its last, if earlier twins crowded that out."""
+    """Drop the entry at each query's own row; or its last, if earlier duplicates took its place."""
     passed = np.logical_or.accumulate(rows[:, :-1] == own[:, None], axis=1)
     return np.where(passed, values[:, 1:], values[:, :-1])
 

@@ -6,15 +6,15 @@ from typing import Any, Self
 import numpy as np
 import scipy.sparse as sp
 
-from nearkin._kernels.order import merge, sort_neighbourhoods
+from nearkin._kernels.collectors.order import merge, sort_neighbourhoods
 from nearkin._search import results, storage
 from nearkin._search.filters import Filter
-from nearkin._search.indexes import index_allowance
+from nearkin._search.geometry import geometry_of
+from nearkin._search.indexes.base import index_allowance
+from nearkin._search.indexes.inverted import supports_sparse
 from nearkin._search.pairwise import Pairwise, check_precomputed
 from nearkin._search.planner import smallest_code_bytes
 from nearkin._search.segment import Segment
-from nearkin._search.spaces import space_of
-from nearkin._search.sparse import supports_sparse
 from nearkin._search.threads import map_threads, spans, threads_for
 from nearkin._types import Array, FloatArray, IntArray, Matrix, Neighbourhoods, Neighbours
 
@@ -60,19 +60,19 @@ class Searcher:
             if rows.shape[0] != rows.shape[1]:
                 raise ValueError(f"Precomputed matrix must be square. Its shape is {rows.shape}.")
         self._derive(rows)
-        self.rows = storage.own(rows, self._allowed, copy, n_jobs)
+        self.rows = storage.own(rows, self._value_range, copy, n_jobs)
 
     def _derive(self, rows: Matrix) -> None:
         """Set everything that a pickle leaves out."""
         self._given = {name: value for name, value in self.params.items() if value is not None}
-        self._space = space = space_of(self.metric, self._given, rows)
+        self._geometry = geometry = geometry_of(self.metric, self._given, rows)
         is_named = isinstance(self.metric, str) and self.metric != "precomputed"
-        if sp.issparse(rows) and is_named and not (space and supports_sparse(space)):
+        if sp.issparse(rows) and is_named and not (geometry and supports_sparse(geometry)):
             raise ValueError(
                 f"Metric '{self.metric}' not valid for sparse input. Use euclidean, "
                 "manhattan, cosine or a callable, or pass a dense array."
             )
-        self._allowed = space.allowed if space else storage.Allowed(np.inf)
+        self._value_range = geometry.value_range if geometry else storage.ValueRange(np.inf)
         self._segments: list[Segment] = []
         #: Room after the rows, for whichever extension of this searcher pops it first.
         self._spare: list[Array] = []
@@ -124,8 +124,10 @@ class Searcher:
             raise ValueError("Rows cannot be added to a precomputed matrix; fit it again.")
         rows, count, segments = self._checked(rows), len(self), list(self._segments)
         stop, left = count + rows.shape[0], []
-        if self._space is not None and self._space.unit_length:  # refuses rows that are too short
-            (self._space.sparse if sp.issparse(rows) else self._space.dense)(rows)
+        if (
+            self._geometry is not None and self._geometry.unit_length
+        ):  # refuses rows that are too short
+            (self._geometry.sparse if sp.issparse(rows) else self._geometry.dense)(rows)
         if sp.issparse(self.rows):
             more = rows if sp.issparse(rows) else rows.astype(np.promote_types(rows.dtype, "f4"))
             grown = sp.vstack([self.rows, type(self.rows)(more)], format="csr")
@@ -150,7 +152,7 @@ class Searcher:
         else:
             if self.metric == "precomputed":
                 check_precomputed(queries)
-            queries = storage.own(queries, self._allowed, False, n_jobs)
+            queries = storage.own(queries, self._value_range, False, n_jobs)
         if queries.shape[1] != self.rows.shape[1]:
             raise ValueError(
                 f"X has {queries.shape[1]} features, but the training rows have "
@@ -164,19 +166,19 @@ class Searcher:
 
     def _is_streamed(self) -> bool:
         """Say whether an index is too large to keep, and must be built a block at a time."""
-        if sp.issparse(self.rows) or self.rows.size <= _STREAMED_VALUES or self._space is None:
+        if sp.issparse(self.rows) or self.rows.size <= _STREAMED_VALUES or self._geometry is None:
             return False
         if storage.is_mapped(self.rows):
             return bool(self.rows.nbytes > _STREAMED_MAP)
-        index_bytes = self.rows.size * smallest_code_bytes(self._space)
+        index_bytes = self.rows.size * smallest_code_bytes(self._geometry)
         too_large = index_bytes > index_allowance(self.rows)
         return bool(too_large and self.rows.shape[1] > _TREE_COLUMNS)
 
     def _segment(self, run: slice) -> Segment:
-        assert self._space is not None
+        assert self._geometry is not None
         values = self.rows if run == slice(0, len(self)) else self.rows[run]
         algorithm = "auto" if self.algorithm == "approximate" else self.algorithm
-        return Segment(self._space, values, run.start, algorithm)
+        return Segment(self._geometry, values, run.start, algorithm)
 
     def _each_segment(self) -> Iterator[Segment]:
         if self._is_streamed():
@@ -189,12 +191,12 @@ class Searcher:
         return iter(segments)
 
     def _nearest(self, queries: Matrix, k: int, n_jobs: int | None) -> Neighbours:
-        if self._space is None:
+        if self._geometry is None:
             return Pairwise(self.metric, self._given, self.rows).nearest(queries, k, n_jobs)
         best = None
         for segment in self._each_segment():
-            bounds = None if best is None else best.distances[:, -1].copy()
-            found = segment.nearest(queries, k, bounds, n_jobs)
+            limits = None if best is None else best.distances[:, -1].copy()
+            found = segment.nearest(queries, k, limits, n_jobs)
             if segment.first == 0 and found.rows.shape[1] == k:
                 best = found
             else:
@@ -202,9 +204,9 @@ class Searcher:
                 found.rows[found.rows >= 0] += segment.first
                 merge(found, best)
         assert best is not None
-        if self._allowed.nan:
+        if self._value_range.nan:
             return results.mark_undefined(best)
-        if self._space.metric.norm.p < 1 and np.isinf(best.distances).any():
+        if self._geometry.metric.norm.p < 1 and np.isinf(best.distances).any():
             raise ValueError("A distance overflows float64 with so small a p. Use a larger p.")
         return best
 
@@ -212,7 +214,7 @@ class Searcher:
         self, queries: Matrix, k: int, n_jobs: int | None, where: Filter
     ) -> Neighbours:
         """Fetch ever more neighbours for the queries that are still short of allowed ones."""
-        if self._space is None:
+        if self._geometry is None:
             return Pairwise(self.metric, self._given, self.rows).nearest(queries, k, n_jobs, where)
         best, short = results.no_neighbours(queries.shape[0], k), np.arange(queries.shape[0])
         count = k
@@ -266,7 +268,7 @@ class Searcher:
         if not (radii >= 0).all() or radii.shape not in ((), checked.shape[:1]):
             raise ValueError(f"radius must be 0 or more, once or for each query; got {radius!r}.")
         radii = np.full(checked.shape[0], np.minimum(radii, np.finfo(float).max))
-        if self._space is None:
+        if self._geometry is None:
             found = Pairwise(self.metric, self._given, self.rows).within(checked, radii, n_jobs)
         else:
             parts = []
@@ -292,14 +294,14 @@ class Searcher:
         self, queries: Matrix, candidates: IntArray, k: int, n_jobs: int | None = None
     ) -> Neighbours:
         """Return the k best of each query's distinct candidate rows, where -1 is no row."""
-        assert self._space is not None
+        assert self._geometry is not None
         queries = self._checked(queries, n_jobs)
         candidates = np.ascontiguousarray(candidates, np.intp)
         if len(candidates) != queries.shape[0] or candidates.max(initial=0) >= len(self):
             raise ValueError("The candidates do not match the queries and the training rows.")
         if len(self._segments) != 1 or self._segments[0].stop < len(self):
             self._segments = [self._segment(slice(0, len(self)))]
-        whole, cost = self._segments[0], candidates.size * (self._space.measure_cost + 40)
+        whole, cost = self._segments[0], candidates.size * (self._geometry.refine_cost + 40)
         parts = map_threads(
             lambda s: whole.among(queries[s], candidates[s], k),
             spans(len(candidates), 256),

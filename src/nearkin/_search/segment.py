@@ -5,16 +5,17 @@ from typing import Any
 import numpy as np
 import scipy.sparse as sp
 
-from nearkin._kernels.order import rank
-from nearkin._search.driver import new_tray, search_nearest, search_within
-from nearkin._search.indexes import Index, exact_queries
+from nearkin._kernels.collectors.order import refine_all
+from nearkin._search.costs import cheapest_build
+from nearkin._search.driver import new_sort_buffer, search_nearest, search_within
+from nearkin._search.duplicates import Distinct, find_distinct, find_duplicates, has_many_duplicates
+from nearkin._search.geometry import Geometry
+from nearkin._search.indexes.base import Index, exact_queries
+from nearkin._search.indexes.inverted import InvertedIndex, exact_sparse_queries
 from nearkin._search.memory import allocate
-from nearkin._search.planner import Plan, Planner, least_build_cost
+from nearkin._search.planner import Plan, Planner
 from nearkin._search.results import merge_nearest, no_neighbours
-from nearkin._search.spaces import Space
-from nearkin._search.sparse import InvertedIndex, exact_sparse_queries
 from nearkin._search.threads import ProcessLock, map_threads, spans, threads_for
-from nearkin._search.twins import Distinct, find_distinct, find_twins, has_many_twins
 from nearkin._types import Array, FloatArray, IntArray, Matrix, Neighbourhoods, Neighbours
 
 #: A model that is searched twice is taken to be serving, and planned for this many queries.
@@ -32,8 +33,8 @@ _TASK = 2e6
 
 
 class Segment:
-    def __init__(self, space: Space, values: Matrix, first: int, algorithm: str) -> None:
-        self.space, self.values, self.first, self._algorithm = space, values, first, algorithm
+    def __init__(self, geometry: Geometry, values: Matrix, first: int, algorithm: str) -> None:
+        self.geometry, self.values, self.first, self._algorithm = geometry, values, first, algorithm
         self.stop: int = first + values.shape[0]
         self.plan: Plan | None = None
         self._served = self._planned_for = 0
@@ -45,25 +46,25 @@ class Segment:
     def _exact_rows(self, n_jobs: int | None) -> Any:
         if self._rows is None:
             if sp.issparse(self.values):
-                self._rows = self.space.sparse(self.values, 0, n_jobs)
+                self._rows = self.geometry.sparse(self.values, 0, n_jobs)
             else:
-                self._rows = self.space.dense(self.values, n_jobs)
+                self._rows = self.geometry.dense(self.values, n_jobs)
         return self._rows
 
     def _index(self, queries: Matrix, k: int, n_jobs: int | None) -> Index:
         with self._lock():
             if sp.issparse(self.values):
                 if self._inverted is None:
-                    self._inverted = InvertedIndex(self.space, self._exact_rows(n_jobs), n_jobs)
+                    self._inverted = InvertedIndex(self.geometry, self._exact_rows(n_jobs), n_jobs)
                 return self._inverted
             expected = self._expected(queries)
             if self.plan is None or expected > _REPLAN * self._planned_for:
                 self._distinct = self._distinct or find_distinct(self.values, n_jobs)
                 rows = self._exact_rows(n_jobs)
-                planner = Planner(self.space, rows, self._distinct, queries, expected, k, n_jobs)
+                planner = Planner(self.geometry, rows, self._distinct, queries, expected, k, n_jobs)
                 self.plan, self._planned_for = planner.choose(self._algorithm, self.plan), expected
             self._served += queries.shape[0]
-            return self.plan.index
+            return self.plan.built
 
     def _expected(self, queries: Matrix) -> int:
         return max(self._served + queries.shape[0], _SERVING if self._served else 0)
@@ -72,16 +73,16 @@ class Segment:
         """Measure the candidates: a row of them for each query, or one row for all."""
         rows, best = self._exact_rows(1), no_neighbours(queries.shape[0], k)
         if sp.issparse(self.values):
-            exact: Any = exact_sparse_queries(self.space, queries, rows)
+            exact: Any = exact_sparse_queries(self.geometry, queries, rows)
         else:
-            exact = exact_queries(self.space, queries)
-        rank(self.space.metric, rows, exact, candidates, new_tray(), best)
+            exact = exact_queries(self.geometry, queries)
+        refine_all(self.geometry.metric, rows, exact, candidates, new_sort_buffer(), best)
         return best
 
-    def _measure_all(self, queries: Matrix, k: int, n_jobs: int | None) -> Neighbours:
+    def _refine_all(self, queries: Matrix, k: int, n_jobs: int | None) -> Neighbours:
         self._exact_rows(n_jobs)
         self._served += queries.shape[0]
-        row_cost, count = queries.shape[0] * self.space.measure_cost, len(self.values)
+        row_cost, count = queries.shape[0] * self.geometry.refine_cost, len(self.values)
         parts = map_threads(
             lambda s: self.among(queries, np.arange(s.start, s.stop)[None], k),
             spans(count, k + int(_TASK / row_cost)),
@@ -92,24 +93,24 @@ class Segment:
     def _is_better_unindexed(self, queries: Matrix, k: int) -> bool:
         if sp.issparse(self.values) or self._algorithm not in ("auto", "brute"):
             return False
-        per_query = len(self.values) * self.space.measure_cost + k * k
+        per_query = len(self.values) * self.geometry.refine_cost + k * k
         if queries.shape[0] * per_query < _CALL_COST:
             return True
-        building = least_build_cost(self.space, len(self.values))
+        building = cheapest_build(self.geometry, len(self.values))
         return self.plan is None and self._expected(queries) * per_query * _IN_ORDER < building
 
     def nearest(
-        self, queries: Matrix, k: int, bounds: FloatArray | None, n_jobs: int | None
+        self, queries: Matrix, k: int, limits: FloatArray | None, n_jobs: int | None
     ) -> Neighbours:
-        """Return up to k neighbours. Rows farther than ``bounds`` may be left out."""
+        """Return up to k neighbours. Rows farther than ``limits`` may be left out."""
         k = min(k, self.stop - self.first)
         if self._is_better_unindexed(queries, k):
-            return self._measure_all(queries, k, n_jobs)
+            return self._refine_all(queries, k, n_jobs)
         index = self._index(queries, k, n_jobs)
-        repeats = len(index.slots.twins) and bounds is None and not sp.issparse(queries)
-        if not (repeats and has_many_twins(queries)):
-            return search_nearest(index, queries, k, bounds, n_jobs)
-        links, lasts = find_twins(queries, n_jobs)
+        repeats = len(index.slots.duplicates) and limits is None and not sp.issparse(queries)
+        if not (repeats and has_many_duplicates(queries)):
+            return search_nearest(index, queries, k, limits, n_jobs)
+        links, lasts = find_duplicates(queries, n_jobs)
         found = search_nearest(index, queries[links < 0], k, None, n_jobs)
         source = (np.cumsum(links < 0) - 1)[lasts]
         n_threads = threads_for(len(source) * (5 + k) * 2, n_jobs)

@@ -18,7 +18,7 @@ _BLOCK_BYTES = 2**20
 _NATIVE = frozenset(map(np.dtype, ("f8", "f4", "f2", "u1", "i1", "i2", "i4", "u4", "?")))
 
 
-class Allowed(NamedTuple):
+class ValueRange(NamedTuple):
     """The values that a metric accepts."""
 
     #: Squares and their sums must stay finite in float64.
@@ -26,24 +26,25 @@ class Allowed(NamedTuple):
     nan: bool = False
 
 
-def check_values(values: Array, allowed: Allowed) -> None:
-    if values.size == 0 or (values.dtype.kind != "f" and allowed.largest > 2**64):
+def check_values(values: Array, value_range: ValueRange) -> None:
+    if values.size == 0 or (values.dtype.kind != "f" and value_range.largest > 2**64):
         return
     if values.dtype == np.float16:  # NumPy reduces float16 one element at a time
         values = values.astype(np.float32)
-    high, low = (np.fmax, np.fmin) if allowed.nan else (np.maximum, np.minimum)
+    high, low = (np.fmax, np.fmin) if value_range.nan else (np.maximum, np.minimum)
     top, bottom = float(high.reduce(values, None)), float(low.reduce(values, None))
-    if top != top and not allowed.nan:
+    if top != top and not value_range.nan:
         raise ValueError(
             "Input X contains NaN. Fill missing values first (KNNImputer can), use "
             'metric="nan_euclidean", or use a self-tuning estimator, which accepts them.'
         )
     if max(top, -bottom) == np.inf:
         raise ValueError("Input X contains infinity or a value too large for its type.")
-    if max(top, -bottom) > allowed.largest:
+    if max(top, -bottom) > value_range.largest:
         raise ValueError(
             f"Input X contains a value of size {max(top, -bottom):.3g}; past "
-            f"{allowed.largest:.0e} this metric overflows or loses its digits. Rescale the data."
+            f"{value_range.largest:.0e} this metric overflows or loses its digits. "
+            "Rescale the data."
         )
 
 
@@ -71,7 +72,7 @@ def stored_type(dtype: np.dtype[Any]) -> np.dtype[Any]:
     return dtype if dtype in _NATIVE else np.dtype(np.int32 if dtype == np.uint16 else np.float64)
 
 
-def _own_dense(rows: Array, allowed: Allowed, copy: bool, n_jobs: int | None) -> Array:
+def _own_dense(rows: Array, value_range: ValueRange, copy: bool, n_jobs: int | None) -> Array:
     dtype = stored_type(rows.dtype)
     usable = dtype == rows.dtype and rows.flags.c_contiguous and rows.flags.aligned
     in_place = usable and (not copy or _is_frozen(rows))
@@ -80,31 +81,31 @@ def _own_dense(rows: Array, allowed: Allowed, copy: bool, n_jobs: int | None) ->
     def take(block: slice) -> None:
         if not in_place:
             owned[block] = rows[block]
-        check_values(owned[block], allowed)
+        check_values(owned[block], value_range)
 
     blocks = spans(len(rows), max(1, _BLOCK_BYTES // (owned.itemsize * rows.shape[1])))
     map_threads(take, blocks, threads_for(owned.nbytes / 4, n_jobs))
     return owned
 
 
-def canonical(matrix: Matrix, allowed: Allowed) -> Matrix:
+def canonical(matrix: Matrix, value_range: ValueRange) -> Matrix:
     """Return a CSR copy with sorted columns and each stored once."""
     kind = sp.csr_matrix if isinstance(matrix, sp.spmatrix) else sp.csr_array
     dtype = np.float32 if matrix.dtype == np.float32 else np.float64
     rows = kind(matrix, dtype=dtype, copy=True)
     rows.check_format(full_check=True)
     rows.sum_duplicates()
-    check_values(rows.data, allowed)
+    check_values(rows.data, value_range)
     return rows
 
 
-def own(rows: Matrix, allowed: Allowed, copy: bool, n_jobs: int | None = None) -> Matrix:
+def own(rows: Matrix, value_range: ValueRange, copy: bool, n_jobs: int | None = None) -> Matrix:
     """Return checked training rows that editing the caller's array does not change."""
     if rows.ndim != 2 or 0 in rows.shape or rows.shape[0] > MOST_ROWS:
         raise ValueError(f"Expected a table of 1 to {MOST_ROWS} rows, got shape {rows.shape}.")
     if sp.issparse(rows):
-        return canonical(rows, allowed)
-    return _own_dense(np.asarray(rows), allowed, copy, n_jobs)
+        return canonical(rows, value_range)
+    return _own_dense(np.asarray(rows), value_range, copy, n_jobs)
 
 
 def from_kernels(values: Array) -> Array:

@@ -1,6 +1,6 @@
-"""Ordering of int64 keys: an int32 score in the high half, a slot in the low half.
+"""Ordering candidates by their keys: int64, with a score in the high half and a slot in the low.
 
-Indexes in the hottest loops are unsigned, which spares Numba's check for a negative one.
+Subscripts in the hottest loops are unsigned, which spares Numba's check for a negative one.
 """
 
 import numpy as np
@@ -8,7 +8,7 @@ import numpy as np
 from nearkin._kernels.compile import inlined, outlined
 from nearkin._types import Array
 
-SLOT = 2**32 - 1
+SLOT_MASK = 2**32 - 1
 
 
 @inlined
@@ -23,13 +23,13 @@ def drop_above(keys: Array, score: int) -> int:
 
 @outlined
 def select(keys: Array, boundary: int, spare: Array) -> None:
-    """Move the ``boundary`` smallest of some distinct keys to the front.
+    """Move the ``boundary`` smallest of some distinct keys to the front, by quickselect.
 
     Large keys wait in ``spare``: swapping in place makes each load wait for the store before it.
     """
     low, high, seed = 0, len(keys), len(keys)
     while low < boundary < high:
-        seed = (seed * 1103515245 + 12345) & SLOT
+        seed = (seed * 1103515245 + 12345) & SLOT_MASK
         third = (high - low + 2) // 3
         at = low + (seed * third >> 32)
         a, b, c = keys[at], keys[min(at + third, high - 1)], keys[min(at + 2 * third, high - 1)]
@@ -46,19 +46,13 @@ def select(keys: Array, boundary: int, spare: Array) -> None:
 
 
 @inlined
-def next_run(start: int, size: int) -> int:
-    """Return the longest run that begins here when ``size``, a power of two, is halved in turn."""
-    return size if start == 0 else min(start & -start, size)
-
-
-@inlined
 def sort_roughly(keys: Array, shortest: int, spare: Array) -> None:
     """Put each key in the run of ``shortest`` where a sort would leave it."""
     size = shortest
     while size < len(keys):
         size *= 2
     for start in range(0, len(keys), shortest):
-        run = next_run(start, size)
+        run = start & -start if start else size  # the longest that halving ``size`` starts here
         while run > shortest:
             if start + run // 2 < len(keys):
                 select(keys[start : start + run], run // 2, spare)

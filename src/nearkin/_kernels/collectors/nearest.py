@@ -1,157 +1,167 @@
-"""The collector that finds the k nearest while measuring as few rows as it can."""
+"""The collector that finds the k nearest while refining as few rows as it can."""
 
 import math
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from nearkin._kernels.codes import OPEN, gate, length_of
-from nearkin._kernels.collectors import (
-    CREDIT,
-    MEASURED,
+from nearkin._kernels.collectors import top_scores
+from nearkin._kernels.collectors.base import (
+    FAILURE_BUDGET,
     RANK,
+    REFINED,
     WIDEST_PANEL,
-    Gauge,
+    ErrorBound,
     Slots,
-    in_use,
-    next_twin,
-    sure_gate,
 )
-from nearkin._kernels.compile import inlined
-from nearkin._kernels.intrinsics import prefetch
-from nearkin._kernels.keys import SLOT, drop_above, select, sort_roughly
-from nearkin._kernels.ladder import LADDER, admit, empty, rung
-from nearkin._kernels.order import TRAY, Tray, keep, order_tray
-from nearkin._kernels.rows import fetch, fetch_depth, fetch_first, measure
+from nearkin._kernels.collectors.keys import SLOT_MASK, drop_above, select, sort_roughly
+from nearkin._kernels.collectors.order import SORT_SIZE, SortBuffer, insert, sort_buffer
+from nearkin._kernels.compile import compiled, inlined
+from nearkin._kernels.ir.intrinsics import prefetch
+from nearkin._kernels.quantizers.base import MAX_SCORE
+from nearkin._kernels.rows import prefetch_first
 from nearkin._types import Array, BoolArray, FloatArray, IntArray, Neighbours
 
-#: Up to this many keys beyond k are measured along with the best, which saves selecting those.
+#: Up to this many candidates beyond k are refined along with the best, which saves selecting those.
 _SPARE = 16
-#: Foresight goes on while fewer than one guess in this many fails.
+#: Candidates that arrive before a query's first flush. More mean fewer flushes, but longer ones.
+_FIRST_FLUSH = 96
+#: What a failed speculation takes from the budget, to which each success adds 1.
 FAILURE_COST = 24
-#: Places in a seat's ``counts``: the keys held, how many make it due, the neighbours kept, and
-#: whether the first rows to measure are on their way.
-_HELD, _DUE, _KEPT, _IS_FETCHED = COUNTS = range(4)
+#: Places in a query's ``counts``: the candidates held, how many call for a flush, the neighbours
+#: found so far, and whether the first rows to refine are already on their way from memory.
+_HELD, _FLUSH_AT, _KEPT, _IS_PREFETCHED = COUNTS = range(4)
 
 
-class Seats(NamedTuple):
-    """The working state of the queries in flight: query i sits at ``i & mask``."""
+class QueryState(NamedTuple):
+    """Working memory for the queries being searched together. Query i uses entry ``i & mask``."""
 
     mask: int
-    #: The most keys that an index may bring after a query is due to settle.
+    #: The most candidates that an index may still bring after ``collect`` has asked for a flush.
     inflow: int
-    #: For each seat: the keys not yet measured, the best scores so far, and its counts.
+    #: For each entry: the keys of the candidates not yet refined, its top scores, and its counts.
     keys: Array
-    ladders: Array
+    top_scores: Array
     counts: Array
-    #: Shared by all seats.
+    #: Scratch room that all entries share.
     spare: IntArray
-    tray: Tray
+    buffer: SortBuffer
 
 
-class Shortlist(NamedTuple):
-    """Measuring is put off: the k best scores suggest where the k-th distance will end, and that
-    *guess* lowers the gate. At the end the survivors are measured. If the sure gate of the k-th
-    distance is no higher than every guess was, no neighbour was shut out and the query is
-    ``proven``. If not, the caller repeats it with ``doubt`` infinite, which allows no guess.
+class NearestCollector(NamedTuple):
+    """Puts off refining until a query's last flush, when few candidates are left.
+
+    Meanwhile it *estimates* the final threshold from the k-th best score. At the end, if the proven
+    threshold of the k-th distance is no higher than every estimate was, no neighbour was shut out
+    and the query is ``proven``. If not, the caller repeats it with an infinite ``slack_factor``,
+    which allows no estimate.
+
+    Early in a scan it may also *speculate*: estimate from a better score than the k-th, that of
+    ``counters[RANK]``. It does so while ``counters[FAILURE_BUDGET]`` is not negative.
     """
 
-    gauge: Gauge
+    bound: ErrorBound
     slots: Slots
-    gates: Array
-    tally: IntArray
+    thresholds: Array
+    counters: IntArray
     rows: Any
     queries: Any
-    seats: Seats
-    #: A guess stretches the k-th score's length by ``stretch`` and allows ``doubt`` slacks.
-    stretch: float
-    doubt: float
+    state: QueryState
+    #: An estimate multiplies the length that a score stands for, and the slack, by these.
+    length_factor: float
+    slack_factor: float
     #: For each query, the distance past which nothing is wanted, and its row in ``best``.
-    bounds: FloatArray
-    places: IntArray
+    limits: FloatArray
+    query_ids: IntArray
     best: Neighbours
     proven: BoolArray
 
+    @compiled
     def begin(self, query: int) -> None:
-        seat, k = np.uint64(query & self.seats.mask), self.best.rows.shape[1]
-        empty(self.seats.ladders[seat])
-        counts = self.seats.counts[seat]
-        counts[_HELD] = counts[_KEPT] = counts[_IS_FETCHED] = 0
-        counts[_DUE] = _patience(self, 0)
-        self.gates[query] = sure_gate(self.gauge, query, self.bounds[query])
-        first = self.places[query] * k
+        entry, k = np.uint64(query & self.state.mask), self.best.rows.shape[1]
+        top_scores.clear(self.state.top_scores[entry])
+        counts = self.state.counts[entry]
+        counts[_HELD] = counts[_KEPT] = counts[_IS_PREFETCHED] = 0
+        counts[_FLUSH_AT] = _next_flush(self.state, 0)
+        self.thresholds[query] = self.bound.proven_threshold(query, self.limits[query])
+        first = self.query_ids[query] * k
         for at in (first, first + min(k - 1, 8), first + k - 1):
             prefetch(self.best.distances, at)
             prefetch(self.best.rows, at)
 
-    def foresee(self, share: float) -> None:
-        """If rows come in no order, few of the k nearest are among the first: guess sooner.
+    @compiled
+    def set_progress(self, share: float) -> None:
+        """Choose the rank to speculate on. Of the k nearest, about ``k * share`` have been seen.
 
         Their number is binomial, and reaches this rank for about one query in a thousand. Where
-        it happens far more often the rows have an order, and the credit runs out.
+        that happens far more often the rows have an order, and the failure budget runs out.
         """
         k = self.best.rows.shape[1]
-        likely = (k - 1) * (share if self.tally[CREDIT] >= 0 else 1.0)
-        self.tally[RANK] = min(int(likely + 3 * math.sqrt(likely * (1 - share)) + 2.5), k)
+        likely = (k - 1) * (share if self.counters[FAILURE_BUDGET] >= 0 else 1.0)
+        self.counters[RANK] = min(int(likely + 3 * math.sqrt(likely * (1 - share)) + 2.5), k)
 
+    @compiled
     def collect(self, query: int, scores: Array, mask: int, first_slot: int) -> bool:
-        seat = np.uint64(query & self.seats.mask)
-        ladder, counts = self.seats.ladders[seat], self.seats.counts[seat]
-        mask = in_use(self.slots, mask, first_slot)
-        held = admit(ladder, self.seats.keys[seat], counts[_HELD], scores, mask, first_slot)
+        entry = np.uint64(query & self.state.mask)
+        top, counts = self.state.top_scores[entry], self.state.counts[entry]
+        mask = self.slots.without_padding(mask, first_slot)
+        held = top_scores.add(top, self.state.keys[entry], counts[_HELD], scores, mask, first_slot)
         counts[_HELD] = held
         for lane in (0, WIDEST_PANEL // 2):
             prefetch(self.slots.rows, first_slot + lane)
-        return held >= counts[_DUE]
+        return held >= counts[_FLUSH_AT]
 
-    def review(self, query: int) -> None:
-        ladder, rank = self.seats.ladders[np.uint64(query & self.seats.mask)], self.tally[RANK]
-        if rank <= LADDER:
-            _guess(self, query, rung(ladder, rank))
+    @compiled
+    def tighten(self, query: int) -> None:
+        top, rank = self.state.top_scores[np.uint64(query & self.state.mask)], self.counters[RANK]
+        if rank <= top_scores.SIZE:
+            _estimate_threshold(self, query, top_scores.at_rank(top, rank))
 
-    def anticipate(self, query: int) -> None:
-        seat = np.uint64(query & self.seats.mask)
-        keys, counts = self.seats.keys[seat], self.seats.counts[seat]
-        held = counts[_HELD] = drop_above(keys[: counts[_HELD]], self.gates[query])
-        for key in keys[: min(held, fetch_depth(self.rows))]:
-            fetch(self.rows, self.slots.rows[np.uint64(key & SLOT)])
-        counts[_IS_FETCHED] = True
+    @compiled
+    def prefetch_candidates(self, query: int) -> None:
+        entry = np.uint64(query & self.state.mask)
+        keys, counts = self.state.keys[entry], self.state.counts[entry]
+        held = counts[_HELD] = drop_above(keys[: counts[_HELD]], self.thresholds[query])
+        for key in keys[: min(held, self.rows.prefetch_depth())]:
+            self.rows.prefetch_row(self.slots.rows[np.uint64(key & SLOT_MASK)])
+        counts[_IS_PREFETCHED] = True
 
-    def settle(self, query: int, is_last: bool) -> None:
-        """Drop the keys that the gate has passed by, and measure those that cannot wait."""
-        seat, k = np.uint64(query & self.seats.mask), self.best.rows.shape[1]
-        keys, counts = self.seats.keys[seat], self.seats.counts[seat]
-        held, rank, is_first = counts[_HELD], self.tally[RANK], True
+    @compiled
+    def flush(self, query: int, is_last: bool) -> None:
+        """Drop the candidates now past the threshold, and refine those that cannot wait."""
+        entry, k = np.uint64(query & self.state.mask), self.best.rows.shape[1]
+        keys, counts = self.state.keys[entry], self.state.counts[entry]
+        held, rank, is_first = counts[_HELD], self.counters[RANK], True
         while True:
-            held = batch = drop_above(keys[:held], self.gates[query])
+            held = batch = drop_above(keys[:held], self.thresholds[query])
             if is_first and held > rank + _SPARE:  # the best first: they may shut out the others
                 batch = rank
-                select(keys[:held], rank, self.seats.spare)
-                _guess(self, query, _highest(keys[:rank]))
-                held = rank + drop_above(keys[rank:held], self.gates[query])
-            is_full = 2 * held > len(keys) - self.seats.inflow
-            must = is_last or is_full or (is_first and self.doubt == np.inf)
-            if not (held and must):
+                select(keys[:held], rank, self.state.spare)
+                _estimate_threshold(self, query, _highest_score(keys[:rank]))
+                held = rank + drop_above(keys[rank:held], self.thresholds[query])
+            is_full = 2 * held > len(keys) - self.state.inflow
+            must_refine = is_last or is_full or (is_first and self.slack_factor == np.inf)
+            if not (held and must_refine):
                 break
             if is_first:
-                sort_roughly(keys[:batch], TRAY, self.seats.spare)
-            _measure(self, query, keys[:batch], counts)
+                sort_roughly(keys[:batch], SORT_SIZE, self.state.spare)
+            _refine(self, query, keys[:batch], counts)
             for i in range(min(batch, held - batch)):
                 keys[i] = keys[held - 1 - i]
             held, is_first = held - batch, False
-        counts[_HELD], counts[_DUE] = held, _patience(self, held)
+        counts[_HELD], counts[_FLUSH_AT] = held, _next_flush(self.state, held)
         if is_last:
-            place = np.uint64(self.places[query])
+            out = np.uint64(self.query_ids[query])
             for i in range(counts[_KEPT], k):
-                self.best.distances[place, i], self.best.rows[place, i] = self.bounds[query], -1
-            sure = sure_gate(self.gauge, query, self.best.distances[place, k - 1])
-            self.proven[query] = is_proven = sure <= self.gates[query]
-            if self.tally[CREDIT] >= 0:
-                self.tally[CREDIT] += 1 if is_proven else -FAILURE_COST
+                self.best.distances[out, i], self.best.rows[out, i] = self.limits[query], -1
+            needed = self.bound.proven_threshold(query, self.best.distances[out, k - 1])
+            self.proven[query] = is_proven = needed <= self.thresholds[query]
+            if self.counters[FAILURE_BUDGET] >= 0:
+                self.counters[FAILURE_BUDGET] += 1 if is_proven else -FAILURE_COST
 
 
 @inlined
-def _highest(keys: Array) -> int:
+def _highest_score(keys: Array) -> int:
     last = keys[0]
     for key in keys:
         last = max(last, key)
@@ -159,42 +169,43 @@ def _highest(keys: Array) -> int:
 
 
 @inlined
-def _patience(shortlist: Shortlist, held: int) -> int:
-    """Return how many keys a seat may hold. Growing it geometrically keeps settling cheap."""
-    return min(2 * held + 96, shortlist.seats.keys.shape[1] - shortlist.seats.inflow)
+def _next_flush(state: QueryState, held: int) -> int:
+    """Return how many candidates a query may hold. Doubling that keeps flushes cheap overall."""
+    return min(2 * held + _FIRST_FLUSH, state.keys.shape[1] - state.inflow)
 
 
 @inlined
-def _guess(shortlist: Shortlist, query: int, kth_score: int) -> None:
-    gauge, at = shortlist.gauge, np.uint64(query)
-    if kth_score <= OPEN and shortlist.doubt < np.inf:
-        length = length_of(gauge.code, kth_score, gauge.offsets[at]) * shortlist.stretch
-        guess = gate(gauge.code, length, gauge.slack[at] * shortlist.doubt, gauge.offsets[at])
-        shortlist.gates[at] = min(shortlist.gates[at], guess)
+def _estimate_threshold(collector: NearestCollector, query: int, kth_score: int) -> None:
+    bound, at = collector.bound, np.uint64(query)
+    if kth_score <= MAX_SCORE and collector.slack_factor < np.inf:
+        length = bound.quantizer.length_of(kth_score, bound.offsets[at]) * collector.length_factor
+        slack = bound.slack[at] * collector.slack_factor
+        estimate = bound.quantizer.threshold(length, slack, bound.offsets[at])
+        collector.thresholds[at] = min(collector.thresholds[at], estimate)
 
 
 @inlined
-def _measure(shortlist: Shortlist, query: int, keys: Array, counts: Array) -> None:
-    """Measure the keys that pass the gate."""
-    rows, slots, best, gauge = shortlist.rows, shortlist.slots, shortlist.best, shortlist.gauge
-    tray, k, kept = shortlist.seats.tray, best.rows.shape[1], counts[_KEPT]
-    place, limit = np.uint64(shortlist.places[query]), np.int64(shortlist.gates[query])
-    rank, bound = shortlist.tally[RANK], shortlist.bounds[query]
-    for start in range(0, len(keys), TRAY):
+def _refine(collector: NearestCollector, query: int, keys: Array, counts: Array) -> None:
+    """Compute the distances of the candidates within the threshold, and keep the k best."""
+    rows, slots, best, bound = collector.rows, collector.slots, collector.best, collector.bound
+    buffer, k, kept = collector.state.buffer, best.rows.shape[1], counts[_KEPT]
+    out, threshold = np.uint64(collector.query_ids[query]), np.int64(collector.thresholds[query])
+    rank, limit = collector.counters[RANK], collector.limits[query]
+    for start in range(0, len(keys), SORT_SIZE):
         count = 0
-        for key in keys[start : start + TRAY]:
-            tray.rows[np.uint64(count)] = slots.rows[np.uint64(key & SLOT)]
-            count += key >> 32 <= limit
-        if not counts[_IS_FETCHED]:
-            fetch_first(rows, tray.rows[:count])
-        counts[_IS_FETCHED] = False
-        measure(rows, tray.rows[:count], shortlist.queries, query, gauge.metric, tray.gaps)
-        shortlist.tally[MEASURED] += count
-        order_tray(tray, count)
-        for at in tray.order[: min(count, k)]:
-            gap, row = tray.gaps[at], tray.rows[at]
-            while row >= 0 and gap <= bound and keep(best, place, kept, gap, row):
-                row, kept = next_twin(slots, row), min(kept + 1, k)
+        for key in keys[start : start + SORT_SIZE]:
+            buffer.rows[np.uint64(count)] = slots.rows[np.uint64(key & SLOT_MASK)]
+            count += key >> 32 <= threshold
+        if not counts[_IS_PREFETCHED]:
+            prefetch_first(rows, buffer.rows[:count])
+        counts[_IS_PREFETCHED] = False
+        rows.refine(buffer.rows[:count], collector.queries, query, bound.metric, buffer.distances)
+        collector.counters[REFINED] += count
+        sort_buffer(buffer, count)
+        for at in buffer.order[: min(count, k)]:
+            distance, row = buffer.distances[at], buffer.rows[at]
+            while row >= 0 and distance <= limit and insert(best, out, kept, distance, row):
+                row, kept = slots.next_duplicate(row), min(kept + 1, k)
         if kept >= rank:
-            limit = min(limit, sure_gate(gauge, query, best.distances[place, rank - 1]))
-    shortlist.gates[query], counts[_KEPT] = limit, kept
+            threshold = min(threshold, bound.proven_threshold(query, best.distances[out, rank - 1]))
+    collector.thresholds[query], counts[_KEPT] = threshold, kept

@@ -6,49 +6,49 @@ import numpy as np
 from numba import types
 
 from nearkin._kernels.compile import inlined, kernel
-from nearkin._kernels.intrinsics import emits
-from nearkin._kernels.rows import fetch_first, measure
-from nearkin._kernels.vectors import I64, Value, loop, repeat
+from nearkin._kernels.ir.intrinsics import emits_ir
+from nearkin._kernels.ir.values import I64, Value, loop, repeat
+from nearkin._kernels.rows import prefetch_first
 from nearkin._types import Array, FloatArray, IntArray, Neighbours
 
 #: Neighbours ordered at once. Each is compared with every other, which beats branching up to here.
-TRAY = 32
+SORT_SIZE = 32
 
 
-class Tray(NamedTuple):
-    """Room for TRAY measured rows, and for working out their order."""
+class SortBuffer(NamedTuple):
+    """Room for SORT_SIZE refined rows, and for working out their order."""
 
-    gaps: FloatArray
+    distances: FloatArray
     rows: IntArray
     ranks: IntArray
     order: Array
 
 
 @inlined
-def before(gap: float, row: int, other_gap: float, other_row: int) -> bool:
-    return gap < other_gap or (gap == other_gap and row < other_row)
+def before(distance: float, row: int, other_distance: float, other_row: int) -> bool:
+    return distance < other_distance or (distance == other_distance and row < other_row)
 
 
-@emits(types.void)
-def order_tray(tray: Any, count: Value) -> None:
-    """Write the places of the first ``count`` in order, by counting how many are ``before`` each.
+@emits_ir(types.void)
+def sort_buffer(buffer: Any, count: Value) -> None:
+    """Write to ``order`` the first ``count`` places, sorted by how many are ``before`` each.
 
     Distances compare as their bits do, and adding one to the bits turns < into <=.
     """
 
     def rank_eight(block: Value, _: list[Value]) -> list[Value]:
-        gaps = (tray.gaps.data + (block << 3)).load(8).view(I64)
-        rows = (tray.rows.data + (block << 3)).load(8)
+        distances = (buffer.distances.data + (block << 3)).load(8).view(I64)
+        rows = (buffer.rows.data + (block << 3)).load(8)
 
         def meet(other: Value, ranks: list[Value]) -> list[Value]:
-            limits = gaps - (rows > (tray.rows.data + other).load()).to(I64)
-            return [ranks[0] - (limits > (tray.gaps.data + other).load().view(I64)).to(I64)]
+            limits = distances - (rows > (buffer.rows.data + other).load()).to(I64)
+            return [ranks[0] - (limits > (buffer.distances.data + other).load().view(I64)).to(I64)]
 
-        (tray.ranks.data + (block << 3)).store(repeat(count, [rows.like(0)], meet)[0])
+        (buffer.ranks.data + (block << 3)).store(repeat(count, [rows.like(0)], meet)[0])
         return []
 
     def place(i: Value, _: list[Value]) -> list[Value]:
-        (tray.order.data + (tray.ranks.data + i).load()).store(i)
+        (buffer.order.data + (buffer.ranks.data + i).load()).store(i)
         return []
 
     loop((count + 7) >> 3, [], rank_eight)
@@ -56,37 +56,37 @@ def order_tray(tray: Any, count: Value) -> None:
 
 
 @inlined
-def keep(best: Neighbours, query: int, filled: int, gap: float, row: int) -> bool:
+def insert(best: Neighbours, query: int, filled: int, distance: float, row: int) -> bool:
     """Insert a neighbour into the query's sorted list, of which ``filled`` places are in use."""
-    gaps, rows = best.distances[query], best.rows[query]
-    at, one = np.uint64(min(filled, len(gaps) - 1)), np.uint64(1)
-    if filled >= len(gaps) and not before(gap, row, gaps[at], rows[at]):
+    distances, rows = best.distances[query], best.rows[query]
+    at, one = np.uint64(min(filled, len(distances) - 1)), np.uint64(1)
+    if filled >= len(distances) and not before(distance, row, distances[at], rows[at]):
         return False
-    while at and before(gap, row, gaps[at - one], rows[at - one]):
-        gaps[at], rows[at] = gaps[at - one], rows[at - one]
+    while at and before(distance, row, distances[at - one], rows[at - one]):
+        distances[at], rows[at] = distances[at - one], rows[at - one]
         at -= one
-    gaps[at], rows[at] = gap, row
+    distances[at], rows[at] = distance, row
     return True
 
 
 @kernel
-def rank(
-    metric: Any, rows: Any, queries: Any, candidates: IntArray, tray: Tray, best: Neighbours
+def refine_all(
+    metric: Any, rows: Any, queries: Any, candidates: IntArray, buffer: SortBuffer, best: Neighbours
 ) -> None:
-    """Measure every candidate of each query. One row of candidates serves all queries."""
+    """Keep the best of each query's candidates. A single row of candidates serves every query."""
     for query in range(len(best.rows)):
         some, filled, worst = candidates[min(query, len(candidates) - 1)], 0, np.inf
-        for start in range(0, len(some), TRAY):
+        for start in range(0, len(some), SORT_SIZE):
             count = 0
-            for row in some[start : start + TRAY]:
-                tray.rows[np.uint64(count)] = row
+            for row in some[start : start + SORT_SIZE]:
+                buffer.rows[np.uint64(count)] = row
                 count += row >= 0
             if len(candidates) > 1:
-                fetch_first(rows, tray.rows[:count])
-            measure(rows, tray.rows[:count], queries, query, metric, tray.gaps)
+                prefetch_first(rows, buffer.rows[:count])
+            rows.refine(buffer.rows[:count], queries, query, metric, buffer.distances)
             for i in range(count):
-                if tray.gaps[i] <= worst:
-                    filled += keep(best, query, filled, tray.gaps[i], tray.rows[i])
+                if buffer.distances[i] <= worst:
+                    filled += insert(best, query, filled, buffer.distances[i], buffer.rows[i])
                     worst = best.distances[query, -1]
 
 
@@ -100,12 +100,12 @@ def merge(part: Neighbours, best: Neighbours) -> None:
             filled += 1
         for i in range(part.rows.shape[1]):
             row = part.rows[query, i]
-            if row < 0 or not keep(best, query, filled + i, part.distances[query, i], row):
+            if row < 0 or not insert(best, query, filled + i, part.distances[query, i], row):
                 break
 
 
 @kernel
-def sort_neighbourhoods(gaps: FloatArray, rows: IntArray, starts: Array) -> None:
+def sort_neighbourhoods(distances: FloatArray, rows: IntArray, starts: Array) -> None:
     """Shell-sort each query's neighbours."""
     for query in range(len(starts) - 1):
         start, stop = starts[query], starts[query + 1]
@@ -113,8 +113,10 @@ def sort_neighbourhoods(gaps: FloatArray, rows: IntArray, starts: Array) -> None
         while step > 1:
             step = step * 5 // 11 | 1
             for i in range(start + step, stop):
-                gap, row, at = gaps[i], rows[i], i
-                while at - step >= start and before(gap, row, gaps[at - step], rows[at - step]):
-                    gaps[at], rows[at] = gaps[at - step], rows[at - step]
+                distance, row, at = distances[i], rows[i], i
+                while at - step >= start and before(
+                    distance, row, distances[at - step], rows[at - step]
+                ):
+                    distances[at], rows[at] = distances[at - step], rows[at - step]
                     at -= step
-                gaps[at], rows[at] = gap, row
+                distances[at], rows[at] = distance, row

@@ -8,7 +8,7 @@ from numba import config
 from numba.core import codegen
 from numba.core.registry import cpu_target
 
-from nearkin._kernels.vectors import I8, I32, Value, bits_in, call
+from nearkin._kernels.ir.values import I8, I32, Value, bits_in, call
 
 _FEATURES = (
     codegen.get_host_cpu_features() if config.CPU_FEATURES is None else config.CPU_FEATURES
@@ -42,11 +42,12 @@ HAS_DOT = HAS_VNNI or _has_arm_dot()
 _X86 = {  # name: (AVX2 intrinsic, AVX-512 intrinsic)
     "multiply_words": ("avx2.pmadd.wd", "avx512.pmaddw.d.512"),
     "multiply_bytes": ("avx2.pmadd.ub.sw", "avx512.pmaddubs.w.512"),
-    "sum_byte_gaps": ("avx2.psad.bw", "avx512.psad.bw.512"),
+    "sum_byte_differences": ("avx2.psad.bw", "avx512.psad.bw.512"),
 }
 
 
 def _by_register(name: str, returns: Any, *operands: Value) -> Value:
+    """Call an intrinsic once for each register that the operands fill, and join the results."""
     if operands[0].lanes * bits_in(operands[0].element) > 32 * LANES:
         halves = zip(*(operand.halves() for operand in operands), strict=True)
         low, high = (_by_register(name, returns, *half) for half in halves)
@@ -66,4 +67,5 @@ def add_byte_products(total: Value, x: Value, q: Value) -> Value:
 
 
 def least_in_one_register(value: Value) -> Value:
+    """Fold a vector of several registers into one, keeping the smaller of each pair of lanes."""
     return value.narrow(Value.at_most, 32 * LANES // bits_in(value.element))

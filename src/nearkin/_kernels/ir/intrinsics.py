@@ -7,7 +7,7 @@ from typing import Any
 from numba import types
 from numba.extending import intrinsic
 
-from nearkin._kernels.vectors import (
+from nearkin._kernels.ir.values import (
     F32,
     F64,
     I32,
@@ -25,8 +25,8 @@ from nearkin._kernels.vectors import (
 PARTIAL_SUMS = 8
 
 
-def emits(returns: Any) -> Callable[[Callable[..., Value | int | None]], Any]:
-    """Turn a function of wrapped values into one that kernels call."""
+def emits_ir(returns: Any) -> Callable[[Callable[..., Value | int | None]], Any]:
+    """Let kernels call a function that emits IR. It gets their arguments wrapped (see ``wrap``)."""
 
     def decorate(emit: Callable[..., Value | int | None]) -> Any:
         def generate(context: Any, builder: Any, signature: Any, raws: Any) -> Any:
@@ -49,29 +49,29 @@ def _read(operands: Sequence[Any], column: Value, lanes: int) -> list[Any]:
     return [o.numbers(column, lanes) if isinstance(o, ArrayValue) else o for o in operands]
 
 
-def add_up(
+def sum_columns(
     formula: Callable[..., Value], norm: Any, rows: list[list[Any]], later: Sequence[Any] = ()
 ) -> Value:
     """Total ``formula(norm, *operands)`` over columns in float64, in the one fixed order.
 
     Whole groups of eight columns go to eight partial sums, which are combined by halves. The
     remaining columns follow one by one. ``rows`` has the operands of each lane of the result.
-    The ``later`` arrays are fetched meanwhile.
+    The ``later`` arrays, which the caller needs next, are prefetched meanwhile.
     """
 
     def add_group(group: Value, partials: list[Value]) -> list[Value]:
         for array in later:
             (array.data + (group << 3)).prefetch()
         terms = [formula(norm, *_read(row, group << 3, PARTIAL_SUMS)) for row in rows]
-        return [norm.add(partial, term) for partial, term in zip(partials, terms, strict=True)]
+        return [norm.emit_add(partial, term) for partial, term in zip(partials, terms, strict=True)]
 
     def add_groups(_: Value, __: list[Value]) -> list[Value]:
         partials = repeat(grouped >> 3, [zero.splat(PARTIAL_SUMS)] * len(rows), add_group)
-        return [Value.of([partial.reduce(norm.add) for partial in partials])]
+        return [Value.of([partial.reduce(norm.emit_add) for partial in partials])]
 
     def add_column(i: Value, total: list[Value]) -> list[Value]:
         each = zip(*(_read(row, grouped + i, 0) for row in rows), strict=True)
-        return [norm.add(total[0], formula(norm, *(x[0] and Value.of(x) for x in each)))]
+        return [norm.emit_add(total[0], formula(norm, *(x[0] and Value.of(x) for x in each)))]
 
     columns = rows[0][0].shape[0]
     grouped, zero = columns & -PARTIAL_SUMS, Value(columns.builder, F64(0))
@@ -80,13 +80,13 @@ def add_up(
 
 
 def over_columns(formula: Callable[..., Value]) -> Any:
-    """Let kernels ``add_up`` a formula for one row."""
+    """Turn a formula for one column into a function that kernels call, which sums it over a row."""
 
     @functools.wraps(formula)
     def emit(norm: Any, *operands: Any) -> Value:
-        return add_up(formula, norm, [list(operands)])
+        return sum_columns(formula, norm, [list(operands)])
 
-    return emits(types.float64)(emit)
+    return emits_ir(types.float64)(emit)
 
 
 def each_column(formula: Callable[..., Value]) -> Any:
@@ -102,38 +102,38 @@ def each_column(formula: Callable[..., Value]) -> Any:
         loop(columns >> 3, [], lambda i, _: write(i << 3, 8))
         loop(columns & 7, [], lambda i, _: write((columns & -8) + i, 0))
 
-    return emits(types.void)(emit)
+    return emits_ir(types.void)(emit)
 
 
-@emits(types.float64)
+@emits_ir(types.float64)
 def number(values: ArrayValue, at: Value) -> Value:
     """Return ``values[at]`` as float64."""
     return values.numbers(at)
 
 
-@emits(types.int64)
+@emits_ir(types.int64)
 def float_bits(value: Value) -> Value:
     """Round to float32 and return its bits, which sort as non-negative floats do."""
     return value.to(F32).view(I32).to(I64)
 
 
-@emits(types.float64)
+@emits_ir(types.float64)
 def bits_float(bits: Value) -> Value:
     return bits.to(I32).view(F32).to(F64)
 
 
-@emits(types.int64)
+@emits_ir(types.int64)
 def lowest_bit(mask: Value) -> Value:
     return mask.lowest_bit()
 
 
-@emits(types.int64)
+@emits_ir(types.int64)
 def per_line(values: ArrayValue) -> int:
     """Return how many elements a cache line holds."""
     return 512 // bits_in(values.data.raw.type.pointee)
 
 
-@emits(types.void)
+@emits_ir(types.void)
 def prefetch(values: ArrayValue, at: Value) -> None:
     """Start fetching the cache line of the flat element ``at``."""
     (values.data + at).prefetch()

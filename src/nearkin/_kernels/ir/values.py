@@ -242,6 +242,11 @@ class ArrayValue:
         """Load ``numbers`` from several places into one vector."""
         return self._as_numbers(Value.of([(self.data + at).load() for at in places]))
 
+    def clamped(self, first: Value, count: int) -> list[Value]:
+        """Load ``count`` integers from ``first``, repeating the array's last one past its end."""
+        places = [(first + i).at_most(self.shape[0] - 1) for i in range(count)]
+        return [(self.data + at).load().to(I64) for at in places]
+
     def row(self, at: Value) -> ArrayValue:
         row = copy.copy(self)
         row.data, row.shape = self.data + at * self.shape[1], self.shape[1:]

@@ -1,8 +1,8 @@
-"""Low-precision forms of a row, how each scores a pair, and the bound that makes it safe.
+"""What a quantizer is, and those that keep the float32 point as it is.
 
-Rows arrive as float32 points (``points.py``). A code stores them in panels of ``WIDTH`` rows,
-column by column, and scores a panel against a few queries in registers. Every score is an integer,
-and ``gate`` is the largest that a row within some distance can get.
+Codes are stored in *panels* of WIDTH rows, column by column, so that one vector load reads the
+same word of many rows. A *tile* is one panel against HEIGHT queries, whose scores all fit in
+registers. Every score is an integer, and a lower one means a nearer row.
 """
 
 import math
@@ -12,34 +12,21 @@ from typing import Any, NamedTuple
 import numpy as np
 from llvmlite import ir
 
-from nearkin._kernels.compile import by_class
-from nearkin._kernels.cpu import LANES
-from nearkin._kernels.intrinsics import bits_float, float_bits
-from nearkin._kernels.norms import most, root
-from nearkin._kernels.vectors import F32, I32, Pointer, Value, bits_in, repeat
+from nearkin._kernels.compile import compiled
+from nearkin._kernels.ir.cpu import LANES
+from nearkin._kernels.ir.intrinsics import bits_float, float_bits
+from nearkin._kernels.ir.values import F32, I32, Pointer, Value, bits_in, repeat
 from nearkin._types import Array
 
-#: A gate that every score passes.
-OPEN = 2**31 - 2
+#: A threshold that every score passes.
+MAX_SCORE = 2**31 - 2
 #: Queries scored at once: with two registers each, twelve of AVX2's sixteen hold totals.
 QUERIES = 6
 NO_STARTS = np.zeros(0, np.int32)
 
 
-@by_class
-def gate(code: Any, length: float, slack: float, offset: int) -> int:
-    """Return the largest score of a row within ``length`` of the query, give or take slack."""
-    raise NotImplementedError
-
-
-@by_class
-def length_of(code: Any, score: int, offset: int) -> float:
-    """Return about how far away a row with this score is. Only guesses rest on it."""
-    raise NotImplementedError
-
-
 class Panels(NamedTuple):
-    """Codes laid out as [panel, word, row in panel], and where each row's score starts."""
+    """Codes laid out as [panel, word, row in panel], and a first term for each row's score."""
 
     words: Array
     starts: Array
@@ -70,7 +57,7 @@ class Tile(NamedTuple):
         return [self.starts.load(self.width)] * self.height
 
     def stored(self) -> list[Value]:
-        """Load what was stored. The empty assembly keeps LLVM from holding a second copy."""
+        """Load the stored scores. The empty assembly keeps LLVM from holding a second copy."""
         self.out.builder.asm(ir.FunctionType(ir.VoidType(), []), "", "~{memory}", [], True)
         return [(self.out + i * self.width).load(self.width) for i in range(self.height)]
 
@@ -101,50 +88,59 @@ class Tile(NamedTuple):
 class _Fields(NamedTuple):
     norm: Any
     #: For float32, one plus the most by which rounding can raise a total.
-    excess: float = 1.0
+    sum_error: float = 1.0
     #: Low bits dropped from a score, where it would not fit its type.
     shift: int = 0
 
 
-class Code(_Fields):
+class Quantizer(_Fields):
+    """A subclass adds ``emit_scores``, ``threshold`` and ``length_of``, as ``Float32`` does."""
+
     #: Rows in a panel, and queries in a tile.
     WIDTH, HEIGHT = 2 * LANES, QUERIES
     #: The NumPy types of a score and of a word, which fills one lane with PER_WORD coordinates.
     SCORE, WORD, PER_WORD = "i4", "f4", 1
 
     @classmethod
-    def of(cls, norm: Any, columns: int) -> "Code":
+    def of(cls, norm: Any, columns: int) -> "Quantizer":
         return cls(norm, (1 + 2.0**-23) ** (columns + 16))
 
     def as_queries(self, words: Array) -> Array:
-        """Return codes, one to a row, in the form that ``score`` wants of queries."""
+        """Return codes, one to a row, in the form that ``emit_scores`` wants of queries."""
         return words
 
 
-class Floats(Code):
+class Float32(Quantizer):
     """The float32 point itself, under any norm. A score is the bits of the float32 total."""
 
     WIDTH = 32
     HEIGHT = max(1, QUERIES * 2 * LANES // 32)
 
-    def score(self, tile: Tile) -> list[Value]:
-        totals = tile.run(tile.zeros(F32), lambda total, x, q: self.norm.accumulate(total, x - q))
+    def emit_scores(self, tile: Tile) -> list[Value]:
+        """Return a vector of scores for each query of the tile."""
+        totals = tile.run(
+            tile.zeros(F32), lambda total, x, q: self.norm.emit_score_step(total, x - q)
+        )
         return [total.view(I32) for total in totals]
 
-    def gate(self, length: float, slack: float, offset: int) -> int:
-        return float_bits(most(self.norm, length, slack) * self.excess)
+    @compiled
+    def threshold(self, length: float, slack: float, offset: int) -> int:
+        """Return the largest score of a point within ``length + slack`` of the query."""
+        return float_bits(self.norm.max_total(length, slack) * self.sum_error)
 
+    @compiled
     def length_of(self, score: int, offset: int) -> float:
-        return root(self.norm, bits_float(score))
+        """Return about how far away a row with this score is. Only estimates rest on it."""
+        return self.norm.root(bits_float(score))
 
 
-class FloatsWithGaps(Floats):
-    """Floats with NaNs. A score is the mean square over the columns that both rows have."""
+class Float32WithNaN(Float32):
+    """For missing values. A score is the mean square over the columns that both rows have."""
 
     HEIGHT = 1
 
-    def score(self, tile: Tile) -> list[Value]:
-        totals = [total.view(F32) for total in super().score(tile)]
+    def emit_scores(self, tile: Tile) -> list[Value]:
+        totals = [total.view(F32) for total in super().emit_scores(tile)]
         shared = tile.run(
             tile.zeros(I32), lambda n, x, q: n + (x - q).is_number().to(I32, signed=False)
         )
@@ -154,11 +150,8 @@ class FloatsWithGaps(Floats):
         ]
 
 
-class Products(Floats):
+class Products(Quantizer):
     """Plain float32 dot products, with which the projection multiplies matrices."""
 
-    WIDTH = 2 * LANES
-    HEIGHT = QUERIES
-
-    def score(self, tile: Tile) -> list[Value]:
+    def emit_scores(self, tile: Tile) -> list[Value]:
         return tile.run(tile.zeros(F32), lambda total, x, q: x.times_plus(q, total))

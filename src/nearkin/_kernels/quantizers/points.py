@@ -7,15 +7,15 @@ from typing import Any, NamedTuple
 from numba import types
 
 from nearkin._kernels.compile import kernel
-from nearkin._kernels.intrinsics import each_column, emits
-from nearkin._kernels.rows import DenseRows, DirectedRows, fetch, fetch_depth
-from nearkin._kernels.vectors import F32, F64, I64, ArrayValue, Value, repeat
+from nearkin._kernels.ir.intrinsics import each_column, emits_ir
+from nearkin._kernels.ir.values import F32, F64, I64, ArrayValue, Value, repeat
+from nearkin._kernels.rows import DenseRows, DirectedRows
 from nearkin._types import Array, FloatArray
 
-#: Rows handled at once, one in each lane. Every panel is a whole number of strips wide.
+#: Rows handled at once, one in each lane: a strip. Every panel is a whole number of strips wide.
 STRIP = 8
 #: Coordinates are clipped here, which never moves two points apart and keeps squares finite.
-FARTHEST = 2.0**40
+MAX_COORDINATE = 2.0**40
 _SINE_SERIES = tuple((-1) ** n / math.factorial(2 * n + 1) for n in reversed(range(10)))
 
 
@@ -27,10 +27,10 @@ class Axes(NamedTuple):
     scales: FloatArray
 
 
-def strip_of(rows: Any, chosen: list[Value], axes: Any) -> Callable[[Value], Value]:
+def emit_coordinates(rows: Any, chosen: list[Value], axes: Any) -> Callable[[Value], Value]:
     """Return a function from an axis to the coordinates of some rows.
 
-    Rows are normalised if they have directions, then centred and scaled.
+    Rows are brought to unit length if they have directions, then centred and scaled.
     """
     chosen = [row.to(I64) for row in chosen]
     starts = [row * rows.values.shape[1] for row in chosen]
@@ -43,16 +43,17 @@ def strip_of(rows: Any, chosen: list[Value], axes: Any) -> Callable[[Value], Val
         x = rows.values.gather([start + column for start in starts])
         x = (x - shifts) * factors if is_directed else x
         x = (x - axes.centre.numbers(axis)) * axes.scales.numbers(axis)
-        return x.to(F32).clipped(FARTHEST)
+        return x.to(F32).clipped(MAX_COORDINATE)
 
     return coordinates
 
 
-@emits(types.void)
-def place_strip(rows: Any, which: Any, first: Value, axes: Any, panel: Any, lane: Value) -> None:
+@emits_ir(types.void)
+def normalize_strip(
+    rows: Any, which: Any, first: Value, axes: Any, panel: Any, lane: Value
+) -> None:
     """Write the rows ``which[first:][:STRIP]``. The last row repeats to fill a strip."""
-    places = [(first + i).at_most(which.shape[0] - 1) for i in range(STRIP)]
-    coordinates = strip_of(rows, [(which.data + at).load() for at in places], axes)
+    coordinates = emit_coordinates(rows, which.clamped(first, STRIP), axes)
 
     def write(axis: Value, _: list[Value]) -> list[Value]:
         (panel.data + (axis * panel.shape[1] + lane)).store(coordinates(axis))
@@ -61,8 +62,8 @@ def place_strip(rows: Any, which: Any, first: Value, axes: Any, panel: Any, lane
     repeat(axes.columns.shape[0], [], write)
 
 
-@emits(types.void)
-def _size_strip(panel: ArrayValue, lane: Value, out: ArrayValue) -> None:
+@emits_ir(types.void)
+def _sum_sizes(panel: ArrayValue, lane: Value, out: ArrayValue) -> None:
     def add(axis: Value, total: list[Value]) -> list[Value]:
         x = (panel.data + (axis * panel.shape[1] + lane)).load(STRIP)
         return [total[0] + abs(x).at_least(0)]
@@ -71,17 +72,17 @@ def _size_strip(panel: ArrayValue, lane: Value, out: ArrayValue) -> None:
 
 
 @kernel
-def place(rows: DenseRows, which: Array, axes: Axes, out: Array, sizes: FloatArray) -> None:
+def normalize(rows: DenseRows, which: Array, axes: Axes, out: Array, sizes: FloatArray) -> None:
     """Fill panels with the chosen rows; and ``sizes``, unless empty, with 1-norms that skip NaN."""
-    width, ahead = out.shape[2], max(STRIP, fetch_depth(rows))
+    width, ahead = out.shape[2], max(STRIP, rows.prefetch_depth())
     for panel in range(len(out)):
         for lane in range(0, width, STRIP):
             first = panel * width + lane
             for later in range(first + ahead, min(first + ahead + STRIP, len(which))):
-                fetch(rows, which[later])
-            place_strip(rows, which, first, axes, out[panel], lane)
+                rows.prefetch_row(which[later])
+            normalize_strip(rows, which, first, axes, out[panel], lane)
             if len(sizes):
-                _size_strip(out[panel], lane, sizes[first:])
+                _sum_sizes(out[panel], lane, sizes[first:])
 
 
 @each_column
@@ -96,8 +97,8 @@ def _sine(radians: Value, turns_ahead: Value) -> Value:
 
 
 @kernel
-def place_on_sphere(angles: Array, waves: FloatArray, out: FloatArray) -> None:
-    """Turn latitudes and longitudes, in turn, into unit vectors: many times sooner than NumPy."""
+def to_unit_vectors(angles: Array, waves: FloatArray, out: FloatArray) -> None:
+    """Turn (latitude, longitude) pairs, flattened, into 3-D points. ``waves`` is scratch room."""
     sines, cosines = waves[0], waves[1]
     for start in range(0, len(angles), len(sines)):
         some = angles[start : start + len(sines)]

@@ -1,6 +1,6 @@
 """Approximate search: a compressed index proposes candidates, and the exact distance ranks them.
 
-`projection` shortens the rows, `lists` groups and compresses them for faiss to scan, and
+`reduction` shortens the rows, `lists` groups and compresses them for faiss to scan, and
 `calibration` finds the cheapest search that reaches a recall. Importing this does not import faiss.
 """
 

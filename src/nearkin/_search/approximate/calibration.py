@@ -1,7 +1,7 @@
 """Find the cheapest search of some lists that reaches a recall.
 
 Costs are nanoseconds of one core per query, worked out from shapes and never from a clock, so the
-same rows always give the same plan. Only their ratios matter.
+same rows always give the same answer. Only their ratios matter.
 """
 
 import math
@@ -10,18 +10,18 @@ from typing import NamedTuple
 
 import numpy as np
 
-from nearkin._search.approximate.lists import Lists
+from nearkin._search.approximate.lists import InvertedLists
 from nearkin._search.approximate.native import map_blocks
 from nearkin._search.results import skip_own
 from nearkin._types import Array, BoolArray, IntArray
 
 # Approximate search must promise at least this speed-up, or exact search is used.
 MIN_SPEED_UP = 1.5
-# Each plan tried visits this many times more lists than the last: finer steps calibrate longer.
+# Each effort tried visits this many times more lists than the last: finer steps calibrate longer.
 LIST_GROWTH = 1.15
 
 
-class Plan(NamedTuple):
+class Effort(NamedTuple):
     """How many lists to scan and candidates to rank, and the recall measured with them."""
 
     n_lists: int
@@ -30,7 +30,7 @@ class Plan(NamedTuple):
     cost: float
 
 
-class Trial(NamedTuple):
+class HeldOutQueries(NamedTuple):
     """Training rows that the index was not trained on, and their exact neighbours."""
 
     rows: IntArray
@@ -39,46 +39,52 @@ class Trial(NamedTuple):
     n_columns: int
 
 
-def cheapest_plan(lists: Lists, trial: Trial, recall: float, n_threads: int) -> Plan | None:
-    """Return the cheapest plan that reaches `recall`, or None if exact search is about as fast."""
-    k = trial.truth.shape[1]
+def least_effort(
+    lists: InvertedLists, asked: HeldOutQueries, recall: float, n_threads: int
+) -> Effort | None:
+    """Return the least effort that reaches `recall`, or None if exact search is about as fast."""
+    k = asked.truth.shape[1]
     best, budget = None, _exact_cost(lists) / MIN_SPEED_UP
-    for n_lists, scan_cost in _promising_scans(lists, trial, recall):
-        affordable = int((budget - scan_cost) / _candidate_cost(trial))
+    for n_lists, scan_cost in _promising_scans(lists, asked, recall):
+        affordable = int((budget - scan_cost) / _candidate_cost(asked))
         if affordable < k:
             break
-        hits = _hits(lists, trial, n_lists, min(affordable, 8 * k + 100), n_threads)
+        hits = _hits(lists, asked, n_lists, min(affordable, 8 * k + 100), n_threads)
         recalls = hits.cumsum(axis=1, dtype=np.float32) / k
         enough = np.flatnonzero(_assured(recalls) >= recall)
         if len(enough):
             n_candidates = max(k, int(enough[0]) + 1)
-            budget = scan_cost + n_candidates * _candidate_cost(trial)
-            measured = float(hits[:, :n_candidates].sum() / trial.truth.size)
-            best = Plan(n_lists, n_candidates, measured, budget)
+            budget = scan_cost + n_candidates * _candidate_cost(asked)
+            measured = float(hits[:, :n_candidates].sum() / asked.truth.size)
+            best = Effort(n_lists, n_candidates, measured, budget)
     return best
 
 
-def _promising_scans(lists: Lists, trial: Trial, recall: float) -> Iterator[tuple[int, float]]:
+def _promising_scans(
+    lists: InvertedLists, asked: HeldOutQueries, recall: float
+) -> Iterator[tuple[int, float]]:
     """Yield growing numbers of lists that hold enough true neighbours, with their cost."""
     most = len(lists.centroids) // 4
-    order = lists.nearest_lists(trial.points, most)[1]
+    order = lists.nearest_lists(asked.points, most)[1]
     sizes = np.bincount(lists.homes, minlength=len(lists.centroids))
     rows_scanned = sizes[order].mean(axis=0).cumsum()
-    homes, n_lists = lists.homes[trial.truth].astype(np.intp), 1
+    homes, n_lists = lists.homes[asked.truth].astype(np.intp), 1
     while n_lists <= most:
         if _assured(_among(homes, order[:, :n_lists]).mean(axis=1)) >= recall:
             yield n_lists, _scan_cost(lists, n_lists, rows_scanned[n_lists - 1])
         n_lists = math.ceil(n_lists * LIST_GROWTH)
 
 
-def _hits(lists: Lists, trial: Trial, n_lists: int, n_candidates: int, n_threads: int) -> BoolArray:
+def _hits(
+    lists: InvertedLists, asked: HeldOutQueries, n_lists: int, n_candidates: int, n_threads: int
+) -> BoolArray:
     """Return whether each candidate, in the order proposed, is a true neighbour."""
 
     def block_hits(at: slice) -> BoolArray:
-        proposed = lists.propose(trial.points[at], n_lists, n_candidates + 1)
-        return _among(skip_own(proposed, proposed, trial.rows[at]), trial.truth[at])
+        proposed = lists.propose(asked.points[at], n_lists, n_candidates + 1)
+        return _among(skip_own(proposed, proposed, asked.rows[at]), asked.truth[at])
 
-    return np.concatenate(map_blocks(block_hits, trial.points, n_threads))
+    return np.concatenate(map_blocks(block_hits, asked.points, n_threads))
 
 
 def _among(values: IntArray, allowed: IntArray) -> BoolArray:
@@ -95,17 +101,17 @@ def _assured(recalls: Array) -> Array:
     return recalls.mean(axis=0, dtype=np.float64) - 2 * error
 
 
-def _exact_cost(lists: Lists) -> float:
+def _exact_cost(lists: InvertedLists) -> float:
     # The exact scan also works on the leading axes when they hold most of the variance.
     return len(lists.homes) * (0.3 + 0.016 * len(lists.steps))
 
 
-def _scan_cost(lists: Lists, n_lists: int, n_rows: float) -> float:
+def _scan_cost(lists: InvertedLists, n_lists: int, n_rows: float) -> float:
     n_axes = len(lists.steps)
     choosing = 2_500 + len(lists.centroids) * (2 + 0.025 * n_axes)
     per_list = 300 + 30 * n_axes * lists.residual
     return choosing + n_lists * per_list + n_rows * 0.028 * n_axes
 
 
-def _candidate_cost(trial: Trial) -> float:
-    return 130 + 0.5 * trial.n_columns
+def _candidate_cost(asked: HeldOutQueries) -> float:
+    return 130 + 0.5 * asked.n_columns

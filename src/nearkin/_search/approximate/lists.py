@@ -15,7 +15,7 @@ from nearkin._search.threads import ProcessLock
 from nearkin._types import Array, IntArray
 
 LEVELS = np.arange(16, dtype=np.float32) - 7.5
-# The gaps between levels to try, in standard deviations. The first suits a normal distribution;
+# The steps between levels to try, in standard deviations. The first suits a normal distribution;
 # the wider ones give up precision to reach heavier tails.
 STEP_CHOICES = (0.335, 0.4, 0.5, 0.65)
 # More rounds make slightly tighter lists, and a longer build.
@@ -27,11 +27,11 @@ _INTERLEAVING = ProcessLock()
 
 
 @dataclass(frozen=True, eq=False)
-class Lists:
+class InvertedLists:
     """Every training row's list and code, and what is needed to read them."""
 
     centroids: Array
-    #: The gap between neighbouring levels on each axis.
+    #: The step between neighbouring levels on each axis.
     steps: Array
     #: Whether codes describe offsets from the centroid: finer for tight clusters, slower to scan.
     residual: bool

@@ -13,7 +13,7 @@ KEPT_VARIANCE = 0.9
 MIN_AXES, MAX_AXES = 64, 512
 
 
-class Projection(NamedTuple):
+class Reduction(NamedTuple):
     """The leading principal axes, scaled so that the points' mean squared length is 1."""
 
     metric: str
@@ -28,8 +28,8 @@ class Projection(NamedTuple):
             return (centred @ self.axes.astype(rows.dtype)).astype(np.float32, copy=False)
 
 
-def fit_projection(sample: Array, metric: str, random: np.random.Generator) -> Projection | None:
-    """Fit a projection to `sample`, or return None if its spread is zero or overflows."""
+def fit_reduction(sample: Array, metric: str, random: np.random.Generator) -> Reduction | None:
+    """Fit a reduction to `sample`, or return None if its spread is zero or overflows."""
     with np.errstate(all="ignore"):
         centred = np.nan_to_num(_as_euclidean(sample.astype(np.float64), metric), copy=False)
         centre = centred.mean(axis=0)
@@ -43,7 +43,7 @@ def fit_projection(sample: Array, metric: str, random: np.random.Generator) -> P
     # Every axis gets the same four bits, so a random rotation shares the variance out evenly.
     rotation = np.linalg.qr(random.standard_normal((n_axes, n_axes)))[0]
     scale = np.sqrt(variances[:n_axes].sum())
-    return Projection(metric, centre, axes[:, :n_axes] @ rotation / scale)
+    return Reduction(metric, centre, axes[:, :n_axes] @ rotation / scale)
 
 
 def _as_euclidean(rows: Array, metric: str) -> Array:

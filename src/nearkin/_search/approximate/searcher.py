@@ -8,11 +8,11 @@ from typing import Any, Self
 import numpy as np
 import scipy.sparse as sp
 
-from nearkin._search.approximate.calibration import Plan, Trial, cheapest_plan
-from nearkin._search.approximate.lists import Lists, fit_centroids
+from nearkin._search.approximate.calibration import Effort, HeldOutQueries, least_effort
+from nearkin._search.approximate.lists import InvertedLists, fit_centroids
 from nearkin._search.approximate.native import import_faiss, map_blocks
-from nearkin._search.approximate.projection import ANGULAR_METRICS, Projection, fit_projection
-from nearkin._search.approximate.state import Index, index_from_arrays, index_to_arrays
+from nearkin._search.approximate.reduction import ANGULAR_METRICS, Reduction, fit_reduction
+from nearkin._search.approximate.state import TrainedIndex, index_from_arrays, index_to_arrays
 from nearkin._search.filters import Filter
 from nearkin._search.results import nearest_others, skip_own
 from nearkin._search.searcher import Searcher
@@ -73,8 +73,8 @@ class ApproximateSearcher(Searcher):
     @property
     def measured_recall(self) -> float:
         """The share of held-out rows' `n_neighbors` nearest that was found; 1 when exact."""
-        plan = self._plan(self.n_neighbors, self.n_jobs)
-        return 1.0 if plan is None else plan.recall
+        effort = self._effort(self.n_neighbors, self.n_jobs)
+        return 1.0 if effort is None else effort.recall
 
     def state(self) -> dict[str, Array]:
         """Return all that was trained and measured, as numeric arrays."""
@@ -91,8 +91,8 @@ class ApproximateSearcher(Searcher):
         if len(other) >= REBUILD_GROWTH * self._trained_rows or sp.issparse(self.rows):
             other._trained_rows, other._approximate = len(other), other._build()
         elif index is not None:
-            lists = self._extend(index.lists, index.projection, other.rows[len(self) :])
-            other._approximate = index._replace(lists=lists, plans=dict(index.plans))
+            lists = self._extend(index.lists, index.reduction, other.rows[len(self) :])
+            other._approximate = index._replace(lists=lists, efforts=dict(index.efforts))
         return other
 
     def without(self, rows: IntArray) -> Self:
@@ -102,11 +102,11 @@ class ApproximateSearcher(Searcher):
         elif index is not None:
             homes, codes = (np.delete(a, rows, 0) for a in (index.lists.homes, index.lists.codes))
             held_out = index.held_out[~np.isin(index.held_out, rows)]
-            other._approximate = Index(
-                index.projection,
+            other._approximate = TrainedIndex(
+                index.reduction,
                 replace(index.lists, homes=homes, codes=codes),
                 held_out - np.searchsorted(rows, held_out),
-                dict(index.plans),
+                dict(index.efforts),
             )
         return other
 
@@ -120,14 +120,14 @@ class ApproximateSearcher(Searcher):
     ) -> Neighbours:
         """Return k near rows per query. With None, each row asks for the others."""
         asking = self.rows if queries is None else queries
-        index, plan = self._approximate, self._plan(k, n_jobs)
-        if index is None or plan is None or sp.issparse(asking) or where is not None:
+        index, effort = self._approximate, self._effort(k, n_jobs)
+        if index is None or effort is None or sp.issparse(asking) or where is not None:
             return super().nearest(queries, k, n_jobs, where=where)
         found = Neighbours(np.empty((len(asking), k)), np.empty((len(asking), k), np.intp))
 
         def search(at: slice) -> None:
             own = np.arange(at.start, at.stop) if queries is None else None
-            candidates = _candidates(index, plan, asking[at], own)
+            candidates = _candidates(index, effort, asking[at], own)
             found.distances[at], found.rows[at] = self.nearest_among(asking[at], candidates, k, 1)
 
         map_blocks(search, asking, thread_count(n_jobs))
@@ -143,32 +143,36 @@ class ApproximateSearcher(Searcher):
         others = nearest_others(super().nearest(self.rows[own], k + 1, n_jobs), own).rows
         return self.nearest_among(self.rows[own], others, k, n_jobs)
 
-    def _plan(self, k: int, n_jobs: int | None) -> Plan | None:
+    def _effort(self, k: int, n_jobs: int | None) -> Effort | None:
         index = self._approximate
         if index is None or k > _max_neighbours(len(self)):
             return None
-        if k not in index.plans:
-            trial = self._trial(index.projection, index.held_out, k, n_jobs)
-            index.plans[k] = cheapest_plan(index.lists, trial, self.recall, thread_count(n_jobs))
-        return index.plans[k]
+        if k not in index.efforts:
+            asked = self._held_out_queries(index.reduction, index.held_out, k, n_jobs)
+            index.efforts[k] = least_effort(index.lists, asked, self.recall, thread_count(n_jobs))
+        return index.efforts[k]
 
-    def _trial(self, projection: Projection, rows: IntArray, k: int, n_jobs: int | None) -> Trial:
+    def _held_out_queries(
+        self, reduction: Reduction, rows: IntArray, k: int, n_jobs: int | None
+    ) -> HeldOutQueries:
         rows = rows[: max(MIN_TRIAL_QUERIES, TRIAL_NEIGHBOURS // k)]
         truth = self._exact_others(rows, k, n_jobs).rows
-        return Trial(rows, _tamed(projection.apply(self.rows[rows])), truth, self.rows.shape[1])
+        return HeldOutQueries(
+            rows, _clipped(reduction.apply(self.rows[rows])), truth, self.rows.shape[1]
+        )
 
     def _may_gain(self) -> bool:
         return (
             self.recall < 1
             and self.metric in METRICS
-            and self._space is not None
+            and self._geometry is not None
             and not sp.issparse(self.rows)
             and len(self) >= MIN_ROWS
             and MIN_COLUMNS <= self.rows.shape[1] <= MAX_COLUMNS
             and self.n_neighbors <= _max_neighbours(len(self))
         )
 
-    def _build(self) -> Index | None:
+    def _build(self) -> TrainedIndex | None:
         if not self._may_gain():
             return None
         random, n_threads = np.random.default_rng(0), thread_count(self.n_jobs)
@@ -176,43 +180,43 @@ class ApproximateSearcher(Searcher):
         n_drawn = HELD_OUT + max(MIN_SAMPLE, n_lists * SAMPLE_PER_LIST)
         drawn = random.choice(len(self), min(n_drawn, len(self)), replace=False)
         held_out, training = drawn[:HELD_OUT], drawn[HELD_OUT:]
-        projection = fit_projection(self.rows[training[:AXES_SAMPLE]], self.metric, random)
-        if projection is None:
+        reduction = fit_reduction(self.rows[training[:AXES_SAMPLE]], self.metric, random)
+        if reduction is None:
             return None
-        parts = map_blocks(
-            lambda at: projection.apply(self.rows[training[at]]), training, n_threads
-        )
-        sample = _tamed(np.concatenate(parts))
+        parts = map_blocks(lambda at: reduction.apply(self.rows[training[at]]), training, n_threads)
+        sample = _clipped(np.concatenate(parts))
         centroids, k = fit_centroids(sample, n_lists, n_threads), self.n_neighbors
-        trial, choices = self._trial(projection, held_out, k, self.n_jobs), []
+        asked, choices = self._held_out_queries(reduction, held_out, k, self.n_jobs), []
         for residual in (False, True):
-            lists = Lists.empty(centroids, sample[-HELD_OUT:], residual=residual)
-            lists = self._extend(lists, projection, self.rows)
-            if plan := cheapest_plan(lists, trial, self.recall, n_threads):
-                choices.append((plan.cost, Index(projection, lists, held_out, {k: plan})))
-                if plan.n_candidates <= MANY_CANDIDATES * (k + 1):
+            lists = InvertedLists.empty(centroids, sample[-HELD_OUT:], residual=residual)
+            lists = self._extend(lists, reduction, self.rows)
+            if effort := least_effort(lists, asked, self.recall, n_threads):
+                choices.append((effort.cost, TrainedIndex(reduction, lists, held_out, {k: effort})))
+                if effort.n_candidates <= MANY_CANDIDATES * (k + 1):
                     break
         return min(choices, key=lambda choice: choice[0])[1] if choices else None
 
-    def _extend(self, lists: Lists, projection: Projection, rows: Array) -> Lists:
+    def _extend(self, lists: InvertedLists, reduction: Reduction, rows: Array) -> InvertedLists:
         def encode(at: slice) -> tuple[Array, Array]:
-            return lists.encode(_tamed(projection.apply(rows[at])))
+            return lists.encode(_clipped(reduction.apply(rows[at])))
 
         return lists.extended(map_blocks(encode, rows, thread_count(self.n_jobs)))
 
 
-def _candidates(index: Index, plan: Plan, queries: Array, own: IntArray | None) -> IntArray:
+def _candidates(
+    index: TrainedIndex, effort: Effort, queries: Array, own: IntArray | None
+) -> IntArray:
     """Return each query's candidates; none for a far query, which is left to exact search."""
-    points = index.projection.apply(queries)
+    points = index.reduction.apply(queries)
     far = ~(np.einsum("ij,ij->i", points, points) < FAR**2)
     points[far] = 0
-    proposed = index.lists.propose(points, plan.n_lists, plan.n_candidates + (own is not None))
+    proposed = index.lists.propose(points, effort.n_lists, effort.n_candidates + (own is not None))
     proposed[far] = -1
     return proposed if own is None else skip_own(proposed, proposed, own)
 
 
-def _tamed(points: Array) -> Array:
-    """Pull wild points in, so that none can overflow or take the lists' precision for itself."""
+def _clipped(points: Array) -> Array:
+    """Pull outliers in, so that none can overflow or take the lists' precision for itself."""
     return np.nan_to_num(points, copy=False).clip(-FAR, FAR, out=points)
 
 

@@ -7,42 +7,44 @@ from typing import NamedTuple
 
 import numpy as np
 
-from nearkin._search.approximate.calibration import Plan
-from nearkin._search.approximate.lists import Lists
-from nearkin._search.approximate.projection import Projection
+from nearkin._search.approximate.calibration import Effort
+from nearkin._search.approximate.lists import InvertedLists
+from nearkin._search.approximate.reduction import Reduction
 from nearkin._types import Array, IntArray
 
-_EXACT = Plan(n_lists=0, n_candidates=0, recall=1.0, cost=0.0)
+_EXACT = Effort(n_lists=0, n_candidates=0, recall=1.0, cost=0.0)
 
 
-class Index(NamedTuple):
-    """A trained index, and its plan for each k so far; None where exact search is as fast."""
+class TrainedIndex(NamedTuple):
+    """A trained index, and its effort for each k so far; None where exact search is as fast."""
 
-    projection: Projection
-    lists: Lists
+    reduction: Reduction
+    lists: InvertedLists
     held_out: IntArray
-    plans: dict[int, Plan | None]
+    efforts: dict[int, Effort | None]
 
 
-def index_to_arrays(index: Index | None) -> dict[str, Array]:
+def index_to_arrays(index: TrainedIndex | None) -> dict[str, Array]:
     """Return `index` as named numeric arrays; none if there is no index."""
     if index is None:
         return {}
-    projection, lists, held_out, plans = index
+    reduction, lists, held_out, efforts = index
     return {
-        "centre": projection.centre,
-        "axes": projection.axes,
+        "centre": reduction.centre,
+        "axes": reduction.axes,
         "centroids": lists.centroids,
         "steps": lists.steps,
         "residual": np.array([lists.residual]),
         "homes": lists.homes,
         "codes": lists.codes,
         "held_out": held_out,
-        "plans": np.array([(k, *(plan or _EXACT)) for k, plan in plans.items()], np.float64),
+        "plans": np.array([(k, *(effort or _EXACT)) for k, effort in efforts.items()], np.float64),
     }
 
 
-def index_from_arrays(state: dict[str, Array], shape: tuple[int, int], metric: str) -> Index | None:
+def index_from_arrays(
+    state: dict[str, Array], shape: tuple[int, int], metric: str
+) -> TrainedIndex | None:
     """Return the index in `state`, refusing one that does not fit training rows of `shape`."""
     if not state:
         return None
@@ -50,25 +52,25 @@ def index_from_arrays(state: dict[str, Array], shape: tuple[int, int], metric: s
     centroids = _checked(state, "centroids", np.float32, (None, None))
     n_lists, n_axes = centroids.shape
     _require(n_axes <= n_columns and n_lists <= n_rows, "centroids")
-    projection = Projection(
+    reduction = Reduction(
         metric,
         _checked(state, "centre", np.float64, (n_columns,)),
         _checked(state, "axes", np.float64, (n_columns, n_axes)),
     )
-    lists = Lists(
+    lists = InvertedLists(
         centroids,
         _checked(state, "steps", np.float32, (n_axes,)),
         bool(_checked(state, "residual", np.bool_, (1,))[0]),
         _checked(state, "homes", np.uint16, (n_rows,), below=n_lists),
         _checked(state, "codes", np.uint8, (n_rows, (n_axes + 1) // 2)),
     )
-    plans: dict[int, Plan | None] = {}
+    efforts: dict[int, Effort | None] = {}
     for k, scanned, ranked, recall, cost in _checked(state, "plans", np.float64, (None, 5)):
         _require(scanned == 0 or (1 <= scanned <= n_lists and 1 <= k <= ranked <= n_rows), "plans")
-        plan = Plan(int(scanned), int(ranked), float(recall), float(cost))
-        plans[int(k)] = plan if scanned else None
+        effort = Effort(int(scanned), int(ranked), float(recall), float(cost))
+        efforts[int(k)] = effort if scanned else None
     held_out = _checked(state, "held_out", np.int64, (None,), below=n_rows)
-    return Index(projection, lists, held_out, plans)
+    return TrainedIndex(reduction, lists, held_out, efforts)
 
 
 def _checked(

@@ -1,25 +1,32 @@
-"""Turn rows and queries into one low-precision code, and account for every rounding."""
+"""Turn rows and queries into codes, and account for every rounding."""
 
 import math
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
-from nearkin._kernels import codes, integers, norms
-from nearkin._kernels.codes import NO_STARTS, Panels
-from nearkin._kernels.collectors import Gauge
+from nearkin._kernels import norms
+from nearkin._kernels.collectors.base import ErrorBound
+from nearkin._kernels.quantizers import integers
+from nearkin._kernels.quantizers.base import NO_STARTS, Float32, Float32WithNaN, Panels
 from nearkin._kernels.rows import DenseRows
-from nearkin._search.frames import NO_SIZES, Frame, as_rows, as_tiles, point_slack
+from nearkin._search.encoding.normalizer import NO_SIZES, Normalizer, as_rows, as_tiles, point_slack
+from nearkin._search.encoding.projection import Projection
 from nearkin._search.memory import allocate
-from nearkin._search.projection import Projection
 from nearkin._search.threads import map_threads, spans
 from nearkin._types import Array, FloatArray
 
-#: Coordinates placed and packed at a time: fewer stay in the cache, more hide Python's share.
+#: Coordinates encoded at a time: fewer stay in the cache, more hide Python's share.
 _BLOCK_VALUES = 2**17
-#: A row this many times as large as nearly all others is clipped, and sets no scale.
-_WILD = 4
+#: Outliers set no scale, and are clipped. They are the rows over so many times as large as all but
+#: this share of the sample: for bytes, and for int16, which has precision to spare.
+_OUTLIER_SHARE, _BYTE_OUTLIER, _INT16_OUTLIER = 0.02, 4, 8
+#: int16 leaves room for rows this many times as long as the sample's longest.
+_HEADROOM = 2
+#: Bytes clip this share of the coordinates and of the spans. Each loosens the bound less than the
+#: coarser steps that would hold them all.
+_CLIPPED_COORDINATES, _CLIPPED_SPANS = 0.0002, 0.005
 #: Covers rounding a point pulled into a ball back to float32: 2**-23 of at most 2**15, twice.
 _PULL_ERROR = 0.01
 
@@ -28,92 +35,92 @@ def panels_in_a_block(n_columns: int, width: int) -> int:
     return max(1, _BLOCK_VALUES // (width * n_columns))
 
 
-def floats(norm: Any) -> Any:
-    kind = codes.FloatsWithGaps if isinstance(norm, norms.PresentSquares) else codes.Floats
-    return kind.of(norm, norm.columns)
-
-
-class Probes(NamedTuple):
-    """Queries in a code, padded to whole tiles, and the gauge that sets their gates."""
-
-    words: Array
-    gauge: Gauge
-
-
 @dataclass(frozen=True)
-class Coding:
-    frame: Frame
-    code: Any
+class Encoder:
+    normalizer: Normalizer
+    quantizer: Any
     projection: Projection | None = None
 
     @property
     def depth(self) -> int:
         """Return the number of words in one code."""
-        columns = self.projection.count if self.projection else len(self.frame.axes.columns)
-        return int(-(-columns // self.code.PER_WORD))
+        columns = self.projection.count if self.projection else len(self.normalizer.axes.columns)
+        return int(-(-columns // self.quantizer.PER_WORD))
+
+    @property
+    def is_integer(self) -> bool:
+        return isinstance(self.quantizer, integers.IntegerQuantizer)
 
     @property
     def relative_error(self) -> float:
         projecting = self.projection.error if self.projection else 0.0
-        return self.frame.space.rounding + 2 * norms.POINT_ERROR + projecting
+        return self.normalizer.geometry.rounding + 2 * norms.POINT_ERROR + projecting
 
     def _points(self, rows: DenseRows, which: Array, sizes: FloatArray = NO_SIZES) -> Array:
         """Return panels of points, with zeros in any columns that pad the last word."""
-        columns, width = len(self.frame.axes.columns), self.code.WIDTH
-        padding = -columns % self.code.PER_WORD * (self.projection is None)
+        columns, width = len(self.normalizer.axes.columns), self.quantizer.WIDTH
+        padding = -columns % self.quantizer.PER_WORD * (self.projection is None)
         points = allocate((-(-len(which) // width), columns + padding, width), "f4", brief=True)
         points[:, columns:] = 0
-        return self.frame.place(rows, which, points, sizes)
+        return self.normalizer.normalize(rows, which, points, sizes)
 
-    def _quantise(self, points: Array, words: Array, totals: Array, halves: Array) -> None:
+    def _quantize(self, points: Array, words: Array, totals: Array, halves: Array) -> None:
         points = self.projection.apply(points) if self.projection else points
-        integers.quantise(self.code, points, words, totals, halves)
+        integers.quantize(self.quantizer, points, words, totals, halves)
 
     def _residuals(self, totals: Array) -> FloatArray:
         """Bound the lengths whose terms add up, in float32, to these totals."""
-        excess = codes.Floats.of(self.code.norm, self.depth * self.code.PER_WORD).excess
-        return (totals * np.float64(excess)) ** (1 / self.code.norm.p)
+        sum_error = Float32.of(self.quantizer.norm, self.depth * self.quantizer.PER_WORD).sum_error
+        return (totals * np.float64(sum_error)) ** (1 / self.quantizer.norm.p)
 
-    def pack_rows(self, rows: DenseRows, which: Array, n_threads: int) -> tuple[Panels, float]:
+    def encode_rows(self, rows: DenseRows, which: Array, n_threads: int) -> tuple[Panels, float]:
         """Return the chosen rows in panels, and the largest residual among them."""
-        code, is_whole = self.code, isinstance(self.code, integers.Integers)
-        count = -(-len(which) // code.WIDTH)
-        words = allocate((count, self.depth, code.WIDTH), code.WORD)
-        totals, halves = (np.empty((count * is_whole, code.WIDTH), kind) for kind in ("f4", "i4"))
+        quantizer, is_integer = self.quantizer, self.is_integer
+        count = -(-len(which) // quantizer.WIDTH)
+        words = allocate((count, self.depth, quantizer.WIDTH), quantizer.WORD)
+        totals = np.empty((count * is_integer, quantizer.WIDTH), np.float32)
+        halves = np.empty(totals.shape, np.int32)
 
-        def pack(run: slice) -> None:
-            some = which[run.start * code.WIDTH : run.stop * code.WIDTH]
-            if is_whole:
-                self._quantise(self._points(rows, some), words[run], totals[run], halves[run])
+        def encode(run: slice) -> None:
+            some = which[run.start * quantizer.WIDTH : run.stop * quantizer.WIDTH]
+            if is_integer:
+                self._quantize(self._points(rows, some), words[run], totals[run], halves[run])
             else:
-                self.frame.place(rows, some, words[run])
+                self.normalizer.normalize(rows, some, words[run])
 
-        size = panels_in_a_block(len(self.frame.axes.columns), code.WIDTH)
-        map_threads(pack, spans(count, size), n_threads)
-        if not is_whole:
+        size = panels_in_a_block(len(self.normalizer.axes.columns), quantizer.WIDTH)
+        map_threads(encode, spans(count, size), n_threads)
+        if not is_integer:
             return Panels(words, NO_STARTS), 0.0
-        starts = allocate((halves.size,), code.SCORE)
-        starts[:] = code.row_starts(halves.ravel())
+        starts = allocate((halves.size,), quantizer.SCORE)
+        starts[:] = quantizer.row_starts(halves.ravel())
         return Panels(words, starts), float(self._residuals(totals.max()))
 
-    def pack_queries(self, queries: DenseRows, row_residual: float) -> Probes:
-        count, space, code = len(queries.values), self.frame.space, self.code
-        padded = count + -count % code.HEIGHT
-        sizes = np.empty(padded + -padded % code.WIDTH)
+    def encode_queries(self, queries: DenseRows, row_residual: float) -> tuple[Array, ErrorBound]:
+        """Return the queries' codes in tiles, the last repeated as padding, and their bound."""
+        count, geometry, quantizer = len(queries.values), self.normalizer.geometry, self.quantizer
+        padded = count + -count % quantizer.HEIGHT
+        sizes = np.empty(padded + -padded % quantizer.WIDTH)
         which = np.minimum(np.arange(padded, dtype=np.int32), count - 1)
         words = points = self._points(queries, which, sizes)
-        slack = point_slack(sizes[:count], space.blur * self.frame.scale)
-        halves = np.zeros((len(points), code.WIDTH), np.int32)
+        slack = point_slack(sizes[:count], geometry.absolute_error * self.normalizer.scale)
+        halves = np.zeros((len(points), quantizer.WIDTH), np.int32)
         if self.projection:
             slack += self.projection.slack(points)[:count]
-        if isinstance(code, integers.Integers):
-            words = np.empty((len(points), self.depth, code.WIDTH), code.WORD)
-            self._quantise(points, words, totals := np.empty(halves.shape, np.float32), halves)
+        if self.is_integer:
+            words = np.empty((len(points), self.depth, quantizer.WIDTH), quantizer.WORD)
+            self._quantize(points, words, totals := np.empty(halves.shape, np.float32), halves)
             residuals = self._residuals(totals.ravel()[:count])
-            slack += (residuals + row_residual) * (1 + space.rounding) + _PULL_ERROR
-        scale = self.frame.scale * (1 + self.relative_error)
-        gauge = Gauge(code, space.metric, scale, slack, halves.ravel())
-        return Probes(as_tiles(code.as_queries(as_rows(words)[:padded]), code.HEIGHT), gauge)
+            slack += (residuals + row_residual) * (1 + geometry.rounding) + _PULL_ERROR
+        scale = self.normalizer.scale * (1 + self.relative_error)
+        bound = ErrorBound(quantizer, geometry.metric, scale, slack, halves.ravel())
+        return as_tiles(quantizer.as_queries(as_rows(words)[:padded]), quantizer.HEIGHT), bound
+
+
+def float32_encoder(normalizer: Normalizer) -> Encoder:
+    norm = normalizer.geometry.norm
+    kind = Float32WithNaN if isinstance(norm, norms.L2WithNaN) else Float32
+    return Encoder(normalizer, kind.of(norm, norm.columns))
 
 
 def _near_top(values: Array, share: float) -> float:
@@ -122,24 +129,27 @@ def _near_top(values: Array, share: float) -> float:
     return float(np.partition(values, at, axis=None)[at] or values.max() or 1.0)
 
 
-def word_coding(frame: Frame, sample: Array, projection: Projection | None = None) -> Coding:
-    """Leave room for all but wild rows: words have precision to spare."""
-    squares = np.einsum("ij,ij->i", sample, sample, dtype=np.float64)
-    radius = math.sqrt(min(4 * _near_top(squares, 0), 64 * _near_top(squares, 0.02)))
-    frame = frame.zoomed(integers.Words.BALL / radius)
+def int16_encoder(
+    normalizer: Normalizer, sample: Array, projection: Projection | None = None
+) -> Encoder:
+    """Return the encoder whose scale suits a sample of points."""
+    lengths = np.sqrt(np.einsum("ij,ij->i", sample, sample, dtype=np.float64))
+    longest, typical = _near_top(lengths, 0), _near_top(lengths, _OUTLIER_SHARE)
+    radius = min(_HEADROOM * longest, _INT16_OUTLIER * typical)
+    normalizer = normalizer.zoomed(integers.Int16.BALL / radius)
     if projection:
-        frame = frame.along(projection.columns)
-    return Coding(frame, integers.Words(frame.space.norm), projection)
+        normalizer = normalizer.along(projection.columns)
+    return Encoder(normalizer, integers.Int16(normalizer.geometry.norm), projection)
 
 
-def byte_coding(frame: Frame, sample: Array, kind: Any) -> Coding:
-    """Clip a few coordinates and spans, since each loosens the bound less than coarse steps do."""
+def byte_encoder(normalizer: Normalizer, sample: Array, kind: Any) -> Encoder:
+    """Return the encoder, for this kind of one-byte quantizer, that suits a sample of points."""
     sizes = abs(sample).max(axis=1)
-    sample = sample[sizes <= _WILD * _near_top(sizes, 0.02)]
+    sample = sample[sizes <= _BYTE_OUTLIER * _near_top(sizes, _OUTLIER_SHARE)]
     starts = np.arange(0, sample.shape[1], kind.SPAN * kind.PER_WORD)
     squares = np.add.reduceat(np.square(sample), starts, axis=1)
     zoom = min(
-        kind.BOX / _near_top(abs(sample), 0.0002),
-        kind.BALL / math.sqrt(_near_top(squares, 0.005)),
+        kind.BOX / _near_top(abs(sample), _CLIPPED_COORDINATES),
+        kind.BALL / math.sqrt(_near_top(squares, _CLIPPED_SPANS)),
     )
-    return Coding(frame.zoomed(zoom), kind.of(frame.space.norm, sample.shape[1]))
+    return Encoder(normalizer.zoomed(zoom), kind.of(normalizer.geometry.norm, sample.shape[1]))

@@ -8,20 +8,21 @@ import math
 
 import numpy as np
 
-from nearkin._kernels.codes import NO_STARTS, Panels, Products
-from nearkin._kernels.norms import Squares
-from nearkin._kernels.panels import multiply
-from nearkin._search.frames import as_tiles
+from nearkin._kernels.norms import L2
+from nearkin._kernels.quantizers.base import NO_STARTS, Panels, Products
+from nearkin._kernels.quantizers.tiles import multiply
+from nearkin._search.encoding.normalizer import as_tiles
 from nearkin._search.threads import one_blas_thread
 from nearkin._types import Array, FloatArray
 
 #: Outside this range, projecting saves too little or fitting the components costs too much.
 FEWEST_COLUMNS, MOST_COLUMNS = 96, 2**14
-#: More variance kept means a slower scan, and fewer rows to measure after it.
+#: More variance kept means a slower scan, and fewer rows to refine after it.
 _VARIANCE_KEPT = 0.91
-#: The quietest columns are left out while they hold less than this share of the variance.
+#: The columns that vary least are left out while they hold less than this share of the variance.
 _VARIANCE_IGNORED = 0.02
-_MOST_COMPONENTS = 156
+#: The most components, and the share of the variance below which they are of no use.
+_MOST_COMPONENTS, _LEAST_VARIANCE = 156, 2 / 3
 
 
 class Projection:
@@ -33,13 +34,13 @@ class Projection:
         stretch = math.sqrt(abs(gram).sum(axis=1).max()) * (1 + count * 2.0**-23)
         self._basis = as_tiles((components / stretch).astype(np.float32), Products.HEIGHT)
         self.count, self.columns = count, columns
-        self._code = Products(Squares(2.0, float(width)))
+        self._quantizer = Products(L2(2.0, float(width)))
         #: Each float32 dot product is off by at most (width + 1) * 2**-24 * |point|.
         self.error = 1.01 * math.sqrt(count) * (width + 1) * 2.0**-24
 
     def apply(self, panels: Array) -> Array:
         out = np.empty((len(panels), self.count, Products.WIDTH), np.float32)
-        multiply(self._code, Panels(panels, NO_STARTS), self._basis, out)
+        multiply(self._quantizer, Panels(panels, NO_STARTS), self._basis, out)
         return out
 
     def slack(self, panels: Array) -> FloatArray:
@@ -55,17 +56,20 @@ def _unit_rows(sample: Array) -> Array:
 
 
 def looks_flat(sample: Array) -> bool:
-    """Say whether a few directions hold most variance. In d even ones, cosines square to 1/d."""
+    """Say whether a few directions hold most variance.
+
+    Were it spread evenly over all d columns, the mean squared cosine of two rows would be 1/d.
+    """
     units = _unit_rows(sample)
     cosines = np.einsum("ij,ij->i", units[1:], units[:-1])
     return bool(np.square(cosines).sum() * sample.shape[1] > 4 * len(cosines))
 
 
-def _loud_columns(units: Array, fewest: int) -> Array:
+def _varying_columns(units: Array, fewest: int) -> Array:
     energies = np.einsum("ij,ij->j", units, units)
-    quietest = np.argsort(energies, kind="stable")
-    dropped = np.searchsorted(energies[quietest].cumsum(), _VARIANCE_IGNORED * len(units))
-    return np.sort(quietest[min(int(dropped), len(quietest) - fewest) :])
+    least_varying = np.argsort(energies, kind="stable")
+    dropped = np.searchsorted(energies[least_varying].cumsum(), _VARIANCE_IGNORED * len(units))
+    return np.sort(least_varying[min(int(dropped), len(least_varying) - fewest) :])
 
 
 @one_blas_thread()
@@ -79,13 +83,13 @@ def fit_projection(sample: Array, may_drop: bool) -> Projection | None:
     most -= most % Products.HEIGHT
     if most == 0:
         return None
-    columns = _loud_columns(units, 2 * most) if may_drop else np.arange(units.shape[1])
+    columns = _varying_columns(units, 2 * most) if may_drop else np.arange(units.shape[1])
     units = units.take(columns, axis=1)
     basis = np.linalg.qr(units.T @ (units @ units[:: len(units) // most][:most].T))[0]
     projected = units @ basis
     variances, turn = np.linalg.eigh((projected.T @ projected).astype(np.float64))
     kept = np.cumsum(variances[::-1]) / len(units)
-    if kept[-1] < 2 / 3:
+    if kept[-1] < _LEAST_VARIANCE:
         return None
     count = min(int(np.searchsorted(kept, _VARIANCE_KEPT)) + 1, most)
     count += -count % Products.HEIGHT
