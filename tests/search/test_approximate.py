@@ -135,7 +135,7 @@ def test_builds_and_answers_repeat_on_any_number_of_threads(searcher):
 def test_added_rows_are_found():
     searcher = ApproximateSearcher(ROWS[:5_000])
     for start, stop in (5_000, 26_000), (26_000, N_ROWS):
-        searcher.add(ROWS[start:stop])
+        searcher = searcher.extended(ROWS[start:stop])
     assert_calibrated(searcher, QUERIES)
     assert_array_equal(searcher.nearest(ROWS[-50:], K).rows[:, 0], np.arange(N_ROWS)[-50:])
 

@@ -36,15 +36,15 @@ print("loaded" if refine_all.stats.cache_hits else "compiled")
 posix = pytest.mark.skipif(os.name != "posix", reason="needs fork and signals")
 
 
-def start(quantizer, leaf_rows=None, **env):
-    paths = [leaf_rows, Path(oracle.__file__).parent]
+def start(code, source=None, **env):
+    paths = [source, Path(oracle.__file__).parent, Path(nearkin.__file__).parents[1]]
     env = os.environ | {"PYTHONPATH": os.pathsep.join(map(str, filter(None, paths)))} | env
-    command = [sys.executable, "-c", HEAD + textwrap.dedent(quantizer)]
+    command = [sys.executable, "-c", HEAD + textwrap.dedent(code)]
     return subprocess.Popen(command, env=env, stdout=subprocess.PIPE, text=True)
 
 
-def run(quantizer, leaf_rows=None, **env):
-    process = start(quantizer, leaf_rows, **env)
+def run(code, source=None, **env):
+    process = start(code, source, **env)
     output = process.communicate(timeout=300)[0]
     assert process.returncode == 0
     return output.strip()
@@ -75,7 +75,7 @@ def test_the_cache_is_used_until_damaged_or_outdated(copy):
 
 def test_no_writable_cache_anywhere(copy):
     """A file stands where each folder should be, which stops even the superuser."""
-    blocked = copy / "nearkin/_kernels/__pycache__"
+    blocked = copy / "nearkin/_kernels/collectors/__pycache__"
     blocked.touch()
     homes = dict.fromkeys(("NUMBA_CACHE_DIR", "HOME", "XDG_CACHE_HOME"), str(blocked / "folder"))
     assert run(SMALL, copy, **homes) == "compiled"
@@ -83,19 +83,19 @@ def test_no_writable_cache_anywhere(copy):
 
 
 def test_a_cpu_with_no_named_features():
-    quantizer = """
+    code = """
         check((3000, 3), 3000)
         check((3000, 21), 300)
         from nearkin._kernels.ir.cpu import LANES
         print(LANES)
     """
-    assert run(quantizer, NUMBA_CPU_NAME="generic") == "4"
+    assert run(code, NUMBA_CPU_NAME="generic") == "4"
 
 
 @pytest.mark.parametrize("is_lifted", [True, False])
 def test_byte_products_through_a_stand_in(is_lifted, tmp_path):
     """Plain arithmetic plays the instruction of x86 with VNNI (lifted) or of Arm."""
-    quantizer = f"""
+    code = f"""
         from nearkin._kernels.quantizers import integers
         from nearkin._kernels.ir.values import I8, I32
         import test_bounds
@@ -110,12 +110,12 @@ def test_byte_products_through_a_stand_in(is_lifted, tmp_path):
             test_bounds.test_rounding_that_pushes_two_points_apart(*given)
             test_bounds.test_integer_sums_do_not_overflow(*given)
     """
-    assert run(quantizer, Path(__file__).parent, NUMBA_CACHE_DIR=str(tmp_path)) == ""
+    assert run(code, Path(__file__).parent, NUMBA_CACHE_DIR=str(tmp_path)) == ""
 
 
 @posix
 def test_fork_while_another_thread_builds_the_index():
-    quantizer = """
+    code = """
         import os, signal, threading
         rows = rng.normal(size=(200_000, 3))
         expected = Searcher(rows).nearest(rows[:20_000], 3)
@@ -131,13 +131,13 @@ def test_fork_while_another_thread_builds_the_index():
         busy.join()
         print(os.waitpid(child, 0)[1])
     """
-    assert run(quantizer) == "0"
+    assert run(code) == "0"
 
 
 @posix
 def test_ctrl_c_stops_the_kernels_and_leaves_the_model_usable():
     """Left alone this search takes many minutes: two far groups make every filter useless."""
-    quantizer = """
+    code = """
         import _thread, signal, time
         signal.signal(signal.SIGINT, signal.default_int_handler)
         rows = rng.normal(size=(100_000, 40))
@@ -153,7 +153,7 @@ def test_ctrl_c_stops_the_kernels_and_leaves_the_model_usable():
             oracle.assert_same(model.nearest(rows[:20], 3), before)
             print("stopped")
     """
-    process = start(quantizer)
+    process = start(code)
     try:
         assert process.stdout.readline() == "searching\n"
         with pytest.raises(subprocess.TimeoutExpired):
@@ -201,7 +201,7 @@ def test_a_worker_s_error_reaches_the_caller():
 )
 def test_the_integer_tiles_compile_for_other_cpus(cpu, features, register, byte_product):
     """They cannot run on every machine that tests, so read the instructions instead."""
-    quantizer = f"""
+    code = f"""
         import numba
         from nearkin._kernels import norms
         from nearkin._kernels.quantizers import base, integers
@@ -221,7 +221,7 @@ def test_the_integer_tiles_compile_for_other_cpus(cpu, features, register, byte_
             print(*{{line for line in assembly.splitlines() if "{register}" in line}})
     """
     words, bytes_, differences = run(
-        quantizer, NUMBA_CPU_NAME=cpu, NUMBA_CPU_FEATURES=features
+        code, NUMBA_CPU_NAME=cpu, NUMBA_CPU_FEATURES=features
     ).splitlines()
     assert "vpmaddwd" in words or "vpdpwssd" in words
     assert byte_product in bytes_

@@ -105,14 +105,14 @@ def test_added_rows_are_searched_as_if_fitted_at_once(as_type, rng):
     rows = rng.integers(0, 4, (3000, 5)).astype(float)
     model, count = Searcher(as_type(rows[:2].astype(np.float32))), 2
     for step in (1, 900, 1, 1, 30, 7, 1500, 2, 100, 3):
-        model.add(as_type(rows[count : count + step]))
+        model = model.extended(as_type(rows[count : count + step]))
         count += step
         matrix, k = oracle.distances(rows[:count], rows[-9:]), min(count, 12)
         oracle.assert_same(model.nearest(rows[-9:], k), oracle.nearest(matrix, k))
         oracle.assert_same(model.within(rows[-9:], 1.5), oracle.within(matrix, 1.5))
     assert 1 < len(model._segments) < 5
     with pytest.raises(ValueError, match="NaN"):
-        model.add(rows[:1] * np.nan)
+        model.extended(rows[:1] * np.nan)
     oracle.assert_same(
         pickle.loads(pickle.dumps(model)).nearest(rows[-9:], k), oracle.nearest(matrix, k)
     )

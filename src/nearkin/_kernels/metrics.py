@@ -65,7 +65,8 @@ def _weighted_differences(_: Norm, x: Value, q: Value, weight: Value, unit: Valu
     return (x - q) / unit * weight
 
 
-_sum_of_terms, _dot, _widest_difference = map(over_columns, (_term, _product, _widest))
+_sum_of_terms, _dot = over_columns(_term), over_columns(_product)
+_widest_difference = over_columns(_widest)
 
 
 @inlined

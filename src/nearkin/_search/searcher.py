@@ -106,10 +106,6 @@ class Searcher:
         vars(other).update(vars(self), rows=rows, _segments=segments, _spare=spare)
         return other
 
-    def add(self, rows: Matrix) -> None:
-        """Append rows in place."""
-        vars(self).update(vars(self.extended(rows)))
-
     def without(self, rows: IntArray) -> Self:
         """Return a searcher that lacks these rows (sorted and distinct); later ones move up."""
         if self.metric == "precomputed":

@@ -7,6 +7,7 @@ import numpy as np
 from nearkin._kernels import norms
 from nearkin._kernels.quantizers.points import MAX_COORDINATE, STRIP, Axes, normalize
 from nearkin._kernels.rows import DenseRows
+from nearkin._sampling import evenly_spaced
 from nearkin._search.duplicates import as_slots
 from nearkin._search.geometry import Geometry, plain_rows
 from nearkin._search.memory import allocate
@@ -26,10 +27,9 @@ NO_SIZES = np.empty(0)
 
 
 def spread_sample(which: Array | range, count: int) -> Array:
-    """Pick ``count`` entries, one from each equal stretch, with no regular step between them."""
-    turn = np.arange(min(count, len(which)))
-    jitter = (turn * turn * _SCRAMBLE >> 7) % (len(which) // len(turn))
-    places = turn * len(which) // len(turn) + jitter
+    """Pick ``count`` entries, evenly spaced but for a jitter, so as to miss no periodic pattern."""
+    places = evenly_spaced(len(which), count)
+    places += (np.arange(len(places)) ** 2 * _SCRAMBLE >> 7) % (len(which) // len(places))
     return places.astype(np.int32) if isinstance(which, range) else which[places]
 
 
