@@ -65,6 +65,27 @@ class _Batch:
         along_scale = (slopes * relative).sum(axis=0)
         return ((slopes - along_scale / len(slopes)) * scale).ravel(), float(along_scale.sum())
 
+    def weight_gradient(
+        self, terms: Array, logs: Array, power: int, sharpness: float
+    ) -> tuple[Array, float]:
+        """Return the slopes along each log weight, and along log sharpness.
+
+        `terms` holds the absolute differences to the `power` 1 or 2.
+        """
+        factors = np.exp(logs)
+        distances = terms @ factors + 1e-9
+        distances = distances if power == 1 else np.sqrt(distances)
+        slopes, along_sharpness = self.slopes(distances, sharpness)
+        slopes = slopes if power == 1 else slopes / (2 * distances)
+        return slopes @ terms * factors, along_sharpness
+
+    def rotation_gradient(self, matrix: Array, sharpness: float) -> tuple[Array, float]:
+        """Return the slopes along E in ``matrix @ (I + E)``, and along log sharpness."""
+        mixed = self.differences @ matrix
+        distances = np.sqrt(np.einsum("ij,ij->i", mixed, mixed) + 1e-9)
+        slopes, along_sharpness = self.slopes(distances, sharpness)
+        return mixed.T @ (mixed * (slopes / distances)[:, None]), along_sharpness
+
 
 class Learner:
     """Learns from `sample`, whose float32 `features` are already on a fair scale."""
@@ -92,12 +113,7 @@ class Learner:
             squares = np.square(batch.differences[::7])
             terms = (np.abs if power == 1 else np.square)(batch.differences, out=batch.differences)
             for pace, warm_up in schedule:
-                factors = np.exp(logs)
-                distances = terms @ factors + 1e-9
-                distances = distances if power == 1 else np.sqrt(distances)
-                slopes, along_sharpness = batch.slopes(distances, sharpness)
-                slopes = slopes if power == 1 else slopes / (2 * distances)
-                gradient = slopes @ terms * factors
+                gradient, along_sharpness = batch.weight_gradient(terms, logs, power, sharpness)
                 gradient += (logs - logs.mean()) * (WEIGHT_PRIOR[power] / batch.evidence)
                 momentum += 0.4 * (gradient - momentum)
                 energy += 0.1 * (gradient**2 - energy)
@@ -117,10 +133,7 @@ class Learner:
             if batch is None:
                 break
             for pace, warm_up in schedule:
-                mixed = batch.differences @ matrix
-                distances = np.sqrt(np.einsum("ij,ij->i", mixed, mixed) + 1e-9)
-                slopes, along_sharpness = batch.slopes(distances, sharpness)
-                gradient = mixed.T @ (mixed * (slopes / distances)[:, None])
+                gradient, along_sharpness = batch.rotation_gradient(matrix, sharpness)
                 stretch = matrix.T @ matrix
                 stretch *= width / stretch.trace()
                 gradient += (stretch - identity) * (ROTATION_PRIOR / batch.evidence)
