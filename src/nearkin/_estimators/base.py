@@ -78,6 +78,27 @@ class HoldsModel(ABC):
         """Return the fitted attributes. `feature_names_in_` is None if there are no names."""
 
 
+class Removable(HoldsModel):
+    """An estimator that can forget rows."""
+
+    def remove(self, rows: Any) -> Self:
+        """Remove training rows. The others are numbered again, as by ``np.delete(X, rows, 0)``.
+
+        A plain estimator becomes the one that `fit` gives on the remaining rows. A self-tuning
+        one keeps its settings, learned space and calibration.
+
+        Parameters
+        ----------
+        rows : int, array-like of int, slice, or boolean mask of shape (n_samples,)
+            The rows to remove. At least one row must remain.
+
+        Returns
+        -------
+        self
+        """
+        return self._change(lambda model: model.without(rows))
+
+
 def model_of(estimator: Any) -> Model:
     """Return the model of a fitted estimator. A model stands for itself."""
     if isinstance(estimator, HoldsModel):

@@ -8,11 +8,11 @@ from typing import Any, Self
 import numpy as np
 from sklearn import neighbors
 
+from nearkin._estimators.answers import read_answers
 from nearkin._estimators.declaration import estimator
-from nearkin._estimators.labels import encode_labels
 from nearkin._estimators.searching import NearestSearching
 from nearkin._estimators.supervised import RadiusVoting, Supervised
-from nearkin._model import Classes, Model, PlainModel, Weights
+from nearkin._model import Model, PlainModel, Weights
 from nearkin._types import Array, IntArray
 
 
@@ -41,25 +41,24 @@ class Classifier(Supervised):
         -------
         self
         """
-        return self._extend(X, partial(self._answers, y, classes, fit_params))
+        return self._extend(X, partial(read_answers, self, y, classes, fit_params))
 
-    def predict_proba(self, X: Any) -> Any:
+    def predict_proba(self, X: Any, **filters: Any) -> Any:
         """Return each class's share of the vote, in the order of `classes_`.
 
         Parameters
         ----------
         X : array-like or sparse matrix of shape (n_queries, n_features), or None
             With None, each training row is predicted from the others.
+        **filters
+            Which training rows may be neighbours, as for `NearestNeighbors.kneighbors`.
 
         Returns
         -------
         ndarray of shape (n_queries, n_classes), or a list with one for each output
         """
         model, queries = self._ask(X)
-        return model.probabilities(queries)
-
-    def _encode(self, y: Array, classes: Any) -> Classes:
-        return encode_labels(y, classes)
+        return model.probabilities(queries, **filters)
 
     def _attributes(self, model: PlainModel) -> dict[str, Any]:
         return super()._attributes(model) | {"outputs_2d_": len(model.classes or ()) > 1}
@@ -132,9 +131,9 @@ class RadiusNeighborsClassifier(Classifier, RadiusVoting, neighbors.RadiusNeighb
     class_weight: Any = None
     tie_break: str = "smallest"
 
-    def predict_proba(self, X: Any) -> Any:
+    def predict_proba(self, X: Any, **filters: Any) -> Any:
         model, queries = self._ask(X)
-        shares = model.probabilities(queries)
+        shares = model.probabilities(queries, **filters)
         outputs = shares if isinstance(shares, list) else [shares]
         if len(isolated := np.flatnonzero(~outputs[0].any(axis=1))):
             labels = self._labels_for(model, isolated)

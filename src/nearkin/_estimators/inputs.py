@@ -52,7 +52,7 @@ def query_rows(estimator: Any, X: Any) -> Matrix:
     return rows
 
 
-def target_array(y: Any, n_rows: int, owner: str) -> Array:
+def target_array(y: Any, n_rows: int | None, owner: str) -> Array:
     """Return `y` as an array of one or two dimensions, with one entry per row."""
     if y is None:
         raise ValueError(
@@ -63,7 +63,7 @@ def target_array(y: Any, n_rows: int, owner: str) -> Array:
             raise ValueError("Sparse y is not supported: pass y.toarray().")
         y = _without_nullable_types(y)
         y = check_array(y, ensure_2d=False, dtype=None, ensure_all_finite=False, input_name="y")
-    if y.ndim == 0 or len(y) != n_rows:
+    if y.ndim == 0 or n_rows not in (None, len(y)):
         lengths = [n_rows, len(np.atleast_1d(y))]
         raise ValueError(f"Found input variables with inconsistent numbers of samples: {lengths}")
     return y

@@ -7,11 +7,11 @@ from typing import Any, Self
 
 from sklearn import neighbors
 
+from nearkin._estimators.answers import read_answers
 from nearkin._estimators.declaration import estimator
-from nearkin._estimators.inputs import finite_numbers
 from nearkin._estimators.searching import NearestSearching
 from nearkin._estimators.supervised import RadiusVoting, Supervised
-from nearkin._model import Model, Numbers, Weights
+from nearkin._model import Model, Weights
 from nearkin._types import Array, IntArray
 
 
@@ -30,10 +30,7 @@ class Regressor(Supervised):
         -------
         self
         """
-        return self._extend(X, partial(self._answers, y, None, fit_params))
-
-    def _encode(self, y: Array, classes: Any) -> Numbers:
-        return Numbers.of(finite_numbers(y, "y"))
+        return self._extend(X, partial(read_answers, self, y, None, fit_params))
 
 
 @estimator

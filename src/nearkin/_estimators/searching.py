@@ -18,7 +18,7 @@ from nearkin._estimators.parameters import (
 from nearkin._model import Model, PlainModel, ReferenceSet, Vote
 from nearkin._model.row_weights import row_weights
 from nearkin._model.weights import split_by_query
-from nearkin._search import make_searcher
+from nearkin._search import make_searcher, results
 from nearkin._types import Array, Matrix, Neighbourhoods
 
 
@@ -131,7 +131,11 @@ class NearestSearching(Searching):
     """Answers with the k nearest rows."""
 
     def kneighbors(
-        self, X: Any = None, n_neighbors: int | None = None, return_distance: bool = True
+        self,
+        X: Any = None,
+        n_neighbors: int | None = None,
+        return_distance: bool = True,
+        **filters: Any,
     ) -> Any:
         """Find the nearest training rows, sorted by distance and then by row.
 
@@ -143,6 +147,17 @@ class NearestSearching(Searching):
             How many to find; by default the estimator's own number.
         return_distance : bool, default=True
             Whether to return the distances too.
+        **filters
+            Which training rows may be neighbours. A row must pass every filter given.
+
+            - ``allowed``: a boolean mask over the training rows, or their numbers.
+            - ``exclude``: a sparse matrix of queries by training rows, whose nonzero entries are
+              barred; or a list of barred rows for each query.
+            - ``same_group`` or ``other_group``: a pair, of each training row's group and each
+              query's. A query gets only rows of its own group, or only of others.
+
+            If fewer than `n_neighbors` rows pass, the result is filled up with an index of -1 and
+            an infinite distance.
 
         Returns
         -------
@@ -151,11 +166,15 @@ class NearestSearching(Searching):
         indices : ndarray of shape (n_queries, n_neighbors)
         """
         model, queries = self._ask(X)
-        found = model.nearest(queries, n_neighbors)
+        found = model.nearest(queries, n_neighbors, **filters)
         return tuple(found) if return_distance else found.rows
 
     def kneighbors_graph(
-        self, X: Any = None, n_neighbors: int | None = None, mode: str = "connectivity"
+        self,
+        X: Any = None,
+        n_neighbors: int | None = None,
+        mode: str = "connectivity",
+        **filters: Any,
     ) -> Matrix:
         """Return the result of `kneighbors` as a CSR matrix of queries by training rows.
 
@@ -165,6 +184,8 @@ class NearestSearching(Searching):
             As for `kneighbors`.
         mode : {"connectivity", "distance"}, default="connectivity"
             Whether to store ones or distances. A distance of zero is stored too.
+        **filters
+            Which training rows may be neighbours, as for `NearestNeighbors.kneighbors`.
 
         Returns
         -------
@@ -172,9 +193,10 @@ class NearestSearching(Searching):
         """
         _check_mode(mode)
         model, queries = self._ask(X)
-        distances, rows = model.nearest(queries, n_neighbors)
+        distances, rows = model.nearest(queries, n_neighbors, **filters)
         starts = np.arange(0, rows.size + 1, rows.shape[1])
-        return _graph(Neighbourhoods(distances.ravel(), rows.ravel(), starts), model, mode)
+        found = Neighbourhoods(distances.ravel(), rows.ravel(), starts)
+        return _graph(results.only(found, found.rows >= 0) if filters else found, model, mode)
 
 
 class RadiusSearching(Searching):
@@ -186,6 +208,7 @@ class RadiusSearching(Searching):
         radius: float | Array | None = None,
         return_distance: bool = True,
         sort_results: bool = False,
+        **filters: Any,
     ) -> Any:
         """Find the training rows within a radius, boundary included.
 
@@ -199,6 +222,8 @@ class RadiusSearching(Searching):
             Whether to return the distances too.
         sort_results : bool, default=False
             Sort by distance and then by row, instead of by row alone.
+        **filters
+            Which training rows may be neighbours, as for `NearestNeighbors.kneighbors`.
 
         Returns
         -------
@@ -208,7 +233,10 @@ class RadiusSearching(Searching):
         """
         if sort_results and not return_distance:
             raise ValueError("return_distance must be True if sort_results is True.")
-        distances, rows, starts = self._within(*self._ask(X), radius, sort_results)
+        model, queries = self._ask(X)
+        distances, rows, starts = model.within(
+            queries, self._radius(radius), sort_results, **filters
+        )
         indices = split_by_query(rows, starts)
         return (split_by_query(distances, starts), indices) if return_distance else indices
 
@@ -218,6 +246,7 @@ class RadiusSearching(Searching):
         radius: float | Array | None = None,
         mode: str = "connectivity",
         sort_results: bool = False,
+        **filters: Any,
     ) -> Matrix:
         """Return the result of `radius_neighbors` as a CSR matrix of queries by training rows.
 
@@ -229,6 +258,8 @@ class RadiusSearching(Searching):
             Whether to store ones or distances. A distance of zero is stored too.
         sort_results : bool, default=False
             With ``mode="distance"``, store each query's entries nearest first.
+        **filters
+            Which training rows may be neighbours, as for `NearestNeighbors.kneighbors`.
 
         Returns
         -------
@@ -236,17 +267,13 @@ class RadiusSearching(Searching):
         """
         _check_mode(mode)
         model, queries = self._ask(X)
-        found = self._within(model, queries, radius, sort_results and mode == "distance")
-        return _graph(found, model, mode)
+        sort = sort_results and mode == "distance"
+        return _graph(model.within(queries, self._radius(radius), sort, **filters), model, mode)
 
-    def _within(
-        self, model: Model, queries: Matrix | None, radius: Any, sort: bool
-    ) -> Neighbourhoods:
-        if radius is None:
-            radius = self.radius
-        if radius is None:
+    def _radius(self, given: Any) -> Any:
+        if given is None and self.radius is None:
             raise ValueError("No radius was given, either here or to the estimator.")
-        return model.references.searcher.within(queries, radius, self.n_jobs, sort=sort)
+        return self.radius if given is None else given
 
 
 def _graph(found: Neighbourhoods, model: Model, mode: str) -> Matrix:

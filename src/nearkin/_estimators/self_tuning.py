@@ -1,6 +1,5 @@
 """What the self-tuning classifier and regressor share."""
 
-from abc import abstractmethod
 from collections.abc import Callable
 from copy import copy
 from dataclasses import KW_ONLY, dataclass, replace
@@ -11,10 +10,10 @@ import numpy as np
 from sklearn.base import BaseEstimator
 from sklearn.utils import check_random_state
 
-from nearkin._estimators.base import HoldsModel
-from nearkin._estimators.inputs import sample_weights, target_array
+from nearkin._estimators.answers import read_answers
+from nearkin._estimators.base import Removable
 from nearkin._estimators.tuning_options import read_options
-from nearkin._model import Explanation, Targets
+from nearkin._model import Explanation
 from nearkin._model.tuned import TunedModel
 from nearkin._tables import fit_schema
 from nearkin._tuning import Dataset, Tuner
@@ -22,7 +21,7 @@ from nearkin._types import Array, FloatArray, IntArray, Matrix
 
 
 @dataclass(eq=False, repr=False)
-class SelfTuning(HoldsModel, BaseEstimator):
+class SelfTuning(Removable, BaseEstimator):
     """Searches for the best space and vote, and holds them as a `TunedModel`.
 
     Parameters
@@ -114,6 +113,7 @@ class SelfTuning(HoldsModel, BaseEstimator):
 
     # A `sample_weight` named in `fit` would promise that a weight of 2 equals two copies of a row.
     __metadata_request__fit: ClassVar = {"sample_weight": None, "progress": "$UNUSED$"}
+    __metadata_request__partial_fit: ClassVar = {"sample_weight": None}
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -149,10 +149,28 @@ class SelfTuning(HoldsModel, BaseEstimator):
         -------
         self
         """
-        examples = self._examples(X, y, groups, **fit_params)
-        options = read_options(self.get_params(deep=False), examples.schema, type(self).__name__)
-        tuner = self._tuner(_seed(self.random_state))
-        return self._adopt(tuner.tune(examples, options, self.cv, self.scoring, progress))
+        return self._tune(self._dataset(X, y, groups, None, **fit_params), progress)
+
+    def partial_fit(self, X: Any, y: Any, classes: Any = None, **fit_params: Any) -> Self:
+        """Add training rows, keeping the settings, the learned space and the calibration.
+
+        An estimator that has not been fitted tunes itself on these rows.
+
+        Parameters
+        ----------
+        X, y, **fit_params
+            As for `fit`. New classes and categories may appear at any time.
+        classes : array-like, default=None
+            For a classifier, labels to list in `classes_` even before a row has them.
+
+        Returns
+        -------
+        self
+        """
+        if not self.__sklearn_is_fitted__():
+            return self._tune(self._dataset(X, y, None, classes, **fit_params), None)
+        answers = read_answers(self, y, classes, fit_params)
+        return self._change(lambda model: model.extended(X, *answers))
 
     def refit(self, X: Any, y: Any, groups: Any = None, sample_weight: Any = None) -> Self:
         """Fit the chosen settings on other rows, without a search.
@@ -167,44 +185,51 @@ class SelfTuning(HoldsModel, BaseEstimator):
         estimator
             A new one, which keeps this one's scores and calibration.
         """
-        model, examples = self._current(), self._examples(X, y, groups, sample_weight)
-        if examples.schema.names != model.schema.names or (
-            examples.targets.as_y(examples.targets.values[:0]).shape != model.y(slice(0)).shape
+        model, data = (
+            self._current(),
+            self._dataset(X, y, groups, None, sample_weight=sample_weight),
+        )
+        if data.schema.names != model.schema.names or (
+            data.targets.as_y(data.targets.values[:0]).shape != model.y(slice(0)).shape
         ):
             raise ValueError("refit needs the columns and outputs that the model was fitted on.")
-        return copy(self)._adopt(self._tuner(model.tuning.seed).refit(model, examples))
+        return copy(self)._adopt(self._tuner(model.tuning.seed).refit(model, data))
 
-    def predict(self, X: Any) -> Array:
+    def predict(self, X: Any, **filters: Any) -> Array:
         """Predict the target of each row.
 
         Parameters
         ----------
         X : data frame, array-like or sparse matrix, or None
             With None, each training row is predicted without itself and its duplicates.
+        **filters
+            Which training rows may be neighbours, as for `NearestNeighbors.kneighbors`.
 
         Returns
         -------
         ndarray of shape (n_queries,) or (n_queries, n_outputs)
         """
-        return self._current().predict(X)
+        return self._current().predict(X, **filters)
 
-    def explain(self, X: Any) -> Explanation:
+    def explain(self, X: Any, **filters: Any) -> Explanation:
         """Predict, and show the neighbours in original units and the columns that matter most.
 
         Parameters
         ----------
         X
             As for `predict`.
+        **filters
+            Which training rows may be neighbours, as for `NearestNeighbors.kneighbors`.
 
         Returns
         -------
         Explanation
         """
         model = self._current()
-        why = model.explain(X)
+        why = model.explain(X, **filters)
         return replace(why, neighbours=model.in_original_units(why.indices))
 
-    def consult(self, X: Any, coverage: float = 0.9) -> Explanation:
+    def consult(self, X: Any, coverage: float = 0.9, **filters: Any) -> Explanation:
         """Predict, with probabilities or intervals and with the neighbours, from one search.
 
         Parameters
@@ -213,6 +238,8 @@ class SelfTuning(HoldsModel, BaseEstimator):
             As for `predict`.
         coverage : float, default=0.9
             For a regression, the share of new rows whose truth the intervals should hold.
+        **filters
+            Which training rows may be neighbours, as for `NearestNeighbors.kneighbors`.
 
         Returns
         -------
@@ -221,11 +248,11 @@ class SelfTuning(HoldsModel, BaseEstimator):
         """
         model = self._current()
         if model.classes is None:
-            return model.explain(X, coverage=coverage)
-        return model.explain(X, probabilities=True)
+            return model.explain(X, coverage=coverage, **filters)
+        return model.explain(X, probabilities=True, **filters)
 
     def kneighbors(
-        self, X: Any = None, n_neighbors: int | None = None
+        self, X: Any = None, n_neighbors: int | None = None, **filters: Any
     ) -> tuple[FloatArray, IntArray]:
         """Find the nearest training rows in the learned space.
 
@@ -235,13 +262,15 @@ class SelfTuning(HoldsModel, BaseEstimator):
             As for `predict`.
         n_neighbors : int, default=None
             How many to find; by default as many as vote.
+        **filters
+            Which training rows may be neighbours, as for `NearestNeighbors.kneighbors`.
 
         Returns
         -------
         distances, indices : ndarray of shape (n_queries, n_neighbors)
             Of identical rows that vote once between them, only the first is found.
         """
-        distances, rows = self._current().nearest(X, n_neighbors)
+        distances, rows = self._current().nearest(X, n_neighbors, **filters)
         return distances, rows
 
     def embed(self, X: Any) -> Matrix:
@@ -277,11 +306,15 @@ class SelfTuning(HoldsModel, BaseEstimator):
     def targets_(self) -> Array:
         return self._model.y()
 
-    def _examples(self, X: Any, y: Any, groups: Any, sample_weight: Any = None) -> Dataset:
+    def _dataset(self, X: Any, y: Any, groups: Any, classes: Any, **fit_params: Any) -> Dataset:
         schema, cells = fit_schema(X)
-        n_rows = cells.shape[0]
-        targets = self._encode(target_array(y, n_rows, type(self).__name__))
-        return Dataset(schema, cells, targets, groups, sample_weights(sample_weight, n_rows))
+        targets, weights = read_answers(self, y, classes, fit_params, cells.shape[0])
+        return Dataset(schema, cells, targets, groups, weights)
+
+    def _tune(self, data: Dataset, progress: Any) -> Self:
+        options = read_options(self.get_params(deep=False), data.schema, type(self).__name__)
+        tuner = self._tuner(_seed(self.random_state))
+        return self._adopt(tuner.tune(data, options, self.cv, self.scoring, progress))
 
     def _tuner(self, seed: int) -> Tuner:
         class_weight = vars(self).get("class_weight")
@@ -305,10 +338,6 @@ class SelfTuning(HoldsModel, BaseEstimator):
             "n_features_in_": len(schema.names),
             "feature_names_in_": np.array(schema.names, object) if schema.named else None,
         }
-
-    @abstractmethod
-    def _encode(self, y: Array) -> Targets:
-        """Check `y`, and return it as the model holds it."""
 
 
 def _seed(random_state: Any) -> int:

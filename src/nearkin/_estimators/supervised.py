@@ -7,13 +7,14 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 
-from nearkin._estimators.inputs import sample_weights, target_array
+from nearkin._estimators.answers import read_answers
+from nearkin._estimators.base import Removable
 from nearkin._estimators.searching import RadiusSearching, Searching
-from nearkin._model import Explanation, Model, Targets, Vote, Weights
-from nearkin._types import Array, FloatArray, IntArray
+from nearkin._model import Explanation, Model, Vote, Weights
+from nearkin._types import Array, IntArray
 
 
-class Supervised(Searching):
+class Supervised(Removable, Searching):
     """Predicts from the targets of the neighbours."""
 
     temperature: float
@@ -43,30 +44,34 @@ class Supervised(Searching):
         -------
         self
         """
-        return self._adopt(self._fitted_model(X, partial(self._answers, y, None, fit_params)))
+        return self._adopt(self._fitted_model(X, partial(read_answers, self, y, None, fit_params)))
 
-    def predict(self, X: Any) -> Array:
+    def predict(self, X: Any, **filters: Any) -> Array:
         """Predict the target of each query.
 
         Parameters
         ----------
         X : array-like or sparse matrix of shape (n_queries, n_features), or None
             With None, each training row is predicted from the others.
+        **filters
+            Which training rows may be neighbours, as for `NearestNeighbors.kneighbors`.
 
         Returns
         -------
         ndarray of shape (n_queries,) or (n_queries, n_outputs)
         """
         model, queries = self._ask(X)
-        return model.predict(queries)
+        return model.predict(queries, **filters)
 
-    def explain(self, X: Any) -> Explanation:
+    def explain(self, X: Any, **filters: Any) -> Explanation:
         """Predict, and show which neighbours led to each prediction.
 
         Parameters
         ----------
         X : array-like or sparse matrix of shape (n_queries, n_features), or None
             With None, each training row is predicted from the others.
+        **filters
+            Which training rows may be neighbours, as for `NearestNeighbors.kneighbors`.
 
         Returns
         -------
@@ -74,37 +79,26 @@ class Supervised(Searching):
             With arrays `predictions`, `indices`, `distances`, `targets` and `shares`.
         """
         model, queries = self._ask(X)
-        return model.explain(queries)
+        return model.explain(queries, **filters)
 
     def _vote(self, model: Model | None) -> Vote:
         tie_break = vars(self).get("tie_break", "smallest")
         return Vote(self.n_neighbors, self.weights, None, None, self.temperature, tie_break)
 
-    def _answers(
-        self, y: Any, classes: Any, fit_params: dict[str, Any], n_rows: int
-    ) -> tuple[Targets, FloatArray | None]:
-        """Return the checked targets and sample weights of `n_rows` rows."""
-        if unknown := fit_params.keys() - {"sample_weight"}:
-            raise TypeError(f"Got unexpected keyword arguments {sorted(unknown)}.")
-        y = target_array(y, n_rows, type(self).__name__)
-        return self._encode(y, classes), sample_weights(fit_params.get("sample_weight"), n_rows)
-
-    @abstractmethod
-    def _encode(self, y: Array, classes: Any) -> Targets:
-        """Check `y`, and return it as the model holds it."""
-
 
 class RadiusVoting(RadiusSearching, Supervised):
     """The rows within the radius vote, so a query may be *isolated*: it may have no neighbours."""
 
-    def predict(self, X: Any) -> Array:
+    def predict(self, X: Any, **filters: Any) -> Array:
         model, queries = self._ask(X)
-        predictions, counts = model.count(queries, lambda cast: [model.decide(cast), cast.counts])
+        predictions, counts = model.count(
+            queries, lambda _, cast: [model.decide(cast), cast.counts], filters
+        )
         return self._completed(model, predictions, counts)
 
-    def explain(self, X: Any) -> Explanation:
+    def explain(self, X: Any, **filters: Any) -> Explanation:
         model, queries = self._ask(X)
-        why = model.explain(queries)
+        why = model.explain(queries, **filters)
         counts = np.fromiter(map(len, why.indices), np.intp)
         return replace(why, predictions=self._completed(model, why.predictions, counts))
 

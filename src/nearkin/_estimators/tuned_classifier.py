@@ -6,10 +6,7 @@ from typing import Any
 from sklearn.base import ClassifierMixin
 
 from nearkin._estimators.declaration import estimator
-from nearkin._estimators.labels import encode_labels
 from nearkin._estimators.self_tuning import SelfTuning
-from nearkin._model import Classes
-from nearkin._types import Array
 
 
 @estimator
@@ -43,21 +40,23 @@ class KNeighborsClassifierCV(ClassifierMixin, SelfTuning):
         tags.classifier_tags.multi_label = True
         return tags
 
-    def predict_proba(self, X: Any) -> Any:
+    def predict_proba(self, X: Any, **filters: Any) -> Any:
         """Return each class's probability, smoothed so that it is never exactly 0 or 1.
 
         Parameters
         ----------
         X : data frame, array-like or sparse matrix, or None
             With None, each training row is predicted without itself and its duplicates.
+        **filters
+            Which training rows may be neighbours, as for `NearestNeighbors.kneighbors`.
 
         Returns
         -------
         ndarray of shape (n_queries, n_classes), or a list of them for several outputs
         """
-        return self._current().probabilities(X)
+        return self._current().probabilities(X, **filters)
 
-    def predict_set(self, X: Any, coverage: float = 0.9) -> Any:
+    def predict_set(self, X: Any, coverage: float = 0.9, **filters: Any) -> Any:
         """Return sets of classes that hold the true class for a `coverage` share of new rows.
 
         An empty set means "unsure": no class is likely enough. It counts as a miss, and arises
@@ -69,12 +68,11 @@ class KNeighborsClassifierCV(ClassifierMixin, SelfTuning):
             With None, each training row is predicted without itself and its duplicates.
         coverage : float, default=0.9
             The share of new rows for which the truth should be held.
+        **filters
+            Which training rows may be neighbours, as for `NearestNeighbors.kneighbors`.
 
         Returns
         -------
         ndarray of bool, shape (n_queries, n_classes), or a list of them for several outputs
         """
-        return self._current().sets(X, coverage)
-
-    def _encode(self, y: Array) -> Classes:
-        return encode_labels(y)
+        return self._current().sets(X, coverage, **filters)

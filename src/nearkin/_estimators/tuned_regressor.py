@@ -5,10 +5,8 @@ from typing import Any
 from sklearn.base import RegressorMixin
 
 from nearkin._estimators.declaration import estimator
-from nearkin._estimators.inputs import finite_numbers
 from nearkin._estimators.self_tuning import SelfTuning
-from nearkin._model import Numbers
-from nearkin._types import Array, FloatArray
+from nearkin._types import FloatArray
 
 
 @estimator
@@ -28,7 +26,7 @@ class KNeighborsRegressorCV(RegressorMixin, SelfTuning):
     array([31.])
     """
 
-    def predict_interval(self, X: Any, coverage: float = 0.9) -> FloatArray:
+    def predict_interval(self, X: Any, coverage: float = 0.9, **filters: Any) -> FloatArray:
         """Return intervals that hold the true value for a `coverage` share of new rows.
 
         They are infinite if there were too few training rows to promise that share.
@@ -39,12 +37,11 @@ class KNeighborsRegressorCV(RegressorMixin, SelfTuning):
             With None, each training row is predicted without itself and its duplicates.
         coverage : float, default=0.9
             The share of new rows for which the truth should be held.
+        **filters
+            Which training rows may be neighbours, as for `NearestNeighbors.kneighbors`.
 
         Returns
         -------
         ndarray of shape (n_queries, 2) or (n_queries, n_outputs, 2)
         """
-        return self._current().intervals(X, coverage)
-
-    def _encode(self, y: Array) -> Numbers:
-        return Numbers.of(finite_numbers(y, "y"))
+        return self._current().intervals(X, coverage, **filters)

@@ -5,11 +5,12 @@ from typing import Any, Self
 
 from sklearn import neighbors
 
+from nearkin._estimators.base import Removable
 from nearkin._estimators.declaration import estimator
 from nearkin._estimators.searching import NearestSearching, RadiusSearching, Searching
 
 
-class Unsupervised(Searching):
+class Unsupervised(Removable, Searching):
     """Fits on rows alone."""
 
     def fit(self, X: Any, y: Any = None) -> Self:

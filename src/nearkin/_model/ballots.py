@@ -8,7 +8,10 @@ from nearkin._types import Array, FloatArray, IntArray
 
 
 class Ballots(NamedTuple):
-    """One ballot per neighbour, in flat arrays: query i owns ``starts[i]:starts[i + 1]``."""
+    """One ballot per neighbour, in flat arrays: query i owns ``starts[i]:starts[i + 1]``.
+
+    Where a filter leaves a query short of k neighbours, ballots of row -1 and weight 0 fill up.
+    """
 
     distances: FloatArray
     rows: IntArray
@@ -32,6 +35,13 @@ class Ballots(NamedTuple):
     def nearest(self) -> FloatArray:
         """The distance of each query's first ballot."""
         return self.distances[self.starts[:-1]]
+
+    @property
+    def real_rows(self) -> IntArray:
+        """The rows, with each -1 replaced by the query's nearest, so that no barred row is read."""
+        if self.rows.min(initial=0) >= 0:
+            return self.rows
+        return np.where(self.rows < 0, self.rows[self.starts[self.owners]], self.rows)
 
     def with_shares(self, shares: FloatArray) -> Self:
         """Return the ballots with weights (query, neighbour) that add up to 1 for each query."""

@@ -29,7 +29,8 @@ class Explanation:
     predictions : ndarray
         What `predict` returns.
     indices : ndarray of shape (n_queries, n_neighbors)
-        The neighbours' row numbers in the training data.
+        The neighbours' row numbers in the training data. If a filter leaves too few, the rest
+        are -1, with an infinite distance, no share, and the nearest row's target and values.
     distances : ndarray of shape (n_queries, n_neighbors)
         Their distances from the query.
     targets : ndarray of shape (n_queries, n_neighbors) or (n_queries, n_neighbors, n_outputs)
@@ -86,7 +87,8 @@ class Explanation:
         return f"<pre>{html.escape(repr(self))}</pre>"
 
     def _describe(self, query: int) -> str:
-        at = slice(SHOWN_NEIGHBOURS)
+        n_real = np.count_nonzero(self.indices[query] >= 0)
+        at = slice(min(n_real, SHOWN_NEIGHBOURS))
         table = [
             ["row", *map(str, self.indices[query][at])],
             ["distance", *map(_brief, self.distances[query][at])],
@@ -103,7 +105,7 @@ class Explanation:
         title = f"Query {query}: predicted {_brief(self.predictions[query])}"
         lines = [title + " (unlike the training data)" * bool(is_far)]
         lines += map("".join, zip(*padded, strict=True))
-        if (hidden := len(self.shares[query]) - SHOWN_NEIGHBOURS) > 0:
+        if (hidden := n_real - SHOWN_NEIGHBOURS) > 0:
             rest = self.shares[query][SHOWN_NEIGHBOURS:].sum()
             lines.append(f"  ... and {hidden:,} more rows, with {rest:.1%} of the vote")
         return "\n".join(lines)

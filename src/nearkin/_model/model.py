@@ -4,18 +4,19 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from numbers import Integral
-from typing import TYPE_CHECKING, Any, Self, TypeAlias
+from typing import TYPE_CHECKING, Any, NamedTuple, Self, TypeAlias
 
 import numpy as np
 
 from nearkin._model.ballots import Ballots
 from nearkin._model.explanation import Explanation
+from nearkin._model.filters import make_filter, row_numbers
 from nearkin._model.references import ReferenceSet
 from nearkin._model.targets import Classes, Targets
 from nearkin._model.votes import Vote
 from nearkin._model.weights import split_by_query
 from nearkin._search import Filter
-from nearkin._types import Array, FloatArray, IntArray, Matrix, Neighbours
+from nearkin._types import Array, FloatArray, IntArray, Matrix, Neighbourhoods, Neighbours
 
 if TYPE_CHECKING:
     from nearkin._tables import Schema
@@ -27,8 +28,16 @@ BATCH_BALLOTS = 1 << 19
 FIRST_RADIUS_BATCH, RADIUS_BATCH_GROWTH = 16, 64
 EVERY_QUERY = slice(None)
 
-#: Turns the ballots of some queries into arrays that each have an entry per query.
-Reader: TypeAlias = Callable[[Ballots], list[Array]]
+#: Turns a model and the ballots of some queries into arrays that each have an entry per query.
+Reader: TypeAlias = Callable[[Any, Ballots], list[Array]]
+
+
+class Queries(NamedTuple):
+    """The cells of the queries, or None for the training rows; and a filter on training rows."""
+
+    cells: Matrix | None
+    n_queries: int
+    where: Filter | None
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -36,7 +45,8 @@ class Model(ABC):
     """Training rows, the reference set made from them, and a way to vote.
 
     A method's `X` holds the queries, as a table or a matrix. None stands for the training rows,
-    each of which is then left out of its own neighbours.
+    each of which is then left out of its own neighbours. Its `filters` are the keywords of
+    `make_filter`.
 
     *Cells* are rows as numbers in their original units, and *points* are rows as they are searched.
     """
@@ -99,61 +109,102 @@ class Model(ABC):
         """Return the points of `X`."""
         return self._points(self.cells if X is None else self._read(X))
 
-    def nearest(self, X: Any, k: int | None = None) -> Neighbours:
-        """Return the `k` nearest training rows, by default as many as vote."""
-        cells, searcher = self._cells(X), self.references.searcher
-        k = self._checked_k(self.vote.k if k is None else k, cells, len(searcher))
-        queries, where = self._queries(cells, EVERY_QUERY)
-        distances, rows = searcher.nearest(queries, k, self.n_jobs, where=where)
-        return Neighbours(distances, self._training_row_numbers(rows))
+    def nearest(self, X: Any, k: int | None = None, **filters: Any) -> Neighbours:
+        """Return the `k` nearest training rows, by default as many as vote; or (infinity, -1)."""
+        model, queries = self._queries(X, filters)
+        k = self._checked_k(self.vote.k if k is None else k, queries, self.n_searchable)
+        points, where = model._batch(queries, EVERY_QUERY)
+        distances, rows = model.references.searcher.nearest(points, k, self.n_jobs, where=where)
+        return Neighbours(distances, model._training_row_numbers(rows))
 
-    def predict(self, X: Any) -> Array:
+    def within(self, X: Any, radius: Any, sort: bool, **filters: Any) -> Neighbourhoods:
+        """Return the training rows within `radius`: in order, or with `sort` nearest first."""
+        model, queries = self._queries(X, filters)
+        points, where = model._batch(queries, EVERY_QUERY)
+        found = model.references.searcher.within(
+            points, radius, self.n_jobs, sort=sort, where=where
+        )
+        return found._replace(rows=model._training_row_numbers(found.rows))
+
+    def predict(self, X: Any, **filters: Any) -> Array:
         """Return the predictions, shaped like y."""
-        return self.count(X, lambda ballots: [self.decide(ballots)])[0]
+        return self.count(X, lambda model, ballots: [model.decide(ballots)], filters)[0]
 
-    def probabilities(self, X: Any) -> Any:
+    def probabilities(self, X: Any, **filters: Any) -> Any:
         """Return (query, class), or a list with one for each output."""
-        return one_or_list(self.count(X, self._probabilities))
+        return one_or_list(self.count(X, type(self)._probabilities, filters))
 
-    def explain(self, X: Any, *, probabilities: bool = False) -> Explanation:
+    def explain(self, X: Any, *, probabilities: bool = False, **filters: Any) -> Explanation:
         """Return the predictions with their neighbours, and if asked with their probabilities."""
-        return self._explain(self._cells(X), self._probabilities if probabilities else None)
+        model, queries = self._queries(X, filters)
+        return model._explain(queries, type(self)._probabilities if probabilities else None)
+
+    def extended(self, X: Any, targets: Any = None, weights: FloatArray | None = None) -> Self:
+        """Return the model that has these rows, targets and sample weights after its own."""
+        n_new = 0 if targets is None else len(targets.values)
+        if self.targets is not None:
+            if (new := targets.values.shape[1]) != (old := self.targets.values.shape[1]):
+                raise ValueError(f"y has {new} outputs, but earlier rows had {old}.")
+            targets = self.targets.extended(targets)
+        if weights is not None or self.sample_weights is not None:
+            parts = (self.sample_weights, self.n_rows), (weights, n_new)
+            weights = np.concatenate([np.ones(n) if given is None else given for given, n in parts])
+        return replace(self, targets=targets, sample_weights=weights)._with_rows_added(X)
+
+    def without(self, rows: Any) -> Self:
+        """Return the model that lacks some rows: a mask, or their numbers. Later rows move up."""
+        rows = np.unique(row_numbers(rows, self.n_rows, "rows"))
+        if len(rows) == self.n_rows:
+            raise ValueError("Cannot remove every training row.")
+        if not len(rows):
+            return self
+        targets = None if self.targets is None else self.targets.without(rows)
+        weights = None if self.sample_weights is None else np.delete(self.sample_weights, rows)
+        return replace(self, targets=targets, sample_weights=weights)._with_rows_removed(rows)
 
     def decide(self, ballots: Ballots) -> Array:
         """Return the prediction that each query's ballots make."""
         return self._voter_targets.predict(ballots, self.vote.tie_break)
 
-    def count(self, X: Any, read: Reader) -> list[Array]:
+    def count(self, X: Any, read: Reader, filters: dict[str, Any]) -> list[Array]:
         """Return the arrays that `read` makes of the ballots, a batch of queries at a time."""
-        return self._count(self._cells(X), read, sort=False)
+        model, queries = self._queries(X, filters)
+        return model._count(queries, read, sort=False)
 
-    def _cells(self, X: Any) -> Matrix | None:
-        return None if X is None else self._read(X)
+    def _queries(self, X: Any, filters: dict[str, Any]) -> tuple[Self, Queries]:
+        """Return the model that can apply the filters, and the queries."""
+        cells = None if X is None else self._read(X)
+        count = self.n_rows if cells is None else cells.shape[0]
+        where = make_filter(count, self.n_rows, **filters) if filters else None
+        return self if where is None else self._under(where), Queries(cells, count, where)
 
-    def _count(self, cells: Matrix | None, read: Reader, *, sort: bool) -> list[Array]:
-        n_queries = self.n_rows if cells is None else cells.shape[0]
+    def _count(self, queries: Queries, read: Reader, *, sort: bool) -> list[Array]:
         results: list[Array] = []
-        for batch, ballots in self._batches(cells, n_queries, sort):
-            parts = read(ballots)
+        for batch, ballots in self._batches(queries, sort):
+            if queries.where is not None and self.vote.radius is None:
+                barred = ballots.rows[ballots.starts[:-1]] < 0
+                if barred.any():
+                    query = np.arange(queries.n_queries)[batch][barred.argmax()]
+                    raise ValueError(f"The filter leaves query {query} no row to predict from.")
+            parts = read(self, ballots)
             if batch is EVERY_QUERY:
                 return parts
-            results = results or [np.empty((n_queries, *p.shape[1:]), p.dtype) for p in parts]
+            shapes = ((queries.n_queries, *part.shape[1:]) for part in parts)
+            results = results or [np.empty(s, p.dtype) for s, p in zip(shapes, parts, strict=True)]
             for result, part in zip(results, parts, strict=True):
                 result[batch] = part
         return results
 
-    def _batches(
-        self, cells: Matrix | None, n_queries: int, sort: bool
-    ) -> Iterator[tuple[Any, Ballots]]:
+    def _batches(self, queries: Queries, sort: bool) -> Iterator[tuple[Any, Ballots]]:
         """Yield some of the queries, as an index, with their ballots, until all have voted."""
 
         def ballots(batch: Any) -> Ballots:
-            queries, where = self._queries(cells, batch)
-            return self.references.ballots(queries, self.vote, where, self.n_jobs, sort)
+            points, where = self._batch(queries, batch)
+            return self.references.ballots(points, self.vote, where, self.n_jobs, sort)
 
-        most_voters = self.references.voting[1]
+        n_queries, most_voters = queries.n_queries, self.references.voting[1]
         if self.vote.radius is None:
-            most_voters = self._checked_k(self.vote.k, cells, most_voters)
+            most_voters = self._checked_k(self.vote.k, queries, most_voters)
         size = max(1, BATCH_BALLOTS // most_voters)
         if n_queries <= size:
             yield EVERY_QUERY, ballots(EVERY_QUERY)
@@ -170,37 +221,35 @@ class Model(ABC):
                 done, n_ballots = done + len(rows), n_ballots + len(cast.rows)
                 size = max(1, min(BATCH_BALLOTS * done // n_ballots, RADIUS_BATCH_GROWTH * done))
 
-    def _queries(self, cells: Matrix | None, batch: Any) -> tuple[Matrix | None, Filter | None]:
-        """Return the points of a batch, and any filter on their neighbours."""
-        if cells is None:
-            return self._training_queries(batch)
-        return self._points(cells if batch is EVERY_QUERY else cells[batch]), None
-
-    def _checked_k(self, k: Any, cells: Matrix | None, n_rows: int) -> int:
+    def _checked_k(self, k: Any, queries: Queries, n_rows: int) -> int:
         """Return `k`, if each query can have that many neighbours among `n_rows`."""
         if k is None or k <= 0:
             raise ValueError(f"Expected n_neighbors > 0. Got {k}")
         if not isinstance(k, (int, Integral)):
             raise TypeError(f"n_neighbors does not take {type(k)} value, enter integer value")
-        if int(k) > n_rows - (self._most_left_out() if cells is None else 0):
+        if int(k) > n_rows - (self._most_left_out() if queries.cells is None else 0):
             note = " (rows that have no vote of their own do not count)" * (n_rows < self.n_rows)
             raise ValueError(
-                f"Expected n_neighbors {'<' if cells is None else '<='} n_samples_fit, but "
+                f"Expected n_neighbors {'<' if queries.cells is None else '<='} n_samples_fit, but "
                 f"n_neighbors = {k}, n_samples_fit = {n_rows}, "
-                f"n_samples = {self.n_rows if cells is None else cells.shape[0]}{note}"
+                f"n_samples = {queries.n_queries}{note}"
             )
         return int(k)
 
-    def _explain(self, cells: Matrix | None, uncertainty: Reader | None) -> Explanation:
+    def _explain(self, queries: Queries, uncertainty: Reader | None) -> Explanation:
         """`uncertainty` reads a classifier's probabilities, or a regression's intervals."""
 
-        def read(ballots: Ballots) -> list[Array]:
-            rows = self._training_row_numbers(ballots.rows)
-            columns = rows, ballots.distances, self.y(rows), ballots.shares()
+        def read(_: Any, ballots: Ballots) -> list[Array]:
+            rows, real = map(self._training_row_numbers, (ballots.rows, ballots.real_rows))
+            columns = rows, ballots.distances, self.y(real), ballots.shares()
             by_query = [self._by_query(column, ballots) for column in columns]
-            return [self.decide(ballots), *by_query, *(uncertainty(ballots) if uncertainty else ())]
+            return [
+                self.decide(ballots),
+                *by_query,
+                *(uncertainty(self, ballots) if uncertainty else ()),
+            ]
 
-        predictions, rows, distances, targets, shares, *rest = self._count(cells, read, sort=True)
+        predictions, rows, distances, targets, shares, *rest = self._count(queries, read, sort=True)
         extra = {"proba" if self.classes else "interval": one_or_list(rest)} if rest else {}
         return Explanation(predictions, rows, distances, targets, shares, **extra)
 
@@ -213,6 +262,10 @@ class Model(ABC):
     @property
     def _voter_targets(self) -> Any:
         return self.references.targets
+
+    def _under(self, where: Filter) -> Self:
+        """Return a model of the same rows, none of whose reference rows `where` splits."""
+        return self
 
     @abstractmethod
     def _read(self, X: Any) -> Matrix:
@@ -227,8 +280,16 @@ class Model(ABC):
         """Return the training rows that some rows of the reference set stand for."""
 
     @abstractmethod
-    def _training_queries(self, batch: Any) -> tuple[Matrix | None, Filter | None]:
-        """Return some training rows as queries that cannot find themselves."""
+    def _batch(self, queries: Queries, batch: Any) -> tuple[Matrix | None, Filter | None]:
+        """Return the points of some of the queries, and their filter on the reference rows."""
+
+    @abstractmethod
+    def _with_rows_added(self, X: Any) -> Self:
+        """Bring the rows and the reference set up to date with the targets and sample weights."""
+
+    @abstractmethod
+    def _with_rows_removed(self, rows: IntArray) -> Self:
+        """Likewise, for rows that are sorted and distinct."""
 
     @abstractmethod
     def _most_left_out(self) -> int:

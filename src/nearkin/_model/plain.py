@@ -8,10 +8,10 @@ import numpy as np
 import scipy.sparse as sp
 
 from nearkin._model.ballots import Ballots
-from nearkin._model.model import EVERY_QUERY, Model
+from nearkin._model.model import EVERY_QUERY, Model, Queries
 from nearkin._model.references import ReferenceSet
 from nearkin._model.row_weights import row_weights
-from nearkin._search import Filter
+from nearkin._search import Filter, Searcher
 from nearkin._types import FloatArray, IntArray, Matrix
 
 if TYPE_CHECKING:
@@ -53,20 +53,15 @@ class PlainModel(Model):
         metric = self.references.searcher.metric
         return {"n_neighbors": self.vote.k, "metric": metric, "weights": self.vote.weights}
 
-    def extended(
-        self, rows: Matrix, targets: Any = None, sample_weights: FloatArray | None = None
-    ) -> Self:
-        """Return the model that has these training rows after its own."""
-        if self.targets is not None:
-            if (new := targets.values.shape[1]) != (old := self.targets.values.shape[1]):
-                raise ValueError(f"y has {new} outputs, but earlier rows had {old}.")
-            targets = self.targets.extended(targets)
-        if sample_weights is not None or self.sample_weights is not None:
-            parts = (self.sample_weights, self.n_rows), (sample_weights, rows.shape[0])
-            sample_weights = np.concatenate([np.ones(n) if w is None else w for w, n in parts])
-        weights = row_weights(targets, sample_weights, self.class_weight)
-        references = ReferenceSet(self.references.searcher.extended(rows), targets, weights)
-        return replace(self, references=references, targets=targets, sample_weights=sample_weights)
+    def _with_rows_added(self, X: Any) -> Self:
+        return self._searching(self.references.searcher.extended(self._read(X)))
+
+    def _with_rows_removed(self, rows: IntArray) -> Self:
+        return self._searching(self.references.searcher.without(rows))
+
+    def _searching(self, searcher: Searcher) -> Self:
+        weights = row_weights(self.targets, self.sample_weights, self.class_weight)
+        return replace(self, references=ReferenceSet(searcher, self.targets, weights))
 
     def _read(self, X: Any) -> Matrix:
         return X if isinstance(X, np.ndarray) or sp.issparse(X) else self.schema.read(X)
@@ -77,10 +72,15 @@ class PlainModel(Model):
     def _training_row_numbers(self, references: IntArray) -> IntArray:
         return references
 
-    def _training_queries(self, batch: Any) -> tuple[Matrix | None, Filter | None]:
-        if batch is EVERY_QUERY:
-            return None, None
-        return self.cells[batch], Filter().without_own(np.arange(self.n_rows)[batch], self.n_rows)
+    def _batch(self, queries: Queries, batch: Any) -> tuple[Matrix | None, Filter | None]:
+        cells, n_queries, where = queries
+        if batch is EVERY_QUERY:  # A searcher, too, takes None for its own rows.
+            return cells, where
+        where = where and where.take(batch)
+        if cells is None:
+            own = np.arange(n_queries)[batch]
+            return self.cells[batch], (where or Filter()).without_own(own, n_queries)
+        return cells[batch], where
 
     def _most_left_out(self) -> int:
         return 1

@@ -9,7 +9,7 @@ from nearkin._model.ballots import Ballots
 from nearkin._model.targets import Targets
 from nearkin._model.votes import Vote
 from nearkin._search import Filter, Searcher
-from nearkin._types import BoolArray, FloatArray, Matrix
+from nearkin._types import BoolArray, FloatArray, Matrix, Neighbours
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,15 +35,27 @@ class ReferenceSet:
         """Find and weigh the neighbours of some points; nearest first if `sort`."""
         mask, available = self.voting
         if mask is not None:
-            where = replace(where or Filter(), allowed=mask)
+            where = where or Filter()
+            where = replace(where, allowed=mask if where.allowed is None else mask & where.allowed)
         if vote.radius is not None:
             sort = sort or vote.depends_on_order
             within = self.searcher.within(queries, vote.radius, n_jobs, sort=sort, where=where)
             return vote.ballots(within, self.weights)
         found = self.searcher.nearest(queries, vote.n_needed(available), n_jobs, where=where)
-        if where is not None and found.rows.shape[1] > vote.k:
-            # A query with just k rows to choose from has no next distance, so its last one serves.
-            lacking = found.rows[:, -1] < 0
-            found.distances[lacking, -1] = found.distances[lacking, -2]
+        if where is None or found.rows[:, -1].min() >= 0:
+            return self._weighed(found, queries, vote)
+        # Each query that is short of neighbours votes as if the model had no other rows.
+        counts, weights = (found.rows >= 0).sum(axis=1), np.zeros((len(found.rows), vote.k))
+        for count in np.unique(counts[counts > 0]).tolist():
+            some, k = np.flatnonzero(counts == count), min(count, vote.k)
+            near = Neighbours(found.distances[some, :count], found.rows[some, :count])
+            cast = self._weighed(
+                near, None if queries is None else queries[some], vote._replace(k=k)
+            )
+            weights[some, :k] = 1.0 if cast.weights is None else cast.weights.reshape(-1, k)
+        cast = Vote(vote.k).ballots(found)
+        return cast._replace(weights=weights.ravel(), is_normalised=vote.ridge is not None)
+
+    def _weighed(self, found: Neighbours, queries: Matrix, vote: Vote) -> Ballots:
         points = None if vote.ridge is None else (self.searcher.rows, queries)
         return vote.ballots(found, self.weights, points)

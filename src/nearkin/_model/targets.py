@@ -18,6 +18,8 @@ from nearkin._types import Array, FloatArray, IntArray
 # cells per ballot, or when it is small anyway. Beyond that, the ballots are sorted instead.
 MAX_CELLS_PER_BALLOT = 4
 SMALL_TABLE = 1 << 16
+# A class that is among this many first rows is known to remain, without counting all the rows.
+QUICK_LOOK_ROWS = 256
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,6 +43,16 @@ class Classes:
         classes = list(map(_union, self.classes, more.classes))
         parts = [part.renumbered(classes).values for part in (self, more)]
         return replace(self, values=np.concatenate(parts), classes=classes)
+
+    def without(self, rows: IntArray) -> Self:
+        """Return the labels of the other rows. A class goes with its last row."""
+        values, classes = np.delete(self.values, rows, 0), []
+        for codes, gone, labels in zip(values.T, self.values[rows].T, self.classes, strict=True):
+            lost = np.setdiff1d(gone, codes[:QUICK_LOOK_ROWS])
+            if len(lost) and len(lost := lost[np.bincount(codes, None, len(labels))[lost] == 0]):
+                codes -= lost.searchsorted(codes)
+            classes.append(np.delete(labels, lost))
+        return replace(self, values=values, classes=classes)
 
     def renumbered(self, classes: list[Array]) -> Self:
         """Return the same labels, numbered among `classes`, which include the present ones."""
@@ -123,6 +135,10 @@ class Numbers:
         """Return these rows' targets and then those of `more`."""
         return replace(self, values=np.concatenate([self.values, more.values]))
 
+    def without(self, rows: IntArray) -> Self:
+        """Return the targets of the other rows."""
+        return replace(self, values=np.delete(self.values, rows, 0))
+
     def as_y(self, values: Array) -> Array:
         """Shape numbers (..., output) like the user's y."""
         return values[..., 0] if self.is_flat else values
@@ -136,6 +152,7 @@ class Numbers:
             sums: Array = np.bincount(bins, values if weights is None else values * weights, n_bins)
             return sums[None]
         weights = np.ones(len(rows)) if weights is None else weights
+        rows = np.maximum(rows, 0)  # A ballot of row -1 has no weight.
         sums = sp.coo_matrix((weights, (bins, rows)), (n_bins, len(self.values))) @ self.values
         return np.ascontiguousarray(sums.T)
 

@@ -21,8 +21,8 @@ def check_model(model: Any) -> None:
     if isinstance(model, TunedModel):
         width = model.space.embed(model.cells[:1]).shape[1]
         _require(width == references.searcher.n_columns, "its preprocessing does not fit its rows")
-        _check_per_row("identities", model.identities, n_rows)
-        _check_indices("identities", model.identities, n_rows)
+        _check_per_row("duplicates", model.duplicates, n_rows)
+        _check_indices("duplicates", model.duplicates, n_rows)
         _check_per_row("voters", model.voter_rows, n_voters)
         _check_indices("voters", model.voter_rows, n_rows)
 

@@ -65,8 +65,8 @@ RECORDS = {
     "plain_model": Record(PlainModel, f"{_MODEL} column_names=names"),
     "tuned_model": Record(
         TunedModel,
-        f"{_MODEL} schema cells space column_weights identities n_duplicates voter_rows "
-        "calibration far_distance limits tuning",
+        f"{_MODEL} schema cells space column_weights duplicates merges_duplicates "
+        "voter_rows calibration far_distance tuning",
     ),
     "reference_set": Record(ReferenceSet, "searcher targets weights"),
     "searcher": Record(

@@ -5,8 +5,11 @@ from typing import Any
 import numpy as np
 
 from nearkin._model import Classes, Numbers, PlainModel, ReferenceSet, Vote
+from nearkin._model.row_weights import row_weights
 from nearkin._model.tuned import TunedModel, TuningResult
+from nearkin._model.voters import choose_voters
 from nearkin._persist.records import RECORDS, ModelFile
+from nearkin._tables import twin_groups
 
 _SEARCHER = RECORDS["searcher"]
 
@@ -77,19 +80,36 @@ def _tuned(parameters: dict[str, Any], old: dict[str, Any]) -> TunedModel:
         targets = Classes(np.column_stack([np.searchsorted(*o) for o in outputs]), _classes(old))
     else:
         targets = Numbers.of(y)
+    duplicates = twin_groups(fit["cells"])
+    merges = old["_merging"] and parameters["duplicates"] != "natural"
+    merges = merges and np.array_equal(duplicates, fit["identities"])
     found = "best_params_ best_score_ scoring_ n_splits_ cv_results_ best_index_ k_curve_"
     return TunedModel(
         references=ReferenceSet(fit["searcher"], targets.take(fit["voter_rows"]), fit["weights"]),
         targets=targets,
+        sample_weights=_sample_weights(fit, targets, duplicates if merges else None, parameters),
         class_weight=parameters.get("class_weight"),
         n_jobs=parameters["n_jobs"],
         column_weights=old["column_weights_"],
-        n_duplicates=old["duplicate_rows_"],
+        duplicates=duplicates,
+        merges_duplicates=merges,
         calibration=old["_calibration"],
         far_distance=old["_far_distance"],
         tuning=TuningResult(*(old[name] for name in (*found.split(), "_seed", "_merging"))),
-        **{
-            name: fit[name]
-            for name in ("vote", "schema", "cells", "space", "identities", "voter_rows", "limits")
-        },
+        **{name: fit[name] for name in ("vote", "schema", "cells", "space", "voter_rows")},
     )
+
+
+def _sample_weights(fit: dict[str, Any], targets: Any, merged: Any, parameters: Any) -> Any:
+    """Return sample weights that give the voters their stored weights, for when rows change."""
+    n_rows, voter_rows = len(targets.values), fit["voter_rows"]
+    merged = np.arange(n_rows) if merged is None else merged
+    rows, shares = choose_voters(merged, targets.values, None)
+    expected = row_weights(targets.take(rows), shares, parameters.get("class_weight"))
+    stored = np.zeros(n_rows)
+    stored[voter_rows] = 1.0 if fit["weights"] is None else fit["weights"]
+    expected = np.ones(len(rows)) if expected is None else expected
+    pairs = twin_groups(np.column_stack([merged, targets.values]))
+    factors = np.zeros(len(rows))
+    factors[pairs[rows]] = stored[rows] / np.where(expected > 0, expected, 1.0)
+    return None if np.allclose(factors, factors[0], 1e-12, 0) else factors[pairs]

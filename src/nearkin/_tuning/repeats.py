@@ -1,25 +1,16 @@
 """Keep repeated rows from vouching for each other."""
 
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import scipy.sparse as sp
 from scipy.sparse.csgraph import connected_components
 
-from nearkin._tables import twin_groups
-from nearkin._types import Array, FloatArray, IntArray, Matrix
+from nearkin._types import Array, IntArray, Matrix
 
 DUPLICATES = ("auto", "together", "natural")
 # With fewer distinct rows than this, leaving duplicates out leaves too little to learn from.
 MIN_DISTINCT = 10
-
-
-class Merged(NamedTuple):
-    """One row for each distinct pair of features and target."""
-
-    rows: IntArray
-    #: Duplicates that disagree on the target split one vote in proportion. None if all weigh 1.
-    weights: FloatArray | None
 
 
 def numbered(values: Any) -> IntArray:
@@ -41,19 +32,6 @@ def joined_groups(duplicates: IntArray, groups: Any) -> IntArray:
         (np.ones(n_rows), (duplicates, n_rows + numbered(groups))), (2 * n_rows,) * 2
     )
     return numbered(connected_components(links, directed=False)[1][duplicates])
-
-
-def merge(duplicates: IntArray, targets: Array, weights: FloatArray | None) -> Merged:
-    """Count identical rows once, at their mean weight."""
-    if duplicates.max() + 1 == len(duplicates):
-        return Merged(np.arange(len(duplicates)), weights)
-    pairs = twin_groups(np.column_stack([duplicates, targets]))
-    rows = np.unique(pairs, return_index=True)[1]
-    shares = np.bincount(pairs, weights) / np.bincount(duplicates)[duplicates[rows]]
-    order = np.lexsort(
-        (-shares, duplicates[rows])
-    )  # Among duplicates, the commonest target is met first.
-    return Merged(rows[order], None if (shares == 1).all() else shares[order])
 
 
 def look_natural(cells: Matrix, duplicates: IntArray, targets: Array) -> bool:

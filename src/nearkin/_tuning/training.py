@@ -6,8 +6,9 @@ import numpy as np
 from sklearn.model_selection import LeaveOneOut
 
 from nearkin._model import Targets
+from nearkin._model.voters import choose_voters
 from nearkin._tables import Column, twin_groups
-from nearkin._tuning.repeats import joined_groups, look_natural, merge
+from nearkin._tuning.repeats import joined_groups, look_natural
 from nearkin._tuning.samples import Sample, pick
 from nearkin._tuning.splits import Fold, given_folds, own_folds
 from nearkin._tuning.targets import spreads_of
@@ -20,9 +21,9 @@ class Training(NamedTuple):
     everything: Sample
     voter_rows: IntArray
     voters: Sample
-    #: A number per row, shared by the rows that one voter stands for and by its duplicates.
-    identities: IntArray
-    n_duplicates: int
+    #: A number per row, which identical rows share; and whether those vote once between them.
+    duplicates: IntArray
+    merges_duplicates: bool
 
 
 def prepare(
@@ -37,22 +38,16 @@ def prepare(
 ) -> Training:
     """Drop rows of no weight and, if `merging` and they are not natural, count repeats once."""
     copies, rows = twin_groups(cells), np.arange(cells.shape[0])
-    n_duplicates = len(rows) - int(copies.max()) - 1
-    if duplicates == "natural" or (
+    natural = duplicates == "natural" or (
         duplicates == "auto" and look_natural(cells, copies, targets.values)
-    ):
-        copies = rows
-    groups, spreads = joined_groups(copies, groups), spreads_of(targets)
+    )
+    groups, spreads = joined_groups(rows if natural else copies, groups), spreads_of(targets)
     everything = Sample(cells, columns, targets, groups, weights, weights, spreads)
-    identities = copies if merging else rows
-    kept, kept_weights = merge(identities, targets.values, weights)
-    if kept_weights is not None:
-        if not kept_weights.any():
-            raise ValueError("Every row's weight is zero: at least one must be above zero.")
-        kept, kept_weights = kept[kept_weights > 0], kept_weights[kept_weights > 0]
+    merging = merging and not natural
+    kept, kept_weights = choose_voters(copies if merging else rows, targets.values, weights)
     voters = everything if np.array_equal(kept, rows) else everything.take(kept)
     voters = voters.weighted(kept_weights, kept_weights)
-    return Training(everything, kept, voters, identities, n_duplicates)
+    return Training(everything, kept, voters, copies, merging)
 
 
 def with_weights(training: Training, weights: Any) -> Training:

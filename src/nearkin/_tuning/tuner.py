@@ -7,7 +7,7 @@ import scipy.sparse as sp
 from nearkin._model import Classes, ReferenceSet, Targets
 from nearkin._model.calibration import IntervalCalibration, SetCalibration, Smoothing
 from nearkin._model.row_weights import row_weights
-from nearkin._model.tuned import TunedModel, TuningResult, usual_limits
+from nearkin._model.tuned import TunedModel, TuningResult
 from nearkin._search import make_searcher
 from nearkin._tables import Schema
 from nearkin._tuning.candidates import make_grid
@@ -133,11 +133,10 @@ class Tuner(NamedTuple):
             cells=cells,
             space=space,
             column_weights=dict(zip(names, shares, strict=True)),
-            identities=training.identities,
-            n_duplicates=training.n_duplicates,
+            duplicates=training.duplicates,
+            merges_duplicates=training.merges_duplicates,
             voter_rows=training.voter_rows,
             calibration=calibration,
             far_distance=far_distance,
-            limits=usual_limits(cells, data.schema),
             tuning=tuning,
         )

@@ -7,8 +7,8 @@ import numpy as np
 from dask.sizeof import sizeof
 
 from nearkin._estimators import NearestNeighbors, model_of
+from nearkin._estimators.answers import encode_labels
 from nearkin._estimators.inputs import finite_numbers
-from nearkin._estimators.labels import encode_labels
 from nearkin._model import Classes, Numbers, Targets, Vote
 from nearkin._search import merge_nearest
 from nearkin._types import Array, FloatArray, IntArray, Matrix, Neighbours

@@ -1,25 +1,39 @@
-"""Check class labels, and number them."""
+"""Check the targets and sample weights that `fit` is given, and number the labels."""
 
 import warnings
 from typing import Any
 
 import numpy as np
+from sklearn.base import ClassifierMixin
 from sklearn.exceptions import DataConversionWarning
 from sklearn.utils.multiclass import check_classification_targets
 
-from nearkin._estimators.inputs import finite_numbers
-from nearkin._model import Classes
-from nearkin._types import Array, IntArray
+from nearkin._estimators.inputs import finite_numbers, sample_weights, target_array
+from nearkin._model import Classes, Numbers, Targets
+from nearkin._types import Array, FloatArray, IntArray
 
 # Whole-number labels below this are numbered through a table of that length, instead of by sorting.
 MAX_TABLED_LABEL = 1 << 16
+
+
+def read_answers(
+    estimator: Any, y: Any, classes: Any, fit_params: dict[str, Any], n_rows: int | None = None
+) -> tuple[Targets, FloatArray | None]:
+    """Return the targets and the sample weights, of `n_rows` rows if that is known."""
+    if unknown := fit_params.keys() - {"sample_weight"}:
+        raise TypeError(f"Got unexpected keyword arguments {sorted(unknown)}.")
+    y = target_array(y, n_rows, type(estimator).__name__)
+    weights = sample_weights(fit_params.get("sample_weight"), len(y))
+    if isinstance(estimator, ClassifierMixin):
+        return encode_labels(y, classes), weights
+    return Numbers.of(finite_numbers(y, "y")), weights
 
 
 def encode_labels(y: Array, declared: Any = None) -> Classes:
     """Number the labels in `y`, among them any `declared` ones, which no row need have yet."""
     if y.ndim == 2 and y.shape[1] == 1:
         message = "A column-vector y was passed when a 1d array was expected: use y.ravel()."
-        warnings.warn(message, DataConversionWarning, stacklevel=4)
+        warnings.warn(message, DataConversionWarning, stacklevel=5)
     classes, codes = zip(*map(_encode, np.atleast_2d(y.T)), strict=True)
     labels = Classes(codes[0][:, None] if len(codes) == 1 else np.column_stack(codes), [*classes])
     if declared is None:
