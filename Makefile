@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint test-lowest bench
+.PHONY: demo test lint docs test-lowest test-newest bench
 
 demo: .venv/.demo
 	$(BIN)/nearkin demo
@@ -14,6 +14,17 @@ lint: .venv/.test
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+docs: .venv/.test
+	$(BIN)/python docs/build_api.py
+
+# The tests again, on the newest Python that uv finds (or NEWEST=3.14) and the newest dependencies.
+# imbalanced-learn is left out, and its tests skip, since it can hold scikit-learn back.
+test-newest: $(BIN)/uv
+	$(BIN)/uv venv --clear --python $(or $(NEWEST),3) .venv-newest
+	echo "imbalanced-learn; python_version < '3'" > .venv-newest/overrides.txt
+	$(BIN)/uv pip install --python .venv-newest --upgrade --overrides .venv-newest/overrides.txt -e ".[test]"
+	.venv-newest/bin/pytest -q -n auto --maxprocesses 8 --dist loadfile
 
 # The tests again, on the oldest version of each dependency that pyproject.toml allows.
 test-lowest: $(BIN)/uv

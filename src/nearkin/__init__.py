@@ -25,8 +25,10 @@ if TYPE_CHECKING:
     from nearkin._estimators.saving import load, save
     from nearkin._estimators.tuned_classifier import KNeighborsClassifierCV
     from nearkin._estimators.tuned_regressor import KNeighborsRegressorCV
+    from nearkin._model import Explanation
 
 __all__ = [
+    "Explanation",
     "KNNImputer",
     "KNeighborsClassifier",
     "KNeighborsClassifierCV",
@@ -47,6 +49,7 @@ __all__ = [
 _HOMES = dict.fromkeys(__all__, "_estimators") | {
     "KNeighborsClassifierCV": "_estimators.tuned_classifier",
     "KNeighborsRegressorCV": "_estimators.tuned_regressor",
+    "Explanation": "_model",
     "load": "_estimators.saving",
     "save": "_estimators.saving",
 }

@@ -11,8 +11,6 @@ import pandas as pd
 import polars as pl
 import pytest
 import sklearn
-from imblearn.over_sampling import SMOTE
-from imblearn.under_sampling import EditedNearestNeighbours
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn import neighbors
 from sklearn.calibration import CalibratedClassifierCV
@@ -114,14 +112,15 @@ def test_tsne_on_our_graph():
 @pytest.mark.parametrize(
     "sampler",
     [
-        lambda search: SMOTE(k_neighbors=search, random_state=0),
-        lambda search: EditedNearestNeighbours(n_neighbors=search),
+        lambda imblearn, search: imblearn.over_sampling.SMOTE(k_neighbors=search, random_state=0),
+        lambda imblearn, search: imblearn.under_sampling.EditedNearestNeighbours(n_neighbors=search),
     ],
     ids=["SMOTE", "ENN"],
 )
 def test_imbalanced_learn_takes_our_estimator(sampler):
+    imblearn = pytest.importorskip("imblearn")
     ours, theirs = (
-        sampler(home.NearestNeighbors(n_neighbors=4)).fit_resample(X, y)[0]
+        sampler(imblearn, home.NearestNeighbors(n_neighbors=4)).fit_resample(X, y)[0]
         for home in (nearkin, neighbors)
     )
     assert len(ours) != len(X)

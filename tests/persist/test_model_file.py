@@ -139,7 +139,7 @@ def npy(array):
 
 
 def test_the_cases_cover_every_public_estimator():
-    public = {name for name in nearkin.__all__ if name[0].isupper()}
+    public = {name for name in nearkin.__all__ if name[0].isupper()} - {"Explanation"}
     assert {case[0] for case in CASES.values()} == public == set(ESTIMATORS)
 
 

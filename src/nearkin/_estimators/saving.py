@@ -9,7 +9,7 @@ from nearkin import _persist
 from nearkin._persist.values import Encoder, Unsavable
 
 #: The names that a file may give, which are the public ones.
-ESTIMATORS = [name for name in nearkin.__all__ if name[0].isupper()]
+ESTIMATORS = [name for name in nearkin.__all__ if name[0].isupper() and name != "Explanation"]
 #: Only `fit` reads these, so a splitter or a function among them can go back to its default.
 _FIT_ONLY = ("cv", "scoring", "random_state")
 
@@ -32,12 +32,8 @@ def save(
 
     Examples
     --------
-    >>> import nearkin, pathlib, tempfile
-    >>> model = nearkin.KNeighborsClassifier(1).fit([[0], [9]], ["low", "high"])
-    >>> with tempfile.TemporaryDirectory() as folder:
-    ...     nearkin.save(model, pathlib.Path(folder, "model.nearkin"))
-    ...     nearkin.load(pathlib.Path(folder, "model.nearkin")).predict([[8]]).tolist()
-    ['high']
+    >>> import nearkin
+    >>> nearkin.save(nearkin.KNeighborsClassifier(1).fit([[0], [9]], ["a", "b"]), "model.nearkin")
     """
     name = type(model).__name__
     if name not in ESTIMATORS or type(model) is not getattr(nearkin, name):
@@ -77,9 +73,12 @@ def load(path: str | os.PathLike[str]) -> Any:
     ValueError
         If the file is damaged, is not a model file, or needs a newer nearkin.
 
-    See Also
+    Examples
     --------
-    save : Has an example.
+    >>> import nearkin
+    >>> nearkin.save(nearkin.KNeighborsRegressor(1).fit([[0], [9]], [1, 2]), "model.nearkin")
+    >>> nearkin.load("model.nearkin").predict([[8]]).tolist()
+    [2.0]
     """
     content = _persist.read(path)
     with _persist.damage_in(path):
