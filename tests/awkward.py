@@ -2,6 +2,9 @@
 
 import numpy as np
 
+from nearkin._search import Searcher
+from nearkin._search.filters import NO_FILTER
+
 
 def _outliers(rng, shape):
     rows = rng.normal(size=shape)
@@ -53,3 +56,11 @@ def awkward(kind, rng, n_rows, n_queries, columns, dtype=np.float64):
     rows, queries = both[:n_rows].astype(dtype), both[n_rows:]
     queries[:3] = rows[rng.integers(0, n_rows, 3)]
     return rows, queries
+
+
+def refined(rows, queries, candidates, metric, params):
+    """Return each query's line of candidates in order of distance, with no index involved."""
+    count, k = candidates.shape
+    runs = (np.arange(count)[:, None] + [0, 1]) * k
+    segment = Searcher(rows, metric, params)._parts[0].segment
+    return segment.among(queries, candidates.ravel(), runs, k, NO_FILTER, 1)

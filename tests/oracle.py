@@ -50,6 +50,7 @@ def distances(rows, queries, metric="euclidean", p=2, w=1.0, V=None, VI=None):
         return unit[..., 0] * total(w * (gaps / np.where(unit, unit, 1)) ** p) ** (1 / p)
     return {
         "euclidean": lambda: np.sqrt(total(gaps * gaps)),
+        "inner_product": lambda: 0.0 - total(rows[None] * queries[:, None]),
         "sqeuclidean": lambda: total(gaps * gaps),
         "seuclidean": lambda: np.sqrt(total(gaps * gaps / V)),
         "manhattan": lambda: total(gaps),

@@ -28,7 +28,7 @@ from nearkin._estimators import model_of
 from nearkin._estimators.saving import ESTIMATORS
 from nearkin._persist import FORMAT_VERSION, is_model_file, read
 from nearkin._persist.records import RECORDS
-from nearkin._search.approximate import calibration, searcher
+from nearkin._search.approximate import calibration, segment
 
 SAMPLES = Path(__file__).parent / "models"
 
@@ -85,7 +85,7 @@ def fitted(case):
     estimator, parameters, rows, y, more = CASES[case]
     # So few rows would be searched exactly, and the sample would hold no index.
     with (
-        mock.patch.multiple(searcher, MIN_ROWS=0, HELD_OUT=50),
+        mock.patch.multiple(segment, MIN_ROWS=0, HELD_OUT=50),
         mock.patch.object(calibration, "MIN_SPEED_UP", 1e-3),
     ):
         return getattr(nearkin, estimator)(**parameters).fit(rows, y, **more)
@@ -187,7 +187,7 @@ def test_a_loaded_model_goes_on_learning(path):
 def test_an_approximate_index_is_not_trained_again(path, monkeypatch):
     model = fitted("approximate")
     nearkin.save(model, path)
-    monkeypatch.setattr(searcher, "fit_centroids", lambda *_: pytest.fail("trained again"))
+    monkeypatch.setattr(segment, "fit_centroids", lambda *_: pytest.fail("trained again"))
     loaded = nearkin.load(path)
     assert model_of(loaded).references.searcher.state(), (
         "the model chose exact search, so this shows nothing"

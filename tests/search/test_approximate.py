@@ -10,7 +10,7 @@ import scipy.sparse as sp
 from numpy.testing import assert_array_equal
 
 import nearkin
-from nearkin._search import Searcher
+from nearkin._search import Filter, Searcher
 from nearkin._search.approximate import ApproximateSearcher
 
 N_ROWS, N_QUERIES, K = 30_000, 2_000, 10
@@ -144,7 +144,7 @@ def test_a_saved_or_pickled_model_is_not_trained_again(tmp_path, monkeypatch):
     model = nearkin.KNeighborsClassifier(algorithm="approximate").fit(ROWS, ROWS[:, 0] > 0)
     nearkin.save(model, tmp_path / "model.nearkin")
     for name in "fit_centroids", "least_effort":
-        monkeypatch.delattr(f"nearkin._search.approximate.searcher.{name}")
+        monkeypatch.delattr(f"nearkin._search.approximate.segment.{name}")
     for copy in nearkin.load(tmp_path / "model.nearkin"), pickle.loads(pickle.dumps(model)):
         assert copy.recall_ == model.recall_ < 1
         assert_array_equal(copy.kneighbors(QUERIES), model.kneighbors(QUERIES))
@@ -176,3 +176,29 @@ def test_without_faiss_the_error_says_what_to_install(monkeypatch):
 def test_importing_the_searcher_does_not_import_faiss():
     script = "import sys, nearkin._search.approximate; sys.exit('faiss' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", script]).returncode == 0
+
+
+@pytest.mark.parametrize("kind", ["random mask", "half space", "few rows", "other groups"])
+def test_recall_holds_under_a_filter(searcher, kind):
+    random = np.random.default_rng(2)
+    groups = {"groups": (ROWS[:, 0] > 0) + 0, "query_groups": random.integers(2, size=N_QUERIES)}
+    where = {
+        "random mask": Filter(allowed=random.random(N_ROWS) < 0.7),
+        "half space": Filter(allowed=ROWS[:, 0] > -1),
+        "few rows": Filter(allowed=random.random(N_ROWS) < 0.01),
+        "other groups": Filter(**groups),
+    }[kind]
+    found = searcher.nearest(QUERIES, K, where=where)
+    assert recall_of(found, Searcher(ROWS).nearest(QUERIES, K, where=where)) >= 0.95
+    assert where.allowed is None or where.allowed[found.rows].all()
+
+
+def test_changed_rows_answer_the_same_once_saved(searcher):
+    changed = searcher.without(np.arange(0, N_ROWS, 9)).extended(QUERIES[:500] + 50)
+    assert changed._head is searcher._head
+    found = changed.nearest(QUERIES, K)
+    assert changed.nearest(QUERIES[:1] + 50, 1).rows.item() == len(changed) - 500
+    restored = pickle.loads(pickle.dumps(changed))
+    assert len(restored.state()["codes"]) == len(changed) - 500
+    assert recall_of(restored.nearest(QUERIES, K), found) > 0.999
+    assert_calibrated(restored, QUERIES)

@@ -8,18 +8,19 @@ import dataclasses
 import numpy as np
 import pytest
 import scipy.sparse as sp
+from awkward import refined
 from numba.core.caching import NullCache
 
 from nearkin._kernels import norms
 from nearkin._kernels.compile import kernel
 from nearkin._kernels.ir.cpu import HAS_AVX2, HAS_DOT
 from nearkin._kernels.quantizers import base, integers
-from nearkin._search import Searcher
 from nearkin._search.driver import search_within
 from nearkin._search.duplicates import Distinct
 from nearkin._search.encoding import encoder
 from nearkin._search.encoding.normalizer import Normalizer, as_rows, as_tiles
 from nearkin._search.encoding.projection import Projection
+from nearkin._search.filters import NO_FILTER
 from nearkin._search.geometry import geometry_of
 from nearkin._search.indexes.inverted import InvertedIndex
 from nearkin._search.indexes.scan import Scan
@@ -39,10 +40,19 @@ def rng():
     return np.random.default_rng(0)
 
 
-def scan(rows, metric, quantizer=base.Float32, projection=None, params=None, **changes):
+def scan(
+    rows,
+    metric,
+    quantizer=base.Float32,
+    projection=None,
+    params=None,
+    zoom=1.0,
+    centre=0.0,
+    **changes,
+):
     """Index the rows as they are: no centring and no scaling."""
     geometry = dataclasses.replace(geometry_of(metric, params or {}, rows), **changes)
-    normalizer = Normalizer.at(geometry, np.zeros(int(geometry.norm.columns)), 1.0)
+    normalizer = Normalizer.at(geometry, np.zeros(int(geometry.norm.columns)) + centre, zoom)
     slots = Distinct(range(len(rows)))
     chosen = getattr(quantizer, "of", quantizer)(geometry.norm, rows.shape[1])
     return Scan(encoder.Encoder(normalizer, chosen, projection), geometry.dense(rows), slots, 1)
@@ -51,8 +61,8 @@ def scan(rows, metric, quantizer=base.Float32, projection=None, params=None, **c
 def lost(index, rows, queries, metric, params=None):
     """Count the queries i that miss row i at exactly its distance."""
     own = np.arange(queries.shape[0])
-    radii = Searcher(rows, metric, params).nearest_among(queries, own[:, None], 1).distances
-    found = search_within(index, queries, radii[:, 0].copy(), 1)
+    radii = refined(rows, queries, own[:, None], metric, params).distances
+    found = search_within(index, queries, radii[:, 0].copy(), NO_FILTER, 1)
     return sum(i not in found.rows[found.starts[i] : found.starts[i + 1]] for i in own)
 
 
@@ -249,3 +259,30 @@ def test_sparse_totals_that_cancel(rng):
     shrunk = with_slack_times(0, index())
     shrunk._postings.own_totals[:] *= 1 + 2 * 3016 * 2.0**-48
     assert lost(shrunk, rows, rows.copy(), "euclidean") > 0
+
+
+@pytest.mark.parametrize(("quantizer", "_"), INTEGER_CODES[:3])
+@pytest.mark.parametrize("columns", [3, 32, 203])
+def test_inner_products_of_rows_of_any_length(quantizer, _, columns, rng):
+    """Short rows start from the largest scores, and a zoom past the range clips rows and starts."""
+    rows = rng.normal(size=(300, columns)) * rng.uniform(0, 1, (300, 1)) ** 3
+    reach = min(quantizer.BOX * columns**0.5 / 3, quantizer.BALL)
+    for zoom in (0.2 * reach, reach, 30 * reach):
+        index = scan(rows, "inner_product", quantizer, zoom=zoom)
+        for queries in (rows, -rows, rows[::-1] * 1e9, rows * 0):
+            assert lost(index, rows, queries, "inner_product") == 0
+    shrunk = with_slack_times(0, scan(rows, "inner_product", quantizer, zoom=0.2 * reach))
+    assert lost(shrunk, rows, rows[::-1].copy(), "inner_product") > 0
+
+
+def test_inner_products_of_parallel_rows(rng):
+    """The bound is the root of 2 + 2 * distance / unit, of which only rounding is left here."""
+    rows = rng.normal(size=6) * (1 - 1e-16 * rng.integers(0, 40, (300, 1)))
+    queries = rows * rng.uniform(1, 2, (300, 1))
+
+    def zoomed(**changes):  # centred, as no real index is, so that float32's own slack vanishes
+        centre = rows[0] / np.linalg.norm(rows[0])
+        return scan(rows, "inner_product", base.Float32WithStarts, centre=centre, **changes)
+
+    assert lost(zoomed(), rows, queries, "inner_product") == 0
+    assert lost(zoomed(absolute_error=0.0), rows, queries, "inner_product") > 0

@@ -5,15 +5,16 @@ import zlib
 import numpy as np
 import oracle
 import pytest
-from awkward import KINDS, awkward
+from awkward import KINDS, awkward, refined
 
 from nearkin._kernels.ir.cpu import HAS_AVX2
 from nearkin._kernels.quantizers import integers
-from nearkin._search import Searcher, duplicates, threads
+from nearkin._search import duplicates, threads
 from nearkin._search.driver import search_nearest, search_within
 from nearkin._search.encoding import encoder
 from nearkin._search.encoding.normalizer import Normalizer, spread_sample
 from nearkin._search.encoding.projection import Projection
+from nearkin._search.filters import NO_FILTER
 from nearkin._search.geometry import geometry_of
 from nearkin._search.indexes import kdtree
 from nearkin._search.indexes.kdtree import KDTree
@@ -22,7 +23,15 @@ from nearkin._search.indexes.scan import Scan
 ANY_NORM = ("tree", "float32")
 SQUARES = (*ANY_NORM, "int16", "projected", "int8")
 #: Those whose oracle follows the same float64 steps.
-BIT_EXACT = ("euclidean", "sqeuclidean", "manhattan", "chebyshev", "hamming", "nan_euclidean")
+BIT_EXACT = (
+    "euclidean",
+    "sqeuclidean",
+    "manhattan",
+    "chebyshev",
+    "hamming",
+    "nan_euclidean",
+    "inner_product",
+)
 
 
 def covariance(rng, d):
@@ -47,6 +56,7 @@ COMMON = {
 }
 RARER = {
     "p=80": ("minkowski", {"p": 80}, ANY_NORM),
+    "inner product": ("inner_product", {}, SQUARES[1:]),
     "sqeuclidean": ("sqeuclidean", {}, ("tree", "int16")),
     "weighted p=2": ("minkowski", weights(2), ("tree", "int16")),
     "weighted p=1": ("minkowski", weights(1), ("tree", "uint8")),
@@ -94,7 +104,7 @@ def any_projection(rng, values):
 def measured(rows, queries, metric, params):
     """Return every float64 distance, having checked them against the oracle."""
     everyone = np.tile(np.arange(len(rows)), (len(queries), 1))
-    found = Searcher(rows, metric, params).nearest_among(queries, everyone, len(rows))
+    found = refined(rows, queries, everyone, metric, params)
     matrix = np.take_along_axis(found.distances, found.rows.argsort(axis=1), axis=1)
     expected = np.nan_to_num(oracle.distances(rows, queries, metric, **params), nan=np.inf)
     if metric in BIT_EXACT:
@@ -132,7 +142,9 @@ def test_index_against_oracle(case, name, dtype, monkeypatch):
         for k, n_jobs in ((1, 1), (7, 3), (45, 2)):
             expected = oracle.nearest(matrix, k)
             for batch in (slice(0, 20), slice(0, 1), slice(1, 8), slice(19, 20)):
-                found = search_nearest(index, queries[batch], k, None, n_jobs)
+                found = search_nearest(index, queries[batch], k, None, NO_FILTER, n_jobs)
                 oracle.assert_same(found, [part[batch] for part in expected])
         radii = np.minimum(matrix[np.arange(20), rng.integers(0, n_rows, 20)], 1e300)
-        oracle.assert_same(search_within(index, queries, radii, 2), oracle.within(matrix, radii))
+        oracle.assert_same(
+            search_within(index, queries, radii, NO_FILTER, 2), oracle.within(matrix, radii)
+        )

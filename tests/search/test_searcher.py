@@ -13,7 +13,7 @@ from hypothesis.extra.numpy import arrays
 from scipy.spatial.distance import cdist
 
 from nearkin._kernels.quantizers.integers import Int8
-from nearkin._search import Searcher, driver, merge_nearest, nearest_donors, searcher
+from nearkin._search import Searcher, driver, merge_nearest, nearest_donors, parts, segment
 from nearkin._types import Neighbours
 
 
@@ -23,7 +23,7 @@ def rng():
 
 
 def chosen(model):
-    plan = model._segments[0].plan
+    plan = model._parts[0].segment.plan
     return plan and plan.name
 
 
@@ -110,7 +110,7 @@ def test_added_rows_are_searched_as_if_fitted_at_once(as_type, rng):
         matrix, k = oracle.distances(rows[:count], rows[-9:]), min(count, 12)
         oracle.assert_same(model.nearest(rows[-9:], k), oracle.nearest(matrix, k))
         oracle.assert_same(model.within(rows[-9:], 1.5), oracle.within(matrix, 1.5))
-    assert 1 < len(model._segments) < 5
+    assert 0 < len(model._parts) < 5
     with pytest.raises(ValueError, match="NaN"):
         model.extended(rows[:1] * np.nan)
     oracle.assert_same(
@@ -120,15 +120,15 @@ def test_added_rows_are_searched_as_if_fitted_at_once(as_type, rng):
 
 @pytest.mark.parametrize("dtype", ["f4", "f2", "u1"])
 def test_a_memory_map_is_searched_in_place_in_blocks(dtype, rng, tmp_path, monkeypatch):
-    monkeypatch.setattr(searcher, "_STREAMED_VALUES", 30000)
-    monkeypatch.setattr(searcher, "_STREAMED_MAP", 1000)
+    monkeypatch.setattr(parts, "_STREAMED_VALUES", 30000)
+    monkeypatch.setattr(segment, "_STREAMED_MAP", 1000)
     rows, queries = awkward("lattice", rng, 5003, 40, 20, dtype)
     np.save(tmp_path / "rows.npy", rows)
     mapped = np.load(tmp_path / "rows.npy", mmap_mode="r")
     model, matrix = Searcher(mapped), oracle.distances(rows, queries)
     oracle.assert_same(model.nearest(queries, 9), oracle.nearest(matrix, 9))
     assert np.shares_memory(model.rows, mapped)
-    assert not model._segments
+    assert model._parts[0].segment.plan is None
 
 
 def test_a_read_only_view_of_writable_memory_is_copied(rng):
@@ -140,7 +140,7 @@ def test_a_read_only_view_of_writable_memory_is_copied(rng):
     assert np.shares_memory(Searcher(rows).rows, rows)
 
 
-@pytest.mark.parametrize("metric", ["euclidean", "manhattan", "cosine"])
+@pytest.mark.parametrize("metric", ["euclidean", "manhattan", "cosine", "inner_product"])
 def test_sparse_rows_give_the_dense_answer_bit_for_bit(metric, rng):
     for kind in KINDS:
         both = awkward(kind, rng, 300, 20, int(rng.choice([5, 16, 43, 200])))
@@ -175,11 +175,11 @@ def test_scipy_metrics_follow_the_same_order(metric, rng):
 
 def test_merging_shards_of_any_size(rng):
     matrix = rng.integers(0, 5, (20, 60)).astype(float)
-    parts = []
+    shards = []
     for start, stop in ((40, 60), (0, 2), (2, 2), (2, 40)):
         distances, rows = oracle.nearest(matrix[:, start:stop], 7)
-        parts.append(Neighbours(distances, rows + start))
-    oracle.assert_same(merge_nearest(parts, 7), oracle.nearest(matrix, 7))
+        shards.append(Neighbours(distances, rows + start))
+    oracle.assert_same(merge_nearest(shards, 7), oracle.nearest(matrix, 7))
 
 
 @pytest.mark.parametrize("share", [0.1, 0.8])

@@ -7,10 +7,11 @@ import scipy.sparse as sp
 from awkward import KINDS, awkward
 
 from nearkin._kernels.tree import LEAF_SIZE
-from nearkin._search import Searcher, duplicates, threads
+from nearkin._search import Filter, Searcher, duplicates, threads
 from nearkin._search.driver import Job, count_work, search_nearest
 from nearkin._search.encoding import encoder
 from nearkin._search.encoding.normalizer import Normalizer
+from nearkin._search.filters import NO_FILTER
 from nearkin._search.geometry import geometry_of
 from nearkin._search.indexes import inverted, kdtree
 from nearkin._search.indexes.leaves import leaf_order
@@ -48,7 +49,7 @@ def test_speculation_seldom_fails_on_rows_in_no_order(k, rng):
     assert len(unproven(index, queries, k)) <= 6
     assert index.speculates
     expected = oracle.nearest(oracle.distances(rows, queries), k)
-    oracle.assert_same(search_nearest(index, queries, k, None, 2), expected)
+    oracle.assert_same(search_nearest(index, queries, k, None, NO_FILTER, 2), expected)
 
 
 @pytest.mark.parametrize("k", [10, 100])
@@ -57,7 +58,7 @@ def test_speculation_ends_when_the_first_rows_are_the_nearest(k, rng):
     rows[300:] += 9
     assert 0 < len(unproven(int16_scan(rows), queries, k)) < 300
     index, expected = int16_scan(rows), oracle.nearest(oracle.distances(rows, queries), k)
-    oracle.assert_same(search_nearest(index, queries, k, None, 2), expected)
+    oracle.assert_same(search_nearest(index, queries, k, None, NO_FILTER, 2), expected)
     assert not index.speculates
     assert len(unproven(index, queries, k)) == 0
 
@@ -70,7 +71,9 @@ def test_threads_share_the_rows_when_queries_are_few(k, rng, monkeypatch):
     index, matrix = int16_scan(rows), oracle.distances(rows, queries)
     assert len(index.split_rows(len(queries), 3)) == 3
     assert not index.split_rows(500, 3)
-    oracle.assert_same(search_nearest(index, queries, k, None, 3), oracle.nearest(matrix, k))
+    oracle.assert_same(
+        search_nearest(index, queries, k, None, NO_FILTER, 3), oracle.nearest(matrix, k)
+    )
 
 
 @pytest.mark.parametrize("kind", KINDS)
@@ -117,9 +120,27 @@ def test_sparse_columns_from_rare_to_full(metric, rng, monkeypatch):
     dense = rng.normal(size=(740, 60)) * (rng.random((740, 60)) < 3 / np.arange(1, 61))
     model = Searcher(sp.csr_array(dense[:700]), metric)
     found = model.nearest(sp.csr_array(dense[700:]), 8, 3)
-    assert len(model._segments[0]._inverted._dense.values) == 5
-    assert len(model._segments[0]._inverted._postings.starts) == 3
+    assert len(model._parts[0].segment.plan.built._dense.values) == 5
+    assert len(model._parts[0].segment.plan.built._postings.starts) == 3
     oracle.assert_same(found, Searcher(dense[:700], metric).nearest(dense[700:], 8))
+
+
+@pytest.mark.parametrize("metric", ["euclidean", "manhattan", "cosine", "inner_product"])
+@pytest.mark.parametrize("k", [1, 10, 50])
+def test_sparse_rows_that_share_few_columns_or_none(metric, k, rng):
+    """Signed whole numbers make overlaps that cancel to zero; some rows and queries are empty."""
+    dense = rng.integers(-2, 3, (3060, 700)) * (rng.random((3060, 700)) < 0.004) + 0.0
+    rows, queries = dense[:3000], dense[3000:]
+    model, plain = Searcher(sp.csr_array(rows), metric), Searcher(rows, metric)
+    for where in (None, Filter(allowed=rng.random(3000) < 0.7)):
+        expected = plain.nearest(queries, k, where=where)
+        oracle.assert_same(model.nearest(queries, k, where=where), expected)
+        radii = expected.distances[:, -1]
+        within = plain.within(queries, radii, where=where)
+        oracle.assert_same(model.within(queries, radii, where=where), within)
+    if metric in ("cosine", "inner_product"):
+        n_refined = count_work(model._parts[0].segment.plan.built, queries, k)[0]
+        assert n_refined < 2 * k + 20
 
 
 @pytest.mark.parametrize(("dtype", "columns"), [("u1", 3), ("u1", 21), ("f4", 3), ("f8", 19)])

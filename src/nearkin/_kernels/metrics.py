@@ -164,6 +164,29 @@ class Cosine(Minkowski):
         return math.sqrt(2 * distance)
 
 
+class InnerProduct(Cosine):
+    """Minus the dot product, which the Euclidean norm bounds once the rows are of one length.
+
+    Divide the rows by the longest's length M, and give each row x one more coordinate, a, so that
+    ``|x|**2 + a**2 = 1``. Divide a query q by its own length, and give it 0 there. Then
+
+        |x - q|**2 + a**2 = 2 - 2 x.q = 2 + 2 * distance / unit,
+
+    where ``unit`` is M times the query's length. No quantizer stores a: each row's score starts
+    from ``a**2`` instead. An error in ``|x - q|`` changes the root of the left side by no more
+    than itself, so every Euclidean bound holds as it is. Understating a is safe.
+    """
+
+    @compiled
+    def finalize(self, total: float, x: Row, q: Row) -> float:
+        return 0.0 - total  # never minus zero
+
+    @compiled
+    def norm_distance(self, distance: float) -> float:
+        """It is given ``distance / unit``. The geometry's absolute error covers the rounding."""
+        return math.sqrt(max(2 + 2 * distance, 0.0))
+
+
 def _odd_series(x: Value, third: float, fifth: float, seventh: float) -> Value:
     square = x * x
     return x + x * square * (square * (square * seventh + fifth) + third)

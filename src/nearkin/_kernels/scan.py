@@ -4,9 +4,9 @@ from typing import Any
 
 import numpy as np
 
-from nearkin._kernels.collectors.base import STOP
+from nearkin._kernels.collectors.base import STOP, flush_apart
 from nearkin._kernels.collectors.hits import MOST_HITS, QUERY, Hits
-from nearkin._kernels.compile import inlined, kernel, outlined
+from nearkin._kernels.compile import inlined, kernel
 from nearkin._kernels.ir.intrinsics import lowest_bit, per_line, prefetch
 from nearkin._kernels.quantizers.base import Panels
 from nearkin._kernels.quantizers.tiles import score_one, screen_tile, tile_height
@@ -17,12 +17,6 @@ from nearkin._types import Array
 ACTIVE_QUERIES = 256
 #: Queries that scan the rows together: the most of those that fill whole tiles of 6 or 12.
 _QUERY_BLOCK = ACTIVE_QUERIES // 12 * 12
-
-
-@outlined
-def _flush(collector: Any, query: int, is_last: bool) -> None:
-    """One copy serves both call sites, and stays out of the way of the tile's registers."""
-    collector.flush(query, is_last)
 
 
 @inlined
@@ -56,7 +50,7 @@ def _scan_block(
             query = hits.entries[at, QUERY]
             collected |= 1 << query - first
             if hits.deliver(at, collector):
-                _flush(collector, query, False)
+                flush_apart(collector, query, False)
         while collected:
             collector.tighten(first + lowest_bit(collected))
             collected &= collected - 1
@@ -97,4 +91,4 @@ def scan(rows: Panels, blocks: Array, tiles: Array, hits: Hits, collector: Any) 
                 _scan_block(rows, run, seen, tiles[tile], tile * height, hits, collector)
             seen += run[1] - run[0]
         for query in range(start * height, min(stop * height, n_queries)):
-            _flush(collector, query, True)
+            flush_apart(collector, query, True)

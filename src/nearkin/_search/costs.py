@@ -4,6 +4,10 @@ The figures were fitted to timings on AVX2. Only their ratios matter, and no ans
 """
 
 import math
+from typing import Any
+
+import numpy as np
+import scipy.sparse as sp
 
 from nearkin._kernels import norms
 from nearkin._kernels.ir.cpu import HAS_AVX2, LANES
@@ -11,9 +15,14 @@ from nearkin._kernels.quantizers import integers
 from nearkin._kernels.tree import LEAF_SIZE
 from nearkin._search.encoding.encoder import Encoder
 from nearkin._search.geometry import Geometry
+from nearkin._types import Matrix
 
 #: Python's share of building any index, and the cheapest index's time for each coordinate.
 _SET_UP, _CHEAPEST_COORDINATE = 4e5, 3.0
+#: Inverting one entry of a sparse row, or merging it with a query's.
+_SPARSE_VALUE = 20.0
+#: Passing over a barred row; and the rows within a query's falling threshold, for each neighbour.
+BARRED_ROW, _HITS_PER_NEIGHBOUR = 4.0, 8
 #: Scoring one word of one row with eight lanes: by integer quantizer, or by norm in float32.
 _WORD = {
     integers.Int16: 0.026 if HAS_AVX2 else 0.02,
@@ -38,9 +47,27 @@ _NODE, _CACHED_COLUMN, _UNCACHED_COLUMN, _RECOMPUTED_COLUMN = 16, 0.7, 4, 20
 _UNCACHED_BYTES = 40e6
 
 
-def cheapest_build(geometry: Geometry, n_rows: int) -> float:
-    """Return the time to plan and build the cheapest index, and to read it once."""
-    return _SET_UP + n_rows * _CHEAPEST_COORDINATE * float(geometry.norm.columns)
+def cheapest_build(values: Matrix, n_rows: Any) -> Any:
+    """Return the time to plan and build the cheapest index of rows like these, and to read it."""
+    per_value = _SPARSE_VALUE if sp.issparse(values) else _CHEAPEST_COORDINATE
+    return _SET_UP + n_rows * per_value * values.size / values.shape[0]
+
+
+def unplanned_query(values: Matrix) -> float:
+    """Guess one query's time in an index that has not been chosen yet."""
+    return _QUERY + values.size * _WORD[integers.Int16] / 2 * 8 / LANES
+
+
+def refining_row(geometry: Geometry, values: Matrix) -> float:
+    """Return the time to fetch and refine one of these rows."""
+    if sp.issparse(values):
+        return _FETCH + _SPARSE_VALUE * values.size / values.shape[0]
+    return _FETCH + geometry.refine_cost
+
+
+def passing_over(n_rows: int, n_allowed: Any, k: int) -> Any:
+    """Return one query's time on barred rows, if so many of the rows are allowed."""
+    return BARRED_ROW * np.minimum(n_rows, _HITS_PER_NEIGHBOUR * k * n_rows / (n_allowed + 1))
 
 
 def encoding(encoder: Encoder) -> float:

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from nearkin._search.filters import Filter
 from nearkin._search.results import no_neighbours
 from nearkin._search.searcher import Searcher
 from nearkin._types import Array, Neighbours
@@ -37,10 +38,8 @@ def nearest_donors(rows: Array, queries: Array, k: int, n_jobs: int | None = Non
 
     short = donors.rows[:, -1] < 0
     for missing in np.unique(column[short]):
-        cells, able = np.flatnonzero(short & (column == missing)), np.flatnonzero(has[:, missing])
-        if count := min(k, len(able)):
-            searcher = Searcher(rows[able], "nan_euclidean", copy=False)
-            found = _defined(searcher.nearest(queries[asker[cells]], count, n_jobs))
-            donors.distances[cells, :count] = found.distances
-            donors.rows[cells, :count] = np.where(found.rows < 0, -1, able[found.rows])
+        cells, able = np.flatnonzero(short & (column == missing)), Filter(allowed=has[:, missing])
+        found = searcher.nearest(queries[asker[cells]], min(k, len(rows)), n_jobs, where=able)
+        for whole, part in zip(donors, _defined(found), strict=True):
+            whole[cells, : part.shape[1]] = part
     return donors

@@ -1,5 +1,6 @@
 """Run queries through an index: make a collector for each batch, and repeat unproven queries."""
 
+import functools
 import math
 from collections.abc import Callable
 from contextlib import nullcontext
@@ -13,8 +14,10 @@ from nearkin._kernels.collectors.base import FAILURE_BUDGET, ErrorBound, Slots
 from nearkin._kernels.collectors.nearest import COUNTS, FAILURE_COST, NearestCollector, QueryState
 from nearkin._kernels.collectors.order import SORT_SIZE, SortBuffer
 from nearkin._kernels.collectors.radius import RadiusCollector, refine_pairs
+from nearkin._kernels.collectors.row_filter import RowFilter
 from nearkin._kernels.rows import REFINE_BATCH, DenseRows
 from nearkin._search.batches import cut_batches
+from nearkin._search.filters import NO_FILTER
 from nearkin._search.indexes.base import Index
 from nearkin._search.memory import allocate, filled
 from nearkin._search.results import merge_nearest, no_neighbours, one_after_another
@@ -61,8 +64,10 @@ def _query_state(index: Index, n_queries: int, k: int) -> QueryState:
 class Job:
     """One pass of some queries over an index. It can stop its kernels through their counters."""
 
-    def __init__(self, index: Index, may_estimate: bool = True) -> None:
-        self.index, self.may_estimate = index, may_estimate
+    def __init__(
+        self, index: Index, where: RowFilter = NO_FILTER, may_estimate: bool = True
+    ) -> None:
+        self.index, self.where, self.may_estimate = index, where, may_estimate
         self.counters, self._stopped = list[IntArray](), False
 
     def _stop(self) -> None:
@@ -75,14 +80,16 @@ class Job:
         at_worst = batch_size * len(self.index.slots.rows) * self.index.geometry.refine_cost
         return self._stop if 2 * at_worst > _UNINTERRUPTED else None
 
-    def _first_fields(self, bound: ErrorBound) -> tuple[ErrorBound, Slots, Array, IntArray]:
+    def _first_fields(
+        self, bound: ErrorBound, where: RowFilter
+    ) -> tuple[ErrorBound, Slots, RowFilter, Array, IntArray]:
         """Return what every collector has. No row passes for the queries that only fill a tile."""
         counters = filled((len(base.COUNTERS),), 0, "i8")
         self.counters.append(counters)
         counters[base.STOP] = self._stopped
         kind = np.dtype(bound.quantizer.SCORE)
         lowest, padded = -(2 ** (8 * kind.itemsize - 1)), len(bound.slack) + bound.quantizer.HEIGHT
-        return bound, self.index.slots, np.full(padded, lowest, kind), counters
+        return bound, self.index.slots, where, np.full(padded, lowest, kind), counters
 
     def in_batches(
         self, task: Callable[[slice], Result], shape: tuple[int, int], k: int, n_jobs: int | None
@@ -100,7 +107,7 @@ class Job:
         index, count, k = self.index, len(query_ids), best.rows.shape[1]
         exact, encoded, bound = index.prepare(queries)
         collector = NearestCollector(
-            *self._first_fields(bound),
+            *self._first_fields(bound, self.where.take(query_ids)),
             index.rows,
             exact,
             _query_state(index, count, k),
@@ -135,34 +142,44 @@ class Job:
             index.slack_factor = math.inf
         return unproven
 
-    def within(self, queries: Matrix, radii: FloatArray, room: int) -> Neighbourhoods:
+    def within(
+        self, queries: Matrix, radii: FloatArray, batch: slice, distances: bool, room: int
+    ) -> list[Neighbourhoods]:
         """Search one batch, in smaller parts if it has more than ``room`` candidates."""
-        index, count = self.index, len(radii)
-        exact, encoded, bound = index.prepare(queries)
-        collector = RadiusCollector(*self._first_fields(bound), radii, np.empty(room + 1, np.int64))
+        index, count = self.index, batch.stop - batch.start
+        exact, encoded, bound = index.prepare(queries[batch])
+        fields = self._first_fields(bound, self.where.take(batch))
+        collector = RadiusCollector(*fields, radii[batch], np.empty(room + 1, np.int64))
         index.search(encoded, collector)
         found = int(collector.counters[base.FOUND])
         if found > room:
+            del collector
             size = max(1, count * room // (2 * found))
             room = max(room, found) if count == 1 else room
-            parts = [self.within(queries[s], radii[s], room) for s in spans(count, size)]
-            return one_after_another(parts)
+            parts = (slice(batch.start + s.start, batch.start + s.stop) for s in spans(count, size))
+            return [each for s in parts for each in self.within(queries, radii, s, distances, room)]
         keys = np.sort(collector.keys[:found])
         out = Neighbourhoods(np.empty(found + REFINE_BATCH), keys, np.zeros(count + 1, np.intp))
-        refine_pairs(bound.metric, index.rows, exact, radii, out)
-        kept = out.starts[-1]
-        if 2 * kept < found:
-            return Neighbourhoods(out.distances[:kept].copy(), out.rows[:kept].copy(), out.starts)
-        return Neighbourhoods(out.distances[:kept], out.rows[:kept], out.starts)
+        refine_pairs(bound.metric, index.rows, exact, radii[batch], out)
+        out.rows.resize(out.starts[-1], refcheck=False)
+        out.distances.resize(out.starts[-1] if distances else 0, refcheck=False)
+        return [out]
 
 
 def search_nearest(
-    index: Index, queries: Matrix, k: int, limits: FloatArray | None, n_jobs: int | None
+    index: Index,
+    queries: Matrix,
+    k: int,
+    limits: FloatArray | None,
+    where: RowFilter,
+    n_jobs: int | None,
 ) -> Neighbours:
     """Return each query's k nearest; with ``limits``, among the rows at most that far."""
     count = queries.shape[0]
     if parts := index.split_rows(count, n_jobs):
-        each = map_threads(lambda p: search_nearest(p, queries, k, limits, 1), parts, len(parts))
+        each = map_threads(
+            lambda p: search_nearest(p, queries, k, limits, where, 1), parts, len(parts)
+        )
         return merge_nearest(each, k)
     found = Neighbours(allocate((count, k), float), allocate((count, k), np.intp))
 
@@ -178,8 +195,8 @@ def search_nearest(
 
     for run in spans(count, _ORDERED_QUERIES):
         order = index.order_queries(queries, run, n_jobs)
-        if len(unproven := search(Job(index), order, limits)):
-            search(Job(index, may_estimate=False), unproven, found.distances[:, -1])
+        if len(unproven := search(Job(index, where), order, limits)):
+            search(Job(index, where, may_estimate=False), unproven, found.distances[:, -1])
     return found
 
 
@@ -193,12 +210,17 @@ def count_work(index: Index, queries: Matrix, k: int) -> tuple[float, float]:
 
 
 def search_within(
-    index: Index, queries: Matrix, radii: FloatArray, n_jobs: int | None
+    index: Index,
+    queries: Matrix,
+    radii: FloatArray,
+    where: RowFilter,
+    n_jobs: int | None,
+    distances: bool = True,
 ) -> Neighbourhoods:
     """Return the rows within each query's radius, in row order."""
-    job = Job(index)
-
-    def search_batch(batch: slice) -> Neighbourhoods:
-        return job.within(queries[batch], radii[batch], _MOST_PAIRS)
-
-    return one_after_another(job.in_batches(search_batch, queries.shape, _RADIUS_WIDTH, n_jobs))
+    job = Job(index, where)
+    search = functools.partial(job.within, queries, radii, distances=distances, room=_MOST_PAIRS)
+    batches = job.in_batches(search, queries.shape, _RADIUS_WIDTH, n_jobs)
+    parts = [part for batch in batches for part in batch]
+    del batches
+    return one_after_another(parts)

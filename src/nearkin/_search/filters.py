@@ -1,12 +1,34 @@
 """The one way to leave training rows out of a search."""
 
 from dataclasses import dataclass, replace
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 import scipy.sparse as sp
 
+from nearkin._kernels.collectors import row_filter
+from nearkin._kernels.collectors.row_filter import RowFilter, mark_admitted
+from nearkin._search.storage import for_kernels
+from nearkin._search.tombstones import NO_TOMBSTONES
 from nearkin._types import Array, BoolArray, IntArray, Matrix
+
+
+def _readable(values: Array | None, dtype: Any) -> Array:
+    return for_kernels(np.ascontiguousarray(() if values is None else values, dtype))
+
+
+NO_NUMBERS = _readable(None, np.intp)
+NO_FILTER = RowFilter(
+    is_active=False,
+    first=0,
+    tombstones=NO_TOMBSTONES.table,
+    numbers=NO_NUMBERS,
+    allowed=_readable(None, bool),
+    groups=NO_NUMBERS,
+    same_group=False,
+    excluded=NO_NUMBERS,
+    conditions=np.empty((0, len(row_filter.CONDITIONS)), np.intp),
+)
 
 
 @dataclass(frozen=True, eq=False)
@@ -20,9 +42,11 @@ class Filter:
     exclude : canonical CSR array, queries x rows
         Each stored entry bars a row for a query, whatever its value.
     groups, query_groups : integer arrays, one for each row and one for each query
-        Codes of 0 or more. A query may have only rows of other groups.
+        Codes counted from 0. A query may have only rows of other groups.
     same_group : bool
         A query may instead have only rows of its own group.
+    own : integer array, one for each query
+        The row that is the query itself, which it may not have. See ``without_own``.
     """
 
     allowed: BoolArray | None = None
@@ -30,33 +54,64 @@ class Filter:
     groups: Array | None = None
     query_groups: Array | None = None
     same_group: bool = False
+    own: IntArray | None = None
 
     def take(self, index: slice | Array) -> Self:
         """Return the filter for some of the queries."""
-        return replace(
-            self,
-            exclude=None if self.exclude is None else self.exclude[index],
-            query_groups=None if self.query_groups is None else self.query_groups[index],
-        )
+        each = {name: getattr(self, name) for name in ("exclude", "query_groups", "own")}
+        return replace(self, **{name: its[index] for name, its in each.items() if its is not None})
 
     def without_own(self, own_rows: IntArray, n_rows: int) -> Self:
-        """Return the filter that also bars one row for each query."""
+        """Return the filter that also bars one row for each query, as leave-one-out does."""
+        if self.own is None:
+            return replace(self, own=np.asarray(own_rows))
         count = len(own_rows)
-        own = sp.csr_array((np.ones(count, bool), own_rows, np.arange(count + 1)), (count, n_rows))
-        if (barred := self.exclude) is not None:
-            flags = np.ones(barred.nnz, bool)
-            own = own + sp.csr_array((flags, barred.indices, barred.indptr), barred.shape)
-        return replace(self, exclude=own)
+        barred = sp.csr_array(([True] * count, own_rows, range(count + 1)), (count, n_rows))
+        if (old := self.exclude) is not None:
+            barred += sp.csr_array(([True] * old.nnz, old.indices, old.indptr), old.shape)
+        return replace(self, exclude=barred)
 
-    def admits(self, queries: IntArray, rows: IntArray) -> BoolArray:
-        """Say whether each query may have the row that it is paired with."""
-        passes = np.broadcast_to(rows >= 0, np.broadcast_shapes(queries.shape, rows.shape)).copy()
-        if self.allowed is not None:
-            passes &= self.allowed[rows]
-        if self.groups is not None and self.query_groups is not None:
-            passes &= (self.groups[rows] == self.query_groups[queries]) == self.same_group
-        if (barred := self.exclude) is not None and barred.nnz:
-            owners = np.repeat(np.arange(barred.shape[0]), np.diff(barred.indptr))
-            keys, pairs = (owners << 32) + barred.indices, (queries << 32) + rows
-            passes &= keys.take(keys.searchsorted(pairs), mode="clip") != pairs
-        return passes
+    @property
+    def bars_others(self) -> bool:
+        """Whether it bars any row but the queries' own."""
+        return not (self.allowed is None and self.exclude is None and self.groups is None)
+
+    def check(self, n_queries: int, n_rows: int) -> None:
+        """Refuse arrays of the wrong shape, which the kernels would read past."""
+        if (self.groups is None) != (self.query_groups is None):
+            raise ValueError("A filter needs the groups of both the rows and the queries.")
+        shapes = {"allowed": (n_rows,), "groups": (n_rows,), "exclude": (n_queries, n_rows)}
+        for name, shape in (shapes | dict.fromkeys(("query_groups", "own"), (n_queries,))).items():
+            if (given := getattr(self, name)) is not None and given.shape != shape:
+                raise ValueError(f"{name} has shape {given.shape}, but this search needs {shape}.")
+
+    def for_kernels(self, n_queries: int) -> RowFilter:
+        """Return the conditions in the kernels' form. A mask is neither copied nor read."""
+        if self.own is None and not self.bars_others:
+            return NO_FILTER
+        conditions, excluded = NO_FILTER.conditions, None
+        if not (self.exclude is None and self.groups is None and self.own is None):
+            conditions = np.zeros((n_queries, conditions.shape[1]), np.intp)
+            conditions[:, row_filter.OWN] = -1 if self.own is None else self.own
+            conditions[:, row_filter.GROUP] = 0 if self.query_groups is None else self.query_groups
+        if self.exclude is not None:
+            excluded, starts = self.exclude.indices, self.exclude.indptr
+            conditions[:, row_filter.EXCLUDED_START] = starts[:-1]
+            conditions[:, row_filter.EXCLUDED_STOP] = starts[1:]
+        return NO_FILTER._replace(
+            is_active=True,
+            allowed=_readable(self.allowed, bool),
+            groups=_readable(self.groups, np.intp),
+            same_group=bool(self.same_group),
+            excluded=_readable(excluded, np.intp),
+            conditions=conditions,
+        )
+
+
+def admitted(where: RowFilter, rows: IntArray, starts: IntArray | None = None) -> BoolArray:
+    """Say which rows their queries may have: a line for each query, or runs from ``starts``."""
+    if starts is None:
+        starts = np.arange(len(rows) + 1) * rows.shape[1]
+    out = np.empty(rows.shape, bool)
+    mark_admitted(where, np.ascontiguousarray(rows, np.intp).ravel(), starts, out.ravel())
+    return out

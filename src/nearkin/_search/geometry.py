@@ -57,6 +57,15 @@ class Geometry:
     value_range: ValueRange = ValueRange()  # noqa: RUF009
 
     @property
+    def is_inner_product(self) -> bool:
+        return isinstance(self.metric, metrics.InnerProduct)
+
+    @property
+    def has_boxes(self) -> bool:
+        """Whether a box around some points bounds their scores, as a tree needs."""
+        return not (self.value_range.nan or self.is_inner_product)
+
+    @property
     def rounding(self) -> float:
         """Bound the float64 distance's relative error: a sum, and 1 - cosine's four lost bits."""
         return (self.metric.norm.columns + 16) * 2.0**-46 / min(self.metric.norm.p, 1)
@@ -116,6 +125,17 @@ class Geometry:
             map_threads(find, runs, threads_for(10 * matrix.nnz, n_jobs))
             _check_lengths(rows.lengths)
         return rows
+
+
+def to_one_length(lengths: FloatArray) -> tuple[float, FloatArray]:
+    """Return the longest length, and the squares that bring the others up to it, in its units."""
+    longest = float(lengths.max()) or 1.0
+    return longest, 1 - np.square(lengths / longest)
+
+
+def query_units(lengths: FloatArray, longest: float) -> FloatArray:
+    """Return ``InnerProduct``'s units. Any serves for a zero query, whose distances are all 0."""
+    return np.where(lengths > 0, lengths, 1.0) * longest
 
 
 def _check_lengths(lengths: FloatArray) -> None:
@@ -242,8 +262,10 @@ def geometry_of(name: Any, params: Mapping[str, Any], rows: Matrix) -> Geometry 
     if (name in _POWERS or name in ("minkowski", "p")) and given <= {"w"}:
         p = _POWERS.get(name) or float(params.get("p", 2))
         return _minkowski(p, _weights(name, params, rows.shape[1]), columns)
-    if given:
+    if given and name != "inner_product":
         return None
+    if given:
+        raise ValueError(f"metric={name!r} takes no metric_params, got {sorted(given)}.")
     match name:
         case "sqeuclidean":
             return Geometry(_exact(metrics.SquaredEuclidean, squares), squares)
@@ -259,6 +281,10 @@ def geometry_of(name: Any, params: Mapping[str, Any], rows: Matrix) -> Geometry 
                 centred=name != "cosine",
                 absolute_error=absolute_error,
             )
+        case "inner_product":
+            # Its rounding adds under (columns + 16) * 2**-48 to a square that may be near zero.
+            metric, error = _exact(metrics.InnerProduct, squares), math.sqrt(columns + 16) * 2**-24
+            return Geometry(metric, squares, unit_length=True, absolute_error=error)
         case "haversine":
             # Past a pole its two terms can cancel, leaving the root of float64's rounding.
             metric, chord = _exact(metrics.Haversine, squares), norms.L2(2.0, 3.0)

@@ -8,7 +8,8 @@ import numpy as np
 import scipy.sparse as sp
 
 from nearkin._kernels.collectors.order import sort_neighbourhoods
-from nearkin._search.filters import Filter
+from nearkin._kernels.collectors.row_filter import RowFilter
+from nearkin._search.filters import admitted
 from nearkin._search.geometry import inverse_covariance
 from nearkin._search.results import no_neighbours, one_after_another, only, owners, starts_of
 from nearkin._search.storage import ValueRange, canonical
@@ -76,6 +77,10 @@ def _stored(graph: Matrix) -> Neighbourhoods:
     )
 
 
+def _filtered(found: Neighbourhoods, where: RowFilter) -> Neighbourhoods:
+    return only(found, admitted(where, found.rows, found.starts)) if where.is_active else found
+
+
 class Pairwise:
     """Searches by computing whole rows of the distance matrix, a bounded block at a time."""
 
@@ -95,14 +100,12 @@ class Pairwise:
         n_threads = 1 if self._is_python else threads_for(count * n_rows * (width + 4), n_jobs)
         return map_threads(task, spans(count, size), n_threads)
 
-    def nearest(
-        self, queries: Matrix, k: int, n_jobs: int | None, where: Filter | None = None
-    ) -> Neighbours:
+    def nearest(self, queries: Matrix, k: int, where: RowFilter, n_jobs: int | None) -> Neighbours:
         """An undefined (NaN) distance sorts last."""
         if self._between is None and sp.issparse(queries):
             stored = _stored(queries)
-            if where is not None:
-                return _first(only(stored, where.admits(owners(stored), stored.rows)), k)
+            if where.is_active:
+                return _first(_filtered(stored, where), k)
             if (fewest := np.diff(stored.starts).min()) < k:
                 raise ValueError(
                     f"{k} neighbors per samples are required, but some samples have only {fewest} "
@@ -114,8 +117,9 @@ class Pairwise:
         def search(block: slice) -> Neighbours:
             distances = self._distances(queries[block])
             passes: Any = True
-            if where is not None:
-                passes = where.admits(np.r_[block][:, None], np.arange(distances.shape[1]))
+            if where.is_active:
+                rows = np.broadcast_to(np.arange(distances.shape[1]), distances.shape)
+                passes = admitted(where.take(block), rows)
                 distances[~passes] = np.nan
             kth = np.partition(distances, k - 1, axis=1)[:, k - 1 : k]
             return _first(_entries(distances, ((distances <= kth) | np.isnan(kth)) & passes), k)
@@ -123,14 +127,18 @@ class Pairwise:
         parts = self._in_blocks(search, queries.shape[0], n_jobs)
         return Neighbours(*map(np.concatenate, zip(*parts, strict=True)))
 
-    def within(self, queries: Matrix, radii: FloatArray, n_jobs: int | None) -> Neighbourhoods:
+    def within(
+        self, queries: Matrix, radii: FloatArray, where: RowFilter, n_jobs: int | None
+    ) -> Neighbourhoods:
         if self._between is None and sp.issparse(queries):
             stored = _stored(queries)
-            return only(stored, stored.distances <= radii[owners(stored)])
+            return _filtered(only(stored, stored.distances <= radii[owners(stored)]), where)
 
         def search(block: slice) -> Neighbourhoods:
             distances = self._distances(queries[block])
-            return _entries(distances, distances <= radii[block, None])
+            return _filtered(
+                _entries(distances, distances <= radii[block, None]), where.take(block)
+            )
 
         return one_after_another(self._in_blocks(search, len(radii), n_jobs))
 

@@ -22,6 +22,7 @@ from nearkin._search.encoding import projection
 from nearkin._search.encoding.encoder import Encoder, byte_encoder, float32_encoder, int16_encoder
 from nearkin._search.encoding.normalizer import Normalizer, spread_sample
 from nearkin._search.geometry import Geometry
+from nearkin._search.indexes.base import Index
 from nearkin._search.indexes.kdtree import KDTree, kept_share
 from nearkin._search.indexes.scan import Scan
 from nearkin._search.threads import threads_for
@@ -74,7 +75,7 @@ class Plan(NamedTuple):
     """The option that was chosen, and its index."""
 
     name: str
-    built: DenseIndex
+    built: Index
 
 
 @dataclass
@@ -126,7 +127,7 @@ class Planner:
 
     def _options(self, algorithm: str) -> list[IndexOption]:
         """Return the indexes worth considering, the tree first."""
-        if self.geometry.value_range.nan or algorithm == "brute":
+        if algorithm == "brute" or not self.geometry.has_boxes:
             return list(self._scans())
         tree, n_pairs = self._tree(), self.n_queries * self._n_rows
         is_plain = self._columns <= _FEW_COLUMNS and tree.build_cost < n_pairs * _NARROW_PAIR

@@ -48,34 +48,38 @@ def only(found: Neighbourhoods, wanted: Array) -> Neighbourhoods:
     )
 
 
-def one_after_another(parts: Sequence[Neighbourhoods]) -> Neighbourhoods:
-    """Join the results of consecutive batches of queries."""
-    return Neighbourhoods(
-        np.concatenate([part.distances for part in parts]),
-        np.concatenate([part.rows for part in parts]),
-        starts_of(np.concatenate([np.diff(part.starts) for part in parts])),
-    )
+def one_after_another(parts: list[Neighbourhoods]) -> Neighbourhoods:
+    """Join the results of consecutive batches of queries, emptying the list.
+
+    The result grows in place as each part is freed, so it is never held twice.
+    """
+    starts = starts_of(np.concatenate([np.diff(part.starts) for part in parts]))
+    joined = np.empty(0), np.empty(0, np.intp)
+    parts.reverse()
+    while parts:
+        for whole, part in zip(joined, parts.pop(), strict=False):
+            whole.resize(len(whole) + len(part), refcheck=False)
+            whole[len(whole) - len(part) :] = part
+    return Neighbourhoods(*joined, starts)
 
 
-def side_by_side(parts: Sequence[Neighbourhoods]) -> Neighbourhoods:
+def side_by_side(parts: list[Neighbourhoods], n_queries: int) -> Neighbourhoods:
     """Join the results of the same queries on consecutive runs of training rows."""
     if len(parts) == 1:
         return parts[0]
-    joined = one_after_another(parts)
-    order = np.argsort(np.concatenate([owners(part) for part in parts]), kind="stable")
-    starts = np.sum([part.starts for part in parts], axis=0)
-    return Neighbourhoods(joined.distances[order], joined.rows[order], starts)
+    starts = sum((part.starts for part in parts), np.zeros(n_queries + 1, np.intp))
+    has_distances = any(len(part.distances) for part in parts)
+    joined = np.empty(starts[-1] * has_distances), np.empty(starts[-1], np.intp)
+    filled = starts[:-1].copy()
+    for part in parts:
+        places = np.repeat(filled - part.starts[:-1], np.diff(part.starts))
+        places += np.arange(len(places))
+        joined[0][places[: len(part.distances)]], joined[1][places] = part.distances, part.rows
+        filled += np.diff(part.starts)
+    return Neighbourhoods(*joined, starts)
 
 
 def skip_own(values: Array, rows: IntArray, own: IntArray) -> Array:
     """Drop the entry at each query's own row; or its last, if earlier duplicates took its place."""
     passed = np.logical_or.accumulate(rows[:, :-1] == own[:, None], axis=1)
     return np.where(passed, values[:, 1:], values[:, :-1])
-
-
-def nearest_others(found: Neighbours, own: IntArray) -> Neighbours:
-    return Neighbours(*(skip_own(part, found.rows, own) for part in found))
-
-
-def others_within(found: Neighbourhoods, own: IntArray) -> Neighbourhoods:
-    return only(found, found.rows != own[owners(found)])

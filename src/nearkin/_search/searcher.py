@@ -1,38 +1,41 @@
 """Exact neighbours among a set of training rows, for any metric."""
 
 from collections.abc import Iterator, Mapping
+from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
 import scipy.sparse as sp
 
-from nearkin._kernels.collectors.order import merge, sort_neighbourhoods
-from nearkin._search import results, storage
-from nearkin._search.filters import Filter
+from nearkin._kernels.collectors.order import sort_neighbourhoods
+from nearkin._kernels.collectors.row_filter import RowFilter
+from nearkin._search import parts, results, storage, subsets
+from nearkin._search.filters import NO_FILTER, Filter
 from nearkin._search.geometry import geometry_of
-from nearkin._search.indexes.base import index_allowance
 from nearkin._search.indexes.inverted import supports_sparse
 from nearkin._search.pairwise import Pairwise, check_precomputed
-from nearkin._search.planner import smallest_code_bytes
-from nearkin._search.segment import Segment
+from nearkin._search.parts import Part
+from nearkin._search.segment import RADIUS_K, Segment
 from nearkin._search.threads import map_threads, spans, threads_for
 from nearkin._types import Array, FloatArray, IntArray, Matrix, Neighbourhoods, Neighbours
 
-#: Coordinates indexed at a time when no index is kept, and the mapped bytes from which none is.
-_STREAMED_VALUES, _STREAMED_MAP = 2**23, 2**27
-#: Up to this many columns a tree is kept whatever its size, since scanning is far slower.
-_TREE_COLUMNS = 16
+#: Neighbours that one task sorts, and the time for each, in nanoseconds.
+_SORTED_AT_ONCE, _SORT_COST = 2**16, 50
 
 
 class Searcher:
     """Holds checked training rows, and builds indexes when searches call for them.
 
+    Its rows never change: ``extended`` and ``without`` return new searchers, which share its
+    memory and its indexes. Any number of threads may use one.
+
     Parameters
     ----------
     rows : array or sparse matrix
-        Copied, unless read-only, memory-mapped or ``copy=False``.
+        Copied, unless read-only or ``copy=False``.
     metric : str, callable or DistanceMetric
-        Any that scikit-learn's neighbours accept, with ``params`` as its ``metric_params``.
+        "inner_product", or any that scikit-learn's neighbours accept, with ``params`` as its
+        ``metric_params``.
     algorithm : {"auto", "brute", "kd_tree", "ball_tree"}
         Never changes an answer. Both trees mean the kd-tree.
     """
@@ -59,38 +62,51 @@ class Searcher:
             check_precomputed(rows)
             if rows.shape[0] != rows.shape[1]:
                 raise ValueError(f"Precomputed matrix must be square. Its shape is {rows.shape}.")
-        self._derive(rows)
-        self.rows = storage.own(rows, self._value_range, copy, n_jobs)
-
-    def _derive(self, rows: Matrix) -> None:
-        """Set everything that a pickle leaves out."""
         self._given = {name: value for name, value in self.params.items() if value is not None}
-        self._geometry = geometry = geometry_of(self.metric, self._given, rows)
-        is_named = isinstance(self.metric, str) and self.metric != "precomputed"
-        if sp.issparse(rows) and is_named and not (geometry and supports_sparse(geometry)):
+        self._geometry = geometry = geometry_of(metric, self._given, rows)
+        self.is_sparse = sp.issparse(rows)
+        is_named = isinstance(metric, str) and metric != "precomputed"
+        if self.is_sparse and is_named and not (geometry and supports_sparse(geometry)):
             raise ValueError(
-                f"Metric '{self.metric}' not valid for sparse input. Use euclidean, "
-                "manhattan, cosine or a callable, or pass a dense array."
+                f"Metric '{metric}' not valid for sparse input. Use euclidean, "
+                "manhattan, cosine, inner_product or a callable, or pass a dense array."
             )
         self._value_range = geometry.value_range if geometry else storage.ValueRange(np.inf)
-        self._segments: list[Segment] = []
-        #: Room after the rows, for whichever extension of this searcher pops it first.
-        self._spare: list[Array] = []
+        rows = storage.own(rows, self._value_range, copy, n_jobs)
+        self.n_columns: int = rows.shape[1]
+        self._parts = [Part(Segment(geometry, rows, algorithm))]
+        self._rows: Matrix | None = rows
 
     def __getstate__(self) -> dict[str, Any]:
-        derived = ("_given", "_space", "_allowed", "_segments", "_spare")
-        return {name: value for name, value in vars(self).items() if name not in derived}
+        return {name: getattr(self, name) for name in ("rows", "metric", "params", "algorithm")}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        vars(self).update(state)
-        self._derive(self.rows)
+        Searcher.__init__(self, **state, copy=False)
 
     def __len__(self) -> int:
-        return int(self.rows.shape[0])
+        last = self._parts[-1]
+        return last.first + len(last)
 
     @property
-    def n_columns(self) -> int:
-        return int(self.rows.shape[1])
+    def rows(self) -> Matrix:
+        """All rows as one matrix. After a change this copies them, once: prefer ``take``."""
+        if self._rows is None:
+            self._parts, self._rows = self._compacted()
+        return self._rows
+
+    def _compacted(self) -> tuple[list[Part], Matrix]:
+        """Return parts that have no removed row and lie in one matrix, and that matrix."""
+        whole = parts.joined(self._parts)
+        return [whole], whole.segment.values
+
+    def take(self, rows: IntArray) -> Matrix:
+        """Return some rows, by number, without copying the others."""
+        if self._rows is not None or not len(rows):
+            return self._parts[0].segment.values[:0] if self._rows is None else self._rows[rows]
+        current = self._parts
+        homes = np.searchsorted([part.first for part in current], rows, "right") - 1
+        pieces = [part.take(rows[homes == at] - part.first) for at, part in enumerate(current)]
+        return storage.concatenate(pieces)[homes.argsort(kind="stable").argsort()]
 
     @property
     def measured_recall(self) -> float:
@@ -101,46 +117,33 @@ class Searcher:
         """Return all that was trained and measured, as numeric arrays."""
         return {}
 
-    def _with_rows(self, rows: Matrix, segments: list[Segment], spare: list[Array]) -> Self:
+    def _with_parts(self, changed: list[Part]) -> Self:
         other = object.__new__(type(self))
-        vars(other).update(vars(self), rows=rows, _segments=segments, _spare=spare)
+        vars(other).update(vars(self), _parts=changed, _rows=None)
         return other
+
+    def extended(self, rows: Matrix) -> Self:
+        """Return a searcher with these rows appended, in time that follows their number."""
+        if self.metric == "precomputed":
+            raise ValueError("Rows cannot be added to a precomputed matrix; fit it again.")
+        current = self._parts
+        rows = storage.stored_like(current[-1].segment.values, self._checked(rows))
+        if self._geometry and self._geometry.unit_length:  # these refuse rows that are too short
+            (self._geometry.sparse if self.is_sparse else self._geometry.dense)(rows)
+        if len(self) + rows.shape[0] > storage.MOST_ROWS:
+            raise ValueError(f"A model holds at most {storage.MOST_ROWS} rows.")
+        return self._with_parts(parts.appended(current, rows))
 
     def without(self, rows: IntArray) -> Self:
         """Return a searcher that lacks these rows (sorted and distinct); later ones move up."""
         if self.metric == "precomputed":
             raise ValueError("Rows cannot be removed from a precomputed matrix; fit it again.")
-        if len(rows) >= len(self):
+        rows = np.asarray(rows, np.intp)
+        if (np.diff(rows, prepend=-1, append=len(self)) <= 0).any():
+            raise ValueError(f"The rows to remove must be sorted, distinct and below {len(self)}.")
+        if len(rows) == len(self):
             raise ValueError("Cannot remove every training row.")
-        return self._with_rows(self.rows[np.delete(np.arange(len(self)), rows)], [], [])
-
-    def extended(self, rows: Matrix) -> Self:
-        """Return a searcher with these rows appended. Indexes are rebuilt only as they double."""
-        if self.metric == "precomputed":
-            raise ValueError("Rows cannot be added to a precomputed matrix; fit it again.")
-        rows, count, segments = self._checked(rows), len(self), list(self._segments)
-        stop, left = count + rows.shape[0], []
-        if (
-            self._geometry is not None and self._geometry.unit_length
-        ):  # refuses rows that are too short
-            (self._geometry.sparse if sp.issparse(rows) else self._geometry.dense)(rows)
-        if sp.issparse(self.rows):
-            more = rows if sp.issparse(rows) else rows.astype(np.promote_types(rows.dtype, "f4"))
-            grown = sp.vstack([self.rows, type(self.rows)(more)], format="csr")
-        else:
-            dtype = storage.stored_type(np.promote_types(self.rows.dtype, rows.dtype))
-            try:
-                spare = self._spare.pop()
-            except IndexError:
-                spare = None
-            if spare is None or len(spare) < stop or spare.dtype != dtype:
-                spare, segments = np.empty((stop + stop // 4, rows.shape[1]), dtype), []
-                spare[:count] = self.rows
-            spare[count:stop] = rows.toarray() if sp.issparse(rows) else rows
-            left, grown = [spare], spare[:stop]
-        while segments and segments[-1].stop - segments[-1].first < 2 * (stop - segments[-1].stop):
-            segments.pop()
-        return self._with_rows(grown, segments, left)
+        return self._with_parts(parts.shrunk(self._parts, rows))
 
     def _checked(self, queries: Matrix | None, n_jobs: int | None = None) -> Matrix:
         if queries is None:
@@ -149,10 +152,9 @@ class Searcher:
             if self.metric == "precomputed":
                 check_precomputed(queries)
             queries = storage.own(queries, self._value_range, False, n_jobs)
-        if queries.shape[1] != self.rows.shape[1]:
+        if queries.shape[1] != self.n_columns:
             raise ValueError(
-                f"X has {queries.shape[1]} features, but the training rows have "
-                f"{self.rows.shape[1]}."
+                f"X has {queries.shape[1]} features, but the training rows have {self.n_columns}."
             )
         if self.metric == "haversine" and queries.shape[1] != 2:
             raise ValueError(
@@ -160,71 +162,57 @@ class Searcher:
             )
         return queries
 
-    def _is_streamed(self) -> bool:
-        """Say whether an index is too large to keep, and must be built a block at a time."""
-        if sp.issparse(self.rows) or self.rows.size <= _STREAMED_VALUES or self._geometry is None:
-            return False
-        if storage.is_mapped(self.rows):
-            return bool(self.rows.nbytes > _STREAMED_MAP)
-        index_bytes = self.rows.size * smallest_code_bytes(self._geometry)
-        too_large = index_bytes > index_allowance(self.rows)
-        return bool(too_large and self.rows.shape[1] > _TREE_COLUMNS)
+    def _checked_filter(self, where: Filter | None, queries: Matrix | None) -> Filter | None:
+        """Without queries, each training row asks, and may not have itself."""
+        if where is not None:
+            where.check(len(self) if queries is None else queries.shape[0], len(self))
+        if queries is None:
+            return (where or Filter()).without_own(np.arange(len(self)), len(self))
+        return where
 
-    def _segment(self, run: slice) -> Segment:
-        assert self._geometry is not None
-        values = self.rows if run == slice(0, len(self)) else self.rows[run]
-        algorithm = "auto" if self.algorithm == "approximate" else self.algorithm
-        return Segment(self._geometry, values, run.start, algorithm)
+    def _blocks(self) -> Iterator[Part]:
+        """Yield the parts to search. Those added since the last search are first made one."""
+        current = self._parts
+        at = len(current)
+        while at and not (current[at - 1].segment.is_searched or current[at - 1].segment.is_mapped):
+            at -= 1
+        if len(current) - at > 1:
+            current = self._parts = [*current[:at], parts.joined(current[at:])]
+        for part in current:
+            yield from part.blocks()
 
-    def _each_segment(self) -> Iterator[Segment]:
-        if self._is_streamed():
-            size = max(1, _STREAMED_VALUES // (self.rows.shape[1] + 4))
-            return map(self._segment, spans(len(self), size))
-        segments = self._segments
-        covered = segments[-1].stop if segments else 0
-        if covered < len(self):
-            segments = self._segments = [*segments, self._segment(slice(covered, len(self)))]
-        return iter(segments)
+    def _nearest_in(
+        self,
+        part: Part,
+        queries: Matrix,
+        k: int,
+        limits: FloatArray | None,
+        where: RowFilter,
+        n_jobs: int | None,
+        n_spare: int,
+    ) -> Neighbours:
+        """Search one part for up to k rows, of which the caller will drop ``n_spare``."""
+        if not where.is_active:
+            return part.nearest(queries, k, limits, where, n_jobs)
+        subset, where = subsets.narrowed(part, where, queries.shape[0], k)
+        if subset is None:
+            return results.no_neighbours(queries.shape[0], k)
+        return subsets.nearest_by_group(subset, queries, k, limits, where, n_jobs)
 
-    def _nearest(self, queries: Matrix, k: int, n_jobs: int | None) -> Neighbours:
+    def _nearest(
+        self, queries: Matrix, k: int, where: RowFilter, n_jobs: int | None, n_spare: int
+    ) -> Neighbours:
         if self._geometry is None:
-            return Pairwise(self.metric, self._given, self.rows).nearest(queries, k, n_jobs)
-        best = None
-        for segment in self._each_segment():
-            limits = None if best is None else best.distances[:, -1].copy()
-            found = segment.nearest(queries, k, limits, n_jobs)
-            if segment.first == 0 and found.rows.shape[1] == k:
-                best = found
-            else:
-                best = best or results.no_neighbours(queries.shape[0], k)
-                found.rows[found.rows >= 0] += segment.first
-                merge(found, best)
-        assert best is not None
+            return Pairwise(self.metric, self._given, self.rows).nearest(queries, k, where, n_jobs)
+        best = parts.nearest_in_parts(
+            self._blocks(),
+            lambda part, limits: self._nearest_in(part, queries, k, limits, where, n_jobs, n_spare),
+            k,
+        )
         if self._value_range.nan:
             return results.mark_undefined(best)
-        if self._geometry.metric.norm.p < 1 and np.isinf(best.distances).any():
+        if self._geometry.metric.norm.p < 1 and np.isinf(best.distances[best.rows >= 0]).any():
             raise ValueError("A distance overflows float64 with so small a p. Use a larger p.")
-        return best
-
-    def _nearest_where(
-        self, queries: Matrix, k: int, n_jobs: int | None, where: Filter
-    ) -> Neighbours:
-        """Fetch ever more neighbours for the queries that are still short of allowed ones."""
-        if self._geometry is None:
-            return Pairwise(self.metric, self._given, self.rows).nearest(queries, k, n_jobs, where)
-        best, short = results.no_neighbours(queries.shape[0], k), np.arange(queries.shape[0])
-        count = k
-        while len(short) and count <= len(self):
-            count = 2 * count + 1
-            for run in spans(len(short), 1 + 2**22 // count):
-                some = short[run]
-                found = self._nearest(queries[some], min(count, len(self)), n_jobs)
-                kept = where.admits(some[:, None], found.rows)
-                places = kept.cumsum(axis=1) - 1
-                query, at = np.nonzero(kept & (places < k))
-                for whole, part in zip(best, found, strict=True):
-                    whole[some[query], places[query, at]] = part[query, at]
-            short = short[best.rows[short, -1] < 0]
         return best
 
     def nearest(
@@ -241,13 +229,15 @@ class Searcher:
         """
         if not 1 <= k <= len(self) - (queries is None):
             raise ValueError(f"Cannot find {k} neighbours among {len(self)} training rows.")
-        checked = self._checked(queries, n_jobs)
-        if where is not None:
-            if queries is None:
-                where = where.without_own(np.arange(len(self)), len(self))
-            return self._nearest_where(checked, int(k), n_jobs, where)
-        found = self._nearest(checked, int(k) + (queries is None), n_jobs)
-        return results.nearest_others(found, np.arange(len(self))) if queries is None else found
+        checked, where = self._checked(queries, n_jobs), self._checked_filter(where, queries)
+        if where is None:
+            return self._nearest(checked, int(k), NO_FILTER, n_jobs, 0)
+        if where.own is None or k == len(self):
+            return self._nearest(checked, int(k), where.for_kernels(checked.shape[0]), n_jobs, 0)
+        # To find one more row and drop the query's own is quicker than to test each candidate.
+        others = replace(where, own=None).for_kernels(checked.shape[0])
+        found = self._nearest(checked, int(k) + 1, others, n_jobs, 1)
+        return Neighbours(*(results.skip_own(part, found.rows, where.own) for part in found))
 
     def within(
         self,
@@ -257,50 +247,36 @@ class Searcher:
         *,
         sort: bool = False,
         where: Filter | None = None,
+        distances: bool = True,
     ) -> Neighbourhoods:
-        """Return the rows at most ``radius`` away (one for all queries, or one for each)."""
-        checked = self._checked(queries, n_jobs)
-        radii = np.asarray(radius, np.float64)
-        if not (radii >= 0).all() or radii.shape not in ((), checked.shape[:1]):
-            raise ValueError(f"radius must be 0 or more, once or for each query; got {radius!r}.")
-        radii = np.full(checked.shape[0], np.minimum(radii, np.finfo(float).max))
+        """Return the rows at most ``radius`` away (one for all queries, or one for each).
+
+        With ``distances=False``, and no ``sort``, the result's distances may be left empty.
+        """
+        checked, where = self._checked(queries, n_jobs), self._checked_filter(where, queries)
+        count, radii = checked.shape[0], np.asarray(radius, np.float64)
+        least = -np.inf if self.metric == "inner_product" else 0
+        if not (radii >= least).all() or radii.shape not in ((), (count,)):
+            raise ValueError(
+                f"radius must be {least} or more, once or for each query; got {radius!r}."
+            )
+        radii = np.full(count, np.minimum(radii, np.finfo(float).max))
+        row_filter = NO_FILTER if where is None else where.for_kernels(count)
         if self._geometry is None:
-            found = Pairwise(self.metric, self._given, self.rows).within(checked, radii, n_jobs)
+            pairwise = Pairwise(self.metric, self._given, self.rows)
+            found = pairwise.within(checked, radii, row_filter, n_jobs)
         else:
-            parts = []
-            for segment in self._each_segment():
-                parts.append(segment.within(checked, radii, n_jobs))
-                if segment.first:
-                    parts[-1].rows[:] += segment.first
-            found = results.side_by_side(parts)
-        if queries is None:
-            found = results.others_within(found, np.arange(len(self)))
-        if where is not None:
-            found = results.only(found, where.admits(results.owners(found), found.rows))
+            narrowed = (subsets.narrowed(p, row_filter, count, RADIUS_K) for p in self._blocks())
+            each = [
+                part.within(checked, radii, left, n_jobs, distances or sort)
+                for part, left in narrowed
+                if part is not None
+            ]
+            found = results.side_by_side(each, count)
         if sort:
-            runs = spans(len(radii), 1 + len(radii) * 2**16 // (1 + len(found.rows)))
             map_threads(
                 lambda s: sort_neighbourhoods(*found[:2], found.starts[s.start : s.stop + 1]),
-                runs,
-                threads_for(50 * len(found.rows), n_jobs),
+                spans(count, 1 + count * _SORTED_AT_ONCE // (1 + len(found.rows))),
+                threads_for(_SORT_COST * len(found.rows), n_jobs),
             )
         return found
-
-    def nearest_among(
-        self, queries: Matrix, candidates: IntArray, k: int, n_jobs: int | None = None
-    ) -> Neighbours:
-        """Return the k best of each query's distinct candidate rows, where -1 is no row."""
-        assert self._geometry is not None
-        queries = self._checked(queries, n_jobs)
-        candidates = np.ascontiguousarray(candidates, np.intp)
-        if len(candidates) != queries.shape[0] or candidates.max(initial=0) >= len(self):
-            raise ValueError("The candidates do not match the queries and the training rows.")
-        if len(self._segments) != 1 or self._segments[0].stop < len(self):
-            self._segments = [self._segment(slice(0, len(self)))]
-        whole, cost = self._segments[0], candidates.size * (self._geometry.refine_cost + 40)
-        parts = map_threads(
-            lambda s: whole.among(queries[s], candidates[s], k),
-            spans(len(candidates), 256),
-            threads_for(cost, n_jobs),
-        )
-        return Neighbours(*map(np.concatenate, zip(*parts, strict=True)))

@@ -1,4 +1,4 @@
-"""A run of training rows, with the index that its searches so far have paid for."""
+"""Some training rows, with the index that their searches so far have paid for."""
 
 from typing import Any
 
@@ -6,14 +6,15 @@ import numpy as np
 import scipy.sparse as sp
 
 from nearkin._kernels.collectors.order import refine_all
-from nearkin._search.costs import cheapest_build
+from nearkin._kernels.collectors.row_filter import RowFilter
+from nearkin._search import costs, storage
 from nearkin._search.driver import new_sort_buffer, search_nearest, search_within
 from nearkin._search.duplicates import Distinct, find_distinct, find_duplicates, has_many_duplicates
 from nearkin._search.geometry import Geometry
-from nearkin._search.indexes.base import Index, exact_queries
+from nearkin._search.indexes.base import Index, exact_queries, index_allowance
 from nearkin._search.indexes.inverted import InvertedIndex, exact_sparse_queries
 from nearkin._search.memory import allocate
-from nearkin._search.planner import Plan, Planner
+from nearkin._search.planner import Plan, Planner, smallest_code_bytes
 from nearkin._search.results import merge_nearest, no_neighbours
 from nearkin._search.threads import ProcessLock, map_threads, spans, threads_for
 from nearkin._types import Array, FloatArray, IntArray, Matrix, Neighbourhoods, Neighbours
@@ -23,95 +24,180 @@ _SERVING = 4096
 #: The plan is made again each time the expected queries grow by this factor.
 _REPLAN = 4
 #: A radius search is planned as one for this many neighbours.
-_RADIUS_K = 10
+RADIUS_K = 10
 #: Python's share of one call through an index, in nanoseconds.
 _CALL_COST = 1e5
-#: Measuring rows in the order they are stored takes this share of the usual time.
+#: Refining rows in the order they are stored takes this share of the usual time.
 _IN_ORDER = 0.6
-#: The longest task of measuring rows without an index, in nanoseconds.
+#: The longest task of refining rows without an index, in nanoseconds.
 _TASK = 2e6
+#: A memory map of more bytes than this keeps no index, which might not fit in memory.
+_STREAMED_MAP = 2**27
+#: Up to this many columns a tree is kept whatever its size, since scanning is far slower.
+_TREE_COLUMNS = 16
+
+
+def _is_too_large_to_index(geometry: Geometry, values: Matrix) -> bool:
+    if geometry is None or sp.issparse(values):
+        return False
+    if storage.is_mapped(values):
+        return bool(values.nbytes > _STREAMED_MAP)
+    too_large = values.size * smallest_code_bytes(geometry) > index_allowance(values)
+    return bool(too_large and values.shape[1] > _TREE_COLUMNS)
 
 
 class Segment:
-    def __init__(self, geometry: Geometry, values: Matrix, first: int, algorithm: str) -> None:
-        self.geometry, self.values, self.first, self._algorithm = geometry, values, first, algorithm
-        self.stop: int = first + values.shape[0]
+    """Its rows never change, and it knows them by their place in ``values``.
+
+    Under a metric with no geometry it only holds them.
+    """
+
+    def __init__(self, geometry: Any, values: Matrix, algorithm: str) -> None:
+        self.geometry, self.values, self.algorithm = geometry, values, algorithm
+        self.is_sparse, self.is_mapped = sp.issparse(values), storage.is_mapped(values)
+        #: Whether each search must index it again, a block at a time.
+        self.is_streamed = _is_too_large_to_index(geometry, values)
+        self.is_searched = False
         self.plan: Plan | None = None
         self._served = self._planned_for = 0
         self._rows: Any = None
-        self._inverted: InvertedIndex | None = None
         self._distinct: Distinct | None = None
         self._lock = ProcessLock()
 
+    def __len__(self) -> int:
+        return int(self.values.shape[0])
+
+    def like(self, values: Matrix) -> "Segment":
+        """Return an exact segment of other rows, under the same metric."""
+        return Segment(self.geometry, values, self.algorithm)
+
+    @property
+    def refine_cost(self) -> float:
+        """The time to refine one row that is not in the cache, in nanoseconds, like those below."""
+        return costs.refining_row(self.geometry, self.values)
+
+    def build_cost(self, n_rows: Any) -> Any:
+        """Return the least time to index so many rows like these."""
+        return costs.cheapest_build(self.values, n_rows)
+
+    def unpaid_build(self) -> float:
+        """Return what the index would cost a first search. A model that serves needs it anyway."""
+        return 0.0 if self.is_searched else self.build_cost(len(self))
+
+    def query_cost(self) -> float:
+        return self.plan.built.query_cost if self.plan else costs.unplanned_query(self.values)
+
     def _exact_rows(self, n_jobs: int | None) -> Any:
         if self._rows is None:
-            if sp.issparse(self.values):
+            if self.is_sparse:
                 self._rows = self.geometry.sparse(self.values, 0, n_jobs)
             else:
                 self._rows = self.geometry.dense(self.values, n_jobs)
         return self._rows
 
-    def _index(self, queries: Matrix, k: int, n_jobs: int | None) -> Index:
-        with self._lock():
-            if sp.issparse(self.values):
-                if self._inverted is None:
-                    self._inverted = InvertedIndex(self.geometry, self._exact_rows(n_jobs), n_jobs)
-                return self._inverted
-            expected = self._expected(queries)
-            if self.plan is None or expected > _REPLAN * self._planned_for:
-                self._distinct = self._distinct or find_distinct(self.values, n_jobs)
-                rows = self._exact_rows(n_jobs)
-                planner = Planner(self.geometry, rows, self._distinct, queries, expected, k, n_jobs)
-                self.plan, self._planned_for = planner.choose(self._algorithm, self.plan), expected
-            self._served += queries.shape[0]
-            return self.plan.built
-
     def _expected(self, queries: Matrix) -> int:
         return max(self._served + queries.shape[0], _SERVING if self._served else 0)
 
-    def among(self, queries: Matrix, candidates: IntArray, k: int) -> Neighbours:
-        """Measure the candidates: a row of them for each query, or one row for all."""
-        rows, best = self._exact_rows(1), no_neighbours(queries.shape[0], k)
-        if sp.issparse(self.values):
+    def _index(self, queries: Matrix, k: int, n_jobs: int | None) -> Index:
+        with self._lock():
+            rows, expected = self._exact_rows(n_jobs), self._expected(queries)
+            if self.is_sparse:
+                self.plan = self.plan or Plan(
+                    "inverted", InvertedIndex(self.geometry, rows, n_jobs)
+                )
+            elif self.plan is None or expected > _REPLAN * self._planned_for:
+                self._distinct = self._distinct or find_distinct(self.values, n_jobs)
+                planner = Planner(self.geometry, rows, self._distinct, queries, expected, k, n_jobs)
+                self.plan, self._planned_for = planner.choose(self.algorithm, self.plan), expected
+            self._served += queries.shape[0]
+            self.is_searched = True
+            return self.plan.built
+
+    def _refine(
+        self,
+        queries: Matrix,
+        candidates: IntArray,
+        runs: IntArray,
+        where: RowFilter,
+        best: Neighbours,
+    ) -> Neighbours:
+        rows = self._exact_rows(1)
+        if self.is_sparse:
             exact: Any = exact_sparse_queries(self.geometry, queries, rows)
         else:
             exact = exact_queries(self.geometry, queries)
-        refine_all(self.geometry.metric, rows, exact, candidates, new_sort_buffer(), best)
+        metric = self.geometry.metric
+        refine_all(metric, rows, exact, candidates, runs, where, new_sort_buffer(), best)
         return best
 
-    def _refine_all(self, queries: Matrix, k: int, n_jobs: int | None) -> Neighbours:
+    def among(
+        self,
+        queries: Matrix,
+        candidates: IntArray,
+        runs: IntArray,
+        k: int,
+        where: RowFilter,
+        n_jobs: int | None,
+    ) -> Neighbours:
+        """Refine for each query its (start, stop) run of distinct candidates. -1 is no row."""
+        self._exact_rows(n_jobs)
+        best = no_neighbours(len(runs), k)
+        cost = 1 + float(np.diff(runs).sum()) * self.refine_cost
+
+        def refine(some: slice) -> None:
+            out = Neighbours(best.distances[some], best.rows[some])
+            self._refine(queries[some], candidates, runs[some], where.take(some), out)
+
+        size = min(1 + int(len(runs) * _TASK / cost), _SERVING)
+        map_threads(refine, spans(len(runs), size), threads_for(cost, n_jobs))
+        return best
+
+    def _refine_run(self, queries: Matrix, run: slice, k: int, where: RowFilter) -> Neighbours:
+        rows, best = np.arange(run.start, run.stop), no_neighbours(queries.shape[0], k)
+        return self._refine(queries, rows, np.array([[0, len(rows)]]), where, best)
+
+    def _refine_every_row(
+        self, queries: Matrix, k: int, where: RowFilter, n_jobs: int | None
+    ) -> Neighbours:
         self._exact_rows(n_jobs)
         self._served += queries.shape[0]
-        row_cost, count = queries.shape[0] * self.geometry.refine_cost, len(self.values)
+        self.is_searched = True
+        row_cost = queries.shape[0] * self.geometry.refine_cost
         parts = map_threads(
-            lambda s: self.among(queries, np.arange(s.start, s.stop)[None], k),
-            spans(count, k + int(_TASK / row_cost)),
-            threads_for(count * row_cost, n_jobs),
+            lambda run: self._refine_run(queries, run, k, where),
+            spans(len(self), k + int(_TASK / row_cost)),
+            threads_for(len(self) * row_cost, n_jobs),
         )
         return parts[0] if len(parts) == 1 else merge_nearest(parts, k)
 
     def _is_better_unindexed(self, queries: Matrix, k: int) -> bool:
-        if sp.issparse(self.values) or self._algorithm not in ("auto", "brute"):
+        if self.is_sparse or self.algorithm not in ("auto", "brute"):
             return False
-        per_query = len(self.values) * self.geometry.refine_cost + k * k
+        per_query = len(self) * self.geometry.refine_cost + k * k
         if queries.shape[0] * per_query < _CALL_COST:
             return True
-        building = cheapest_build(self.geometry, len(self.values))
-        return self.plan is None and self._expected(queries) * per_query * _IN_ORDER < building
+        refining = self._expected(queries) * per_query * _IN_ORDER
+        return self.plan is None and refining < self.build_cost(len(self))
 
     def nearest(
-        self, queries: Matrix, k: int, limits: FloatArray | None, n_jobs: int | None
+        self,
+        queries: Matrix,
+        k: int,
+        limits: FloatArray | None,
+        where: RowFilter,
+        n_jobs: int | None,
     ) -> Neighbours:
         """Return up to k neighbours. Rows farther than ``limits`` may be left out."""
-        k = min(k, self.stop - self.first)
+        k = min(k, len(self))
         if self._is_better_unindexed(queries, k):
-            return self._refine_all(queries, k, n_jobs)
+            return self._refine_every_row(queries, k, where, n_jobs)
         index = self._index(queries, k, n_jobs)
-        repeats = len(index.slots.duplicates) and limits is None and not sp.issparse(queries)
-        if not (repeats and has_many_duplicates(queries)):
-            return search_nearest(index, queries, k, limits, n_jobs)
+        are_alike = limits is None and not len(where.conditions) and not sp.issparse(queries)
+        if not (len(index.slots.duplicates) and are_alike and has_many_duplicates(queries)):
+            return search_nearest(index, queries, k, limits, where, n_jobs)
+        # Identical queries are searched once: the last of each kind, which has no link.
         links, lasts = find_duplicates(queries, n_jobs)
-        found = search_nearest(index, queries[links < 0], k, None, n_jobs)
+        found = search_nearest(index, queries[links < 0], k, None, where, n_jobs)
         source = (np.cumsum(links < 0) - 1)[lasts]
         n_threads = threads_for(len(source) * (5 + k) * 2, n_jobs)
 
@@ -120,6 +206,13 @@ class Segment:
 
         return Neighbours(*map_threads(spread, found, n_threads))
 
-    def within(self, queries: Matrix, radii: FloatArray, n_jobs: int | None) -> Neighbourhoods:
-        index = self._index(queries, min(_RADIUS_K, self.stop - self.first), n_jobs)
-        return search_within(index, queries, radii, n_jobs)
+    def within(
+        self,
+        queries: Matrix,
+        radii: FloatArray,
+        where: RowFilter,
+        n_jobs: int | None,
+        distances: bool,
+    ) -> Neighbourhoods:
+        index = self._index(queries, min(RADIUS_K, len(self)), n_jobs)
+        return search_within(index, queries, radii, where, n_jobs, distances)

@@ -108,6 +108,31 @@ def own(rows: Matrix, value_range: ValueRange, copy: bool, n_jobs: int | None = 
     return _own_dense(np.asarray(rows), value_range, copy, n_jobs)
 
 
+def stored_like(stored: Matrix, rows: Matrix) -> Matrix:
+    """Return checked rows in the form of those stored, and in a type that holds both."""
+    dtype = stored_type(np.promote_types(stored.dtype, rows.dtype))
+    if sp.issparse(stored):
+        return type(stored)(rows.astype(dtype))
+    return np.array(rows.toarray() if sp.issparse(rows) else rows, dtype, order="C")
+
+
+def concatenate(pieces: list[Matrix]) -> Matrix:
+    """Join stored rows. A single piece is not copied."""
+    if len(pieces) == 1:
+        return pieces[0]
+    if sp.issparse(pieces[0]):
+        return sp.vstack(pieces, format="csr")
+    shape = sum(map(len, pieces)), pieces[0].shape[1]
+    return np.concatenate(pieces, out=allocate(shape, np.result_type(*pieces)))
+
+
+def take(stored: Matrix, rows: Array) -> Matrix:
+    if sp.issparse(stored):
+        return stored[rows]
+    out = allocate((len(rows), stored.shape[1]), stored.dtype)
+    return np.asarray(stored).take(rows, axis=0, out=out, mode="clip")
+
+
 def from_kernels(values: Array) -> Array:
     return values.view(np.float16) if values.dtype == np.uint16 else values
 

@@ -1,7 +1,7 @@
 """What every collector has, and the calls that an index makes on it.
 
-A collector is a named tuple that starts with the fields ``bound``, ``slots``, ``thresholds`` (one
-for each query) and ``counters``. For each query, an index must call:
+A collector is a named tuple that starts with the fields ``bound``, ``slots``, ``row_filter``,
+``thresholds`` (one for each query) and ``counters``. For each query, an index must call:
 
 ``begin(query)``
     which sets the query's threshold.
@@ -10,7 +10,7 @@ for each query) and ``counters``. For each query, an index must call:
 ``flush(query, is_last)``
     when ``collect`` returns True, and once more after the query's last row.
 
-Three more calls only save time:
+Four more calls only save time:
 
 ``tighten(query)``
     lowers the threshold, if the scores collected so far suggest it.
@@ -18,11 +18,13 @@ Three more calls only save time:
     says what share of the index will have been seen, in no particular order, by the next call.
 ``prefetch_candidates(query)``
     says that the query will get no more rows, some time before its last flush.
+``n_wanted()``
+    returns how many rows at one and the same distance a query could need.
 """
 
 from typing import Any, NamedTuple
 
-from nearkin._kernels.compile import compiled
+from nearkin._kernels.compile import compiled, inlined, outlined
 from nearkin._types import Array, FloatArray
 
 #: Places in a collector's ``counters``: set by the caller to end the search early; rows refined;
@@ -30,6 +32,17 @@ from nearkin._types import Array, FloatArray
 STOP, REFINED, SCORED, FOUND, RANK, FAILURE_BUDGET = COUNTERS = range(6)
 #: The most rows that one call of ``collect`` brings.
 WIDEST_PANEL = 32
+
+
+@outlined
+def flush_apart(collector: Any, query: int, is_last: bool) -> None:
+    """Flush through one copy of the code, which stays out of the way of the caller's registers."""
+    collector.flush(query, is_last)
+
+
+@inlined
+def _in_units(distance: float, units: Any, query: int) -> float:
+    return distance if units is None else distance / units[query]
 
 
 class ErrorBound(NamedTuple):
@@ -42,11 +55,13 @@ class ErrorBound(NamedTuple):
     #: For each query: every absolute error, in the quantizer's units, and its part of each score.
     slack: FloatArray
     offsets: Array
+    #: For the inner product, what each query's distances are divided by: see ``InnerProduct``.
+    units: Any = None
 
     @compiled
     def proven_threshold(self, query: int, distance: float) -> int:
         """Return a score that no row at this distance or nearer exceeds."""
-        length = self.metric.norm_distance(distance) * self.scale
+        length = self.metric.norm_distance(_in_units(distance, self.units, query)) * self.scale
         return self.quantizer.threshold(length, self.slack[query], self.offsets[query])
 
 

@@ -16,6 +16,7 @@ from nearkin._kernels.collectors.base import (
 )
 from nearkin._kernels.collectors.keys import SLOT_MASK, drop_above, select, sort_roughly
 from nearkin._kernels.collectors.order import SORT_SIZE, SortBuffer, insert, sort_buffer
+from nearkin._kernels.collectors.row_filter import RowFilter
 from nearkin._kernels.compile import compiled, inlined
 from nearkin._kernels.ir.intrinsics import prefetch
 from nearkin._kernels.quantizers.base import MAX_SCORE
@@ -62,6 +63,7 @@ class NearestCollector(NamedTuple):
 
     bound: ErrorBound
     slots: Slots
+    row_filter: RowFilter
     thresholds: Array
     counters: IntArray
     rows: Any
@@ -104,7 +106,7 @@ class NearestCollector(NamedTuple):
     def collect(self, query: int, scores: Array, mask: int, first_slot: int) -> bool:
         entry = np.uint64(query & self.state.mask)
         top, counts = self.state.top_scores[entry], self.state.counts[entry]
-        mask = self.slots.without_padding(mask, first_slot)
+        mask = self.row_filter.admitted_slots(query, self.slots, mask, first_slot)
         held = top_scores.add(top, self.state.keys[entry], counts[_HELD], scores, mask, first_slot)
         counts[_HELD] = held
         for lane in (0, WIDEST_PANEL // 2):
@@ -125,6 +127,10 @@ class NearestCollector(NamedTuple):
         for key in keys[: min(held, self.rows.prefetch_depth())]:
             self.rows.prefetch_row(self.slots.rows[np.uint64(key & SLOT_MASK)])
         counts[_IS_PREFETCHED] = True
+
+    @compiled
+    def n_wanted(self) -> int:
+        return self.best.rows.shape[1]
 
     @compiled
     def flush(self, query: int, is_last: bool) -> None:
@@ -190,22 +196,30 @@ def _refine(collector: NearestCollector, query: int, keys: Array, counts: Array)
     rows, slots, best, bound = collector.rows, collector.slots, collector.best, collector.bound
     buffer, k, kept = collector.state.buffer, best.rows.shape[1], counts[_KEPT]
     out, threshold = np.uint64(collector.query_ids[query]), np.int64(collector.thresholds[query])
-    rank, limit = collector.counters[RANK], collector.limits[query]
+    rank, limit, row_filter = (
+        collector.counters[RANK],
+        collector.limits[query],
+        collector.row_filter,
+    )
     for start in range(0, len(keys), SORT_SIZE):
         count = 0
         for key in keys[start : start + SORT_SIZE]:
             buffer.rows[np.uint64(count)] = slots.rows[np.uint64(key & SLOT_MASK)]
             count += key >> 32 <= threshold
+        if row_filter.is_active and len(slots.duplicates):  # a slot's first row may be barred
+            for i in range(count):
+                buffer.rows[i] = row_filter.first_admitted(query, slots, buffer.rows[i])
         if not counts[_IS_PREFETCHED]:
             prefetch_first(rows, buffer.rows[:count])
         counts[_IS_PREFETCHED] = False
         rows.refine(buffer.rows[:count], collector.queries, query, bound.metric, buffer.distances)
         collector.counters[REFINED] += count
-        sort_buffer(buffer, count)
+        sort_buffer(buffer, count, bound.metric)
         for at in buffer.order[: min(count, k)]:
             distance, row = buffer.distances[at], buffer.rows[at]
             while row >= 0 and distance <= limit and insert(best, out, kept, distance, row):
-                row, kept = slots.next_duplicate(row), min(kept + 1, k)
+                row = row_filter.first_admitted(query, slots, slots.next_duplicate(row))
+                kept = min(kept + 1, k)
         if kept >= rank:
             threshold = min(threshold, bound.proven_threshold(query, best.distances[out, rank - 1]))
     collector.thresholds[query], counts[_KEPT] = threshold, kept

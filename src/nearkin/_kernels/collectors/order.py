@@ -5,9 +5,11 @@ from typing import Any, NamedTuple
 import numpy as np
 from numba import types
 
+from nearkin._kernels.collectors.row_filter import RowFilter
 from nearkin._kernels.compile import inlined, kernel
 from nearkin._kernels.ir.intrinsics import emits_ir
 from nearkin._kernels.ir.values import I64, Value, loop, repeat
+from nearkin._kernels.metrics import InnerProduct
 from nearkin._kernels.rows import prefetch_first
 from nearkin._types import Array, FloatArray, IntArray, Neighbours
 
@@ -30,19 +32,25 @@ def before(distance: float, row: int, other_distance: float, other_row: int) -> 
 
 
 @emits_ir(types.void)
-def sort_buffer(buffer: Any, count: Value) -> None:
+def sort_buffer(buffer: Any, count: Value, metric: Any) -> None:
     """Write to ``order`` the first ``count`` places, sorted by how many are ``before`` each.
 
     Distances compare as their bits do, and adding one to the bits turns < into <=.
     """
 
+    def ordered_bits(distance: Value) -> Value:
+        bits = distance.view(I64)  # those of a negative number must be turned round
+        return bits ^ (bits >> 63 & 2**63 - 1) if isinstance(metric, InnerProduct) else bits
+
     def rank_eight(block: Value, _: list[Value]) -> list[Value]:
-        distances = (buffer.distances.data + (block << 3)).load(8).view(I64)
+        distances = ordered_bits((buffer.distances.data + (block << 3)).load(8))
         rows = (buffer.rows.data + (block << 3)).load(8)
 
         def meet(other: Value, ranks: list[Value]) -> list[Value]:
             limits = distances - (rows > (buffer.rows.data + other).load()).to(I64)
-            return [ranks[0] - (limits > (buffer.distances.data + other).load().view(I64)).to(I64)]
+            return [
+                ranks[0] - (limits > ordered_bits((buffer.distances.data + other).load())).to(I64)
+            ]
 
         (buffer.ranks.data + (block << 3)).store(repeat(count, [rows.like(0)], meet)[0])
         return []
@@ -71,17 +79,25 @@ def insert(best: Neighbours, query: int, filled: int, distance: float, row: int)
 
 @kernel
 def refine_all(
-    metric: Any, rows: Any, queries: Any, candidates: IntArray, buffer: SortBuffer, best: Neighbours
+    metric: Any,
+    rows: Any,
+    queries: Any,
+    candidates: IntArray,
+    runs: IntArray,
+    row_filter: RowFilter,
+    buffer: SortBuffer,
+    best: Neighbours,
 ) -> None:
-    """Keep the best of each query's candidates. A single row of candidates serves every query."""
+    """Keep the best of each query's (start, stop) run of candidates. A single run serves all."""
     for query in range(len(best.rows)):
-        some, filled, worst = candidates[min(query, len(candidates) - 1)], 0, np.inf
+        run = runs[min(query, len(runs) - 1)]
+        some, filled, worst = candidates[run[0] : run[1]], 0, np.inf
         for start in range(0, len(some), SORT_SIZE):
             count = 0
             for row in some[start : start + SORT_SIZE]:
                 buffer.rows[np.uint64(count)] = row
-                count += row >= 0
-            if len(candidates) > 1:
+                count += row >= 0 and (not row_filter.is_active or row_filter.admits(query, row))
+            if len(runs) > 1:
                 prefetch_first(rows, buffer.rows[:count])
             rows.refine(buffer.rows[:count], queries, query, metric, buffer.distances)
             for i in range(count):

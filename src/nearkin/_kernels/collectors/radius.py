@@ -4,6 +4,7 @@ from typing import Any, NamedTuple
 
 from nearkin._kernels.collectors.base import FOUND, ErrorBound, Slots
 from nearkin._kernels.collectors.keys import SLOT_MASK
+from nearkin._kernels.collectors.row_filter import RowFilter
 from nearkin._kernels.compile import compiled, kernel
 from nearkin._kernels.ir.intrinsics import lowest_bit
 from nearkin._kernels.rows import prefetch_first
@@ -15,6 +16,7 @@ class RadiusCollector(NamedTuple):
 
     bound: ErrorBound
     slots: Slots
+    row_filter: RowFilter
     thresholds: Array
     counters: IntArray
     radii: FloatArray
@@ -33,10 +35,16 @@ class RadiusCollector(NamedTuple):
             row = self.slots.rows[first_slot + lowest_bit(mask)]
             mask &= mask - 1
             while row >= 0:
-                self.keys[min(found, len(self.keys) - 1)] = (query << 32) + row
-                row, found = self.slots.next_duplicate(row), found + 1
+                row = self.row_filter.first_admitted(query, self.slots, row)
+                if row >= 0:
+                    self.keys[min(found, len(self.keys) - 1)] = (query << 32) + row
+                    row, found = self.slots.next_duplicate(row), found + 1
         self.counters[FOUND] = found
         return False
+
+    @compiled
+    def n_wanted(self) -> int:
+        return len(self.slots.rows)
 
     @compiled
     def flush(self, query: int, is_last: bool) -> None:

@@ -128,6 +128,11 @@ def lowest_bit(mask: Value) -> Value:
 
 
 @emits_ir(types.int64)
+def bit_count(bits: Value) -> Value:
+    return bits.bit_count()
+
+
+@emits_ir(types.int64)
 def per_line(values: ArrayValue) -> int:
     """Return how many elements a cache line holds."""
     return 512 // bits_in(values.data.raw.type.pointee)

@@ -116,11 +116,13 @@ class Float32(Quantizer):
     WIDTH = 32
     HEIGHT = max(1, QUERIES * 2 * LANES // 32)
 
+    def emit_starts(self, tile: Tile) -> list[Value]:
+        return tile.zeros(F32)
+
     def emit_scores(self, tile: Tile) -> list[Value]:
         """Return a vector of scores for each query of the tile."""
-        totals = tile.run(
-            tile.zeros(F32), lambda total, x, q: self.norm.emit_score_step(total, x - q)
-        )
+        step = self.norm.emit_score_step
+        totals = tile.run(self.emit_starts(tile), lambda total, x, q: step(total, x - q))
         return [total.view(I32) for total in totals]
 
     @compiled
@@ -132,6 +134,13 @@ class Float32(Quantizer):
     def length_of(self, score: int, offset: int) -> float:
         """Return about how far away a row with this score is. Only estimates rest on it."""
         return self.norm.root(bits_float(score))
+
+
+class Float32WithStarts(Float32):
+    """Each row's total starts from a number of its own: see ``InnerProduct``."""
+
+    def emit_starts(self, tile: Tile) -> list[Value]:
+        return tile.row_starts()
 
 
 class Float32WithNaN(Float32):

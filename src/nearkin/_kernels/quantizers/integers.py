@@ -34,6 +34,11 @@ class IntegerQuantizer(Quantizer):
     #: Past this many columns a sum could overflow.
     MOST_COLUMNS = 2**20
 
+    def most_half_square(self, columns: int) -> float:
+        """Return half the squared length that a code may have, with no score overflowing."""
+        n_spans = -(-columns // (self.SPAN * self.PER_WORD))
+        return min(self.BALL**2 * n_spans, self.BOX**2 * columns) / 2
+
     def row_starts(self, half_squares: Array) -> Array:
         """Return where each row's score starts, from half its code's squared length."""
         return half_squares

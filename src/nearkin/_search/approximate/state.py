@@ -3,6 +3,7 @@
 The arrays may come from a file and end up behind raw pointers, so each is checked on the way in.
 """
 
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -10,7 +11,7 @@ import numpy as np
 from nearkin._search.approximate.calibration import Effort
 from nearkin._search.approximate.lists import InvertedLists
 from nearkin._search.approximate.reduction import Reduction
-from nearkin._types import Array, IntArray
+from nearkin._types import Array, BoolArray, IntArray
 
 _EXACT = Effort(n_lists=0, n_candidates=0, recall=1.0, cost=0.0)
 
@@ -22,6 +23,14 @@ class TrainedIndex(NamedTuple):
     lists: InvertedLists
     held_out: IntArray
     efforts: dict[int, Effort | None]
+
+    def keeping(self, is_kept: BoolArray) -> "TrainedIndex":
+        """Return the index of the rows that a mask keeps."""
+        lists = replace(
+            self.lists, homes=self.lists.homes[is_kept], codes=self.lists.codes[is_kept]
+        )
+        held_out = (is_kept.cumsum() - 1)[self.held_out[is_kept[self.held_out]]]
+        return TrainedIndex(self.reduction, lists, held_out, dict(self.efforts))
 
 
 def index_to_arrays(index: TrainedIndex | None) -> dict[str, Array]:
@@ -48,7 +57,8 @@ def index_from_arrays(
     """Return the index in `state`, refusing one that does not fit training rows of `shape`."""
     if not state:
         return None
-    n_rows, n_columns = shape
+    n_rows, n_columns = len(np.atleast_1d(state.get("homes", ()))), shape[1]
+    _require(0 < n_rows <= shape[0], "homes")  # later rows were added since, and are not covered
     centroids = _checked(state, "centroids", np.float32, (None, None))
     n_lists, n_axes = centroids.shape
     _require(n_axes <= n_columns and n_lists <= n_rows, "centroids")

@@ -2,17 +2,24 @@
 
 import math
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from nearkin._kernels import norms
 from nearkin._kernels.collectors.base import ErrorBound
 from nearkin._kernels.quantizers import integers
-from nearkin._kernels.quantizers.base import NO_STARTS, Float32, Float32WithNaN, Panels
+from nearkin._kernels.quantizers.base import (
+    NO_STARTS,
+    Float32,
+    Float32WithNaN,
+    Float32WithStarts,
+    Panels,
+)
 from nearkin._kernels.rows import DenseRows
 from nearkin._search.encoding.normalizer import NO_SIZES, Normalizer, as_rows, as_tiles, point_slack
 from nearkin._search.encoding.projection import Projection
+from nearkin._search.geometry import query_units, to_one_length
 from nearkin._search.memory import allocate
 from nearkin._search.threads import map_threads, spans
 from nearkin._types import Array, FloatArray
@@ -33,6 +40,14 @@ _PULL_ERROR = 0.01
 
 def panels_in_a_block(n_columns: int, width: int) -> int:
     return max(1, _BLOCK_VALUES // (width * n_columns))
+
+
+class EncodedRows(NamedTuple):
+    panels: Panels
+    #: The farthest that quantizing moved any row.
+    residual: float = 0.0
+    #: For the inner product, the length that the rows were divided by.
+    longest: float | None = None
 
 
 @dataclass(frozen=True)
@@ -73,9 +88,13 @@ class Encoder:
         sum_error = Float32.of(self.quantizer.norm, self.depth * self.quantizer.PER_WORD).sum_error
         return (totals * np.float64(sum_error)) ** (1 / self.quantizer.norm.p)
 
-    def encode_rows(self, rows: DenseRows, which: Array, n_threads: int) -> tuple[Panels, float]:
-        """Return the chosen rows in panels, and the largest residual among them."""
-        quantizer, is_integer = self.quantizer, self.is_integer
+    def encode_rows(self, rows: DenseRows, which: Array, n_threads: int) -> EncodedRows:
+        quantizer, is_integer, longest = self.quantizer, self.is_integer, None
+        if self.normalizer.geometry.is_inner_product:
+            longest, extras = to_one_length(rows.directions[:, 1])
+            rows = rows._replace(directions=np.tile([0, longest], (len(extras), 1)))
+            extras = np.pad(extras[which], (0, -len(which) % quantizer.WIDTH))
+            extras *= self.normalizer.scale**2
         count = -(-len(which) // quantizer.WIDTH)
         words = allocate((count, self.depth, quantizer.WIDTH), quantizer.WORD)
         totals = np.empty((count * is_integer, quantizer.WIDTH), np.float32)
@@ -91,12 +110,17 @@ class Encoder:
         size = panels_in_a_block(len(self.normalizer.axes.columns), quantizer.WIDTH)
         map_threads(encode, spans(count, size), n_threads)
         if not is_integer:
-            return Panels(words, NO_STARTS), 0.0
-        starts = allocate((halves.size,), quantizer.SCORE)
-        starts[:] = quantizer.row_starts(halves.ravel())
-        return Panels(words, starts), float(self._residuals(totals.max()))
+            starts = NO_STARTS if longest is None else extras.astype(np.float32)
+            return EncodedRows(Panels(words, starts), 0.0, longest)
+        halves = halves.ravel()
+        if longest is not None:
+            room = quantizer.most_half_square(self.depth * quantizer.PER_WORD) - halves
+            halves += np.minimum(extras / 2, room).clip(0).astype(np.int32)
+        starts = allocate(halves.shape, quantizer.SCORE)
+        starts[:] = quantizer.row_starts(halves)
+        return EncodedRows(Panels(words, starts), float(self._residuals(totals.max())), longest)
 
-    def encode_queries(self, queries: DenseRows, row_residual: float) -> tuple[Array, ErrorBound]:
+    def encode_queries(self, queries: DenseRows, rows: EncodedRows) -> tuple[Array, ErrorBound]:
         """Return the queries' codes in tiles, the last repeated as padding, and their bound."""
         count, geometry, quantizer = len(queries.values), self.normalizer.geometry, self.quantizer
         padded = count + -count % quantizer.HEIGHT
@@ -111,15 +135,19 @@ class Encoder:
             words = np.empty((len(points), self.depth, quantizer.WIDTH), quantizer.WORD)
             self._quantize(points, words, totals := np.empty(halves.shape, np.float32), halves)
             residuals = self._residuals(totals.ravel()[:count])
-            slack += (residuals + row_residual) * (1 + geometry.rounding) + _PULL_ERROR
+            slack += (residuals + rows.residual) * (1 + geometry.rounding) + _PULL_ERROR
         scale = self.normalizer.scale * (1 + self.relative_error)
-        bound = ErrorBound(quantizer, geometry.metric, scale, slack, halves.ravel())
+        units = (
+            None if rows.longest is None else query_units(queries.directions[:, 1], rows.longest)
+        )
+        bound = ErrorBound(quantizer, geometry.metric, scale, slack, halves.ravel(), units)
         return as_tiles(quantizer.as_queries(as_rows(words)[:padded]), quantizer.HEIGHT), bound
 
 
 def float32_encoder(normalizer: Normalizer) -> Encoder:
     norm = normalizer.geometry.norm
     kind = Float32WithNaN if isinstance(norm, norms.L2WithNaN) else Float32
+    kind = Float32WithStarts if normalizer.geometry.is_inner_product else kind
     return Encoder(normalizer, kind.of(norm, norm.columns))
 
 

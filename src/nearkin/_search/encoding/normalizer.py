@@ -75,7 +75,7 @@ class Normalizer:
         )
         middles = np.count_nonzero(sample == sample, axis=0) // 2  # NaN sorts last
         centre = np.sort(sample, axis=0)[middles, np.arange(sample.shape[1])]
-        centre[np.isnan(centre) | (geometry.transform is not None)] = 0.0
+        centre[np.isnan(centre) | (geometry.transform is not None or geometry.is_inner_product)] = 0
         sizes = np.sort(np.fmax.reduce(abs(sample - centre) * geometry.scales, axis=1))
         sizes = sizes[sizes > 0]
         is_count = isinstance(geometry.norm, norms.Mismatches)  # which scaling would not scale

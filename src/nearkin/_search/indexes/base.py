@@ -12,7 +12,7 @@ from nearkin._kernels.collectors.base import ErrorBound, Slots
 from nearkin._kernels.collectors.hits import ENTRY, MOST_HITS, Hits
 from nearkin._kernels.quantizers import integers
 from nearkin._kernels.rows import DenseRows
-from nearkin._search.encoding.encoder import Encoder
+from nearkin._search.encoding.encoder import EncodedRows, Encoder
 from nearkin._search.geometry import Geometry
 from nearkin._search.memory import allocate
 from nearkin._types import Array, Matrix
@@ -77,9 +77,11 @@ def new_hits(quantizer: Any) -> Hits:
 class EncodedIndex(Index):
     """An index of dense rows, which an ``Encoder`` turns into panels."""
 
+    encoded: EncodedRows
+
     def __init__(self, encoder: Encoder, rows: DenseRows, slots: Slots) -> None:
         self.encoder, self.geometry = encoder, encoder.normalizer.geometry
-        self.rows, self.slots, self._residual = rows, slots, 0.0
+        self.rows, self.slots = rows, slots
         sum_error = encoder.quantizer.sum_error ** (2 / min(self.geometry.norm.p, 1))
         self.length_factor = self.geometry.looseness * sum_error * (1 + 4 * encoder.relative_error)
         self.slack_factor, self.query_cost = SAFE_SLACKS, 0.0
@@ -91,4 +93,4 @@ class EncodedIndex(Index):
 
     def prepare(self, queries: Matrix) -> tuple[Any, Any, ErrorBound]:
         exact = exact_queries(self.geometry, queries)
-        return exact, *self.encoder.encode_queries(exact, self._residual)
+        return exact, *self.encoder.encode_queries(exact, self.encoded)

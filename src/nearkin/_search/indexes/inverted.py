@@ -1,4 +1,4 @@
-"""An inverted index over sparse rows, for the Euclidean, Manhattan and cosine metrics."""
+"""An inverted index over sparse rows, for Euclidean, Manhattan, cosine and inner product."""
 
 from typing import Any
 
@@ -11,10 +11,17 @@ from nearkin._kernels.ir.intrinsics import PARTIAL_SUMS
 from nearkin._kernels.quantizers.base import Float32
 from nearkin._kernels.quantizers.points import MAX_COORDINATE
 from nearkin._kernels.rows import SparseRows
-from nearkin._kernels.sparse import Accumulator, DenseColumns, Postings, search_postings
+from nearkin._kernels.sparse import (
+    ROWS_PER_TOUCH,
+    Accumulator,
+    DenseColumns,
+    Postings,
+    Untouched,
+    search_postings,
+)
 from nearkin._search.duplicates import NO_DUPLICATES
 from nearkin._search.encoding.normalizer import point_slack
-from nearkin._search.geometry import Geometry
+from nearkin._search.geometry import Geometry, query_units, to_one_length
 from nearkin._search.indexes.base import SAFE_SLACKS, Index
 from nearkin._search.memory import allocate
 from nearkin._search.threads import map_threads, spans, threads_for
@@ -24,6 +31,8 @@ from nearkin._types import Array, FloatArray, Matrix
 _MOST_PARTS = 8
 #: A column that this share of the rows have is also stored in full, up to so many numbers.
 _DENSE_SHARE, _DENSE_VALUES = 1 / 7, 2**23
+#: Nanoseconds for one query, for each posting that it follows, and for each row of a panel.
+_QUERY_COST, _POSTING_COST, _ROW_COST = 3000, 1.0, 0.5
 
 
 def supports_sparse(geometry: Geometry) -> bool:
@@ -65,9 +74,14 @@ class InvertedIndex(Index):
         self._scale = 1 / max(typical or 1.0, 2.0**-500)
         # Hashed features can have far more columns than entries: index only those in use.
         self._used = np.unique(rows.columns) if n_columns > 2**16 + len(rows.values) else None
-        self._postings = self._invert(
-            n_columns if self._used is None else len(self._used) + 1, n_jobs
-        )
+        self._longest, width = None, n_columns if self._used is None else len(self._used) + 1
+        if geometry.is_inner_product:
+            self._longest, extras = to_one_length(rows.lengths)
+            rows = rows._replace(lengths=np.full(count, self._longest))
+        self._postings = self._invert(rows, width, n_jobs)
+        if geometry.is_inner_product:
+            self._postings.own_totals[:count] += extras
+        self._untouched = self._order_untouched()
         lengths = np.diff(self._postings.starts).sum(axis=0, dtype=np.float64)
         is_dense = lengths > count * _DENSE_SHARE
         is_dense &= np.cumsum(is_dense) <= _DENSE_VALUES // count
@@ -79,11 +93,23 @@ class InvertedIndex(Index):
             for start, stop in self._postings.starts[:, column : column + 2]:
                 full[self._postings.members[start:stop]] = self._postings.values[start:stop]
         work = lengths * np.minimum(lengths, count * _DENSE_SHARE)
-        self.query_cost = 3000 + count / 2 + float(work.sum()) / count
+        postings = float(work.sum()) / count  # those of a query like the average row
+        scored = min(count, postings * ROWS_PER_TOUCH)
+        self.query_cost = _QUERY_COST + postings * _POSTING_COST + scored * _ROW_COST
 
-    def _invert(self, width: int, n_jobs: int | None) -> Postings:
+    def _order_untouched(self) -> Untouched:
+        """By direction, all such rows are at right angles. Otherwise only the empty ones tie."""
+        totals = self._postings.own_totals[: len(self.slots.rows)]
+        if self.geometry.unit_length:
+            return Untouched(self.slots.rows.view(np.uint32), len(totals), float(totals.min()))
+        is_empty = np.diff(self.rows.starts) == 0
+        others = np.flatnonzero(~is_empty)
+        order = np.concatenate([np.flatnonzero(is_empty), others[totals[others].argsort()]])
+        return Untouched(order.astype(np.uint32), len(order) - len(others), 0.0)
+
+    def _invert(self, rows: SparseRows, width: int, n_jobs: int | None) -> Postings:
         """List each column's rows, in a part for each thread."""
-        rows, count, size = self.rows, len(self.rows.lengths), int(self.rows.starts[-1])
+        count, size = len(rows.lengths), int(rows.starts[-1])
         n_parts = min(threads_for(20 * size, n_jobs), _MOST_PARTS, 1 + size // (8 * width))
         runs = spans(count, -(-count // n_parts))
         postings = Postings(
@@ -128,12 +154,17 @@ class InvertedIndex(Index):
         sizes = _row_sums(abs(points.values).astype(np.float64), points.starts)
         slack = point_slack(sizes, self.geometry.absolute_error * self._scale)
         scale, offsets = self._scale * (1 + self._error), np.zeros(len(slack), np.int32)
-        bound = ErrorBound(self._quantizer, self.geometry.metric, scale, slack, offsets)
+        units = None if self._longest is None else query_units(exact.lengths, self._longest)
+        bound = ErrorBound(self._quantizer, self.geometry.metric, scale, slack, offsets, units)
         return exact, points, bound
 
     def search(self, encoded: Any, collector: Any) -> None:
-        count, scores = len(self._dense.values), allocate((self._quantizer.WIDTH,), "i4")
-        own = Accumulator(
-            np.zeros(len(self._postings.own_totals)), np.empty(count, np.intp), np.empty(count)
+        n_rows, n_dense = len(self._postings.own_totals), len(self._dense.values)
+        sums = Accumulator(
+            np.zeros(n_rows),
+            np.empty(n_rows // ROWS_PER_TOUCH + 1, np.uint32),
+            np.empty(n_dense, np.intp),
+            np.empty(n_dense),
+            allocate((self._quantizer.WIDTH,), "i4"),
         )
-        search_postings(self._postings, self._dense, encoded, own, scores, collector)
+        search_postings(self._postings, self._dense, self._untouched, encoded, sums, collector)

@@ -12,7 +12,7 @@ from nearkin._kernels.quantizers.base import NO_STARTS, Panels
 from nearkin._kernels.rows import DenseRows
 from nearkin._kernels.tree import FAN_OUT, LEAF_SIZE
 from nearkin._search.duplicates import Distinct
-from nearkin._search.encoding.encoder import float32_encoder, panels_in_a_block
+from nearkin._search.encoding.encoder import EncodedRows, float32_encoder, panels_in_a_block
 from nearkin._search.encoding.normalizer import Normalizer
 from nearkin._search.geometry import Geometry, plain_rows
 from nearkin._search.indexes.base import EncodedIndex, index_allowance, new_hits
@@ -88,7 +88,8 @@ class KDTree(EncodedIndex):
         map_threads(fill, spans(n_leaves, block), n_threads)
         for (first, count), (below, _) in zip(levels[-2::-1], levels[:0:-1], strict=True):
             tree.enclose(boxes[below : below + count], boxes[first:])
-        self._tree = tree.Tree(Panels(kept, NO_STARTS), boxes, levels)
+        self.encoded = EncodedRows(Panels(kept, NO_STARTS))
+        self._tree = tree.Tree(self.encoded.panels, boxes, levels)
         if len(kept) < n_leaves:
             self._tree = tree.PartialTree(
                 *self._tree[:3], tree.LeafRows(rows, order, normalizer.axes)

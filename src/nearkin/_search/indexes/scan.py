@@ -36,7 +36,8 @@ class Scan(EncodedIndex):
     ) -> None:
         slots = Slots(as_slots(distinct.rows), distinct.duplicates)
         super().__init__(encoder, rows, slots)
-        self.panels, self._residual = encoder.encode_rows(rows, slots.rows, n_threads)
+        self.encoded = encoder.encode_rows(rows, slots.rows, n_threads)
+        self.panels = self.encoded.panels
         self.speculates = len(slots.rows) >= _SPECULATING_ROWS and not len(slots.duplicates)
         count = len(self.panels.words)
         cached = _BLOCK_BYTES // self.panels.words[0].nbytes
