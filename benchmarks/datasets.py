@@ -5,12 +5,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from benchmarks import sentences
 from benchmarks.measure import shared
 from nearkin._types import Array
 
 
 class Data(NamedTuple):
-    """Training rows, queries and, where a task needs them, the rows' labels."""
+    """Training rows, queries and, where a task needs them, the rows' labels or mask."""
 
     rows: Any
     queries: Any
@@ -62,6 +63,33 @@ def bits(n_rows: int, n_columns: int, n_queries: int) -> Data:
     """Random zeros and ones."""
     rows, queries, _ = gaussian(n_rows, n_columns, n_queries)
     return Data((rows > 0).astype(np.uint8), (queries > 0).astype(np.uint8))
+
+
+def booleans(n_rows: int, n_columns: int, n_queries: int, share: float) -> Data:
+    """Random booleans, of which this share are set."""
+    random = np.random.default_rng(0)
+    return Data(*(random.random((n, n_columns), np.float32) < share for n in (n_rows, n_queries)))
+
+
+def uniform(n_rows: int, n_columns: int, n_queries: int) -> Data:
+    """Numbers from 0 to 1, as abundances are."""
+    random = np.random.default_rng(0)
+    return Data(*(random.random((n, n_columns), np.float32) for n in (n_rows, n_queries)))
+
+
+def sentence_embeddings(allowed: float | None = None) -> Data:
+    """MiniLM embeddings of 100,000 lines of prose and 5,000 more; a mask allows a random share."""
+    data = split(sentences.embeddings(), 5_000)
+    draws = np.random.default_rng(1).random(len(data.rows))
+    return data if allowed is None else data._replace(labels=draws < allowed)
+
+
+def short_texts(n_queries: int, **options: Any) -> Data:
+    """TF-IDF of lines of prose, less any with no term left, which have no direction."""
+    from sklearn.feature_extraction.text import TfidfVectorizer
+
+    matrix = TfidfVectorizer(**options).fit_transform(sentences.texts())
+    return split(matrix[np.diff(matrix.indptr) > 0], n_queries)
 
 
 def gaps(n_rows: int, n_columns: int) -> Data:

@@ -19,9 +19,14 @@ Judge = Callable[[Any], bool]
 
 def distances(queries: Any, rows: Any, metric: str = "euclidean", **params: Any) -> FloatArray:
     """Return the distance from every query to every row."""
+    if metric == "inner_product":
+        return -(queries.astype(float) @ rows.T.astype(float))
     if sp.issparse(rows):
         lengths = [sp.linalg.norm(matrix, axis=1) for matrix in (queries, rows)]
-        return 1 - (queries @ rows.T).toarray() / np.outer(*lengths)
+        products = (queries @ rows.T).toarray()
+        if metric == "cosine":
+            return 1 - products / np.outer(*lengths)
+        return np.add.outer(*np.square(lengths)) - 2 * products  # squared, which keeps the order
     if metric == "haversine":
         halves = np.sin((queries[:, None] - rows) / 2) ** 2
         widths = np.outer(np.cos(queries[:, 0]), np.cos(rows[:, 0]))
@@ -57,6 +62,12 @@ def judge_nearest(table: FloatArray, k: int) -> Judge:
 
 def check_nearest(data: Data, sample: IntArray, k: int, **options: Any) -> Judge:
     return judge_nearest(_sample_distances(data, sample, **options), k)
+
+
+def check_allowed(data: Data, sample: IntArray, k: int, **options: Any) -> Judge:
+    return judge_nearest(
+        np.where(data.labels, _sample_distances(data, sample, **options), np.inf), k
+    )
 
 
 def check_graph(data: Data, sample: IntArray, k: int) -> Judge:

@@ -14,11 +14,21 @@ from nearkin._types import Array
 Search = Callable[[Any], tuple[Array, ...]]
 
 
+_FAISS_METRICS = {
+    "euclidean": "L2",
+    "manhattan": "L1",
+    "cosine": "INNER_PRODUCT",
+    "inner_product": "INNER_PRODUCT",
+    "braycurtis": "BrayCurtis",
+    "canberra": "Canberra",
+}
+
+
 class Entrant(NamedTuple):
     """One library at one setting. `fit` takes the entrant, the rows, k and the metric's options."""
 
     library: str
-    #: "scan", "tree" or "default": workloads leave out the kinds that have no hope on them.
+    #: "scan", "tree", "default" or a specialty: workloads leave out the kinds that have no hope.
     kind: str
     module: str
     fit: Callable[..., Search]
@@ -50,7 +60,7 @@ def _fit_faiss(entrant: Entrant, rows: Any, k: int, metric: str = "euclidean") -
     faiss = entrant.load()
     default = vars(faiss).setdefault("usual_threshold", faiss.cvar.distance_compute_blas_threshold)
     faiss.cvar.distance_compute_blas_threshold = entrant.settings.get("blas_threshold", default)
-    kind = {"euclidean": "L2", "manhattan": "L1", "cosine": "INNER_PRODUCT"}[metric]
+    kind = _FAISS_METRICS[metric]
     stored = faiss_vectors(rows, metric)
     return lambda queries: faiss.knn(
         faiss_vectors(queries, metric), stored, k, getattr(faiss, f"METRIC_{kind}")
@@ -64,6 +74,35 @@ def faiss_vectors(rows: Any, metric: str) -> Array:
     rows = np.array(rows, np.float32)
     import_module("faiss").normalize_L2(rows)
     return rows
+
+
+def _fit_faiss_binary(entrant: Entrant, rows: Any, k: int, metric: str) -> Search:
+    index = entrant.load().IndexBinaryFlat(rows.shape[1])
+    index.add(np.packbits(rows, axis=1))
+    return lambda queries: index.search(np.packbits(queries, axis=1), k)
+
+
+def _fit_usearch(entrant: Entrant, rows: Any, k: int, metric: str) -> Search:
+    usearch, stored = entrant.load(), np.packbits(rows, axis=1)
+    kind = getattr(usearch.MetricKind, {"jaccard": "Tanimoto", "hamming": "Hamming"}[metric])
+    return lambda queries: (
+        usearch.search(stored, np.packbits(queries, axis=1), k, kind, exact=True).keys,
+    )
+
+
+def _fit_top_n(entrant: Entrant, rows: Any, k: int, metric: str = "euclidean") -> Search:
+    """It wants rows of unit length, as TF-IDF's are, and leaves out those that share no column."""
+    import joblib
+
+    multiply, columns = entrant.load().sp_matmul_topn, rows.T.tocsr()
+
+    def search(queries: Any) -> tuple[Array, ...]:
+        top = multiply(queries, columns, k, sort=True, n_threads=joblib.cpu_count())
+        found = np.zeros((top.shape[0], k), np.intp)
+        found[np.arange(k) < np.diff(top.indptr)[:, None]] = top.indices
+        return (found,)
+
+    return search
 
 
 def _fit_pykdtree(entrant: Entrant, rows: Any, k: int) -> Search:
@@ -96,6 +135,9 @@ PEERS = [
     Entrant("faiss", "scan", "faiss", _fit_faiss, {"blas_threshold": 0}),
     Entrant("pynanoflann", "tree", "pynanoflann", _fit_nanoflann, {}),
     Entrant("SciPy", "tree", "scipy.spatial", _fit_scipy, {"balanced_tree": False}),
+    Entrant("USearch", "bits", "usearch.index", _fit_usearch, {}),
+    Entrant("faiss", "hamming", "faiss", _fit_faiss_binary, {}),
+    Entrant("sparse-dot-topn", "sparse", "sparse_dot_topn", _fit_top_n, {}),
     Entrant("scikit-learn", "scan", _SKLEARN, _fit_on_floats, _BRUTE),
     Entrant("scikit-learn", "tree", _SKLEARN, _fit_on_floats, _TREE),
     Entrant("scikit-learn", "default", _SKLEARN, _fit_on_floats, {}),

@@ -25,6 +25,16 @@ def _search(entrant: Entrant, data: Data, k: int, **options: Any) -> Answer:
     return entrant.fit(entrant, data.rows, k, **options)
 
 
+def _allowed(entrant: Entrant, data: Data, k: int, **options: Any) -> Answer:
+    """nearkin fits every row and is given the mask. A peer is given only the allowed rows."""
+    if entrant.library == "nearkin":
+        search = _search(entrant, data, k, **options)
+        return lambda queries: search(queries, allowed=data.labels)
+    numbers = np.flatnonzero(data.labels)
+    search = entrant.fit(entrant, data.rows[numbers], k, **options)
+    return lambda queries: numbers[search(queries)[-1]]
+
+
 def _row_by_row(entrant: Entrant, data: Data, k: int) -> Answer:
     search = _search(entrant, data, k)
     search(data.queries[:1])
@@ -65,6 +75,7 @@ def _impute(entrant: Entrant, data: Data, k: int) -> Answer:
 
 
 SEARCH = Task(_search, oracle.check_nearest)
+ALLOWED = Task(_allowed, oracle.check_allowed)
 ROW_BY_ROW = Task(_row_by_row, oracle.check_nearest, counts_fit=False)
 PREDICT = Task(_predict, oracle.check_labels)
 PREDICT_PROBA = Task(_predict_proba, oracle.check_shares)

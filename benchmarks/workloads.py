@@ -11,6 +11,7 @@ from benchmarks.datasets import Data, gaussian, labelled, mnist, table
 from benchmarks.peers import Entrant
 
 SCANS, TREES, BOTH, DEFAULTS = ("scan",), ("tree",), ("scan", "tree"), ("default",)
+SPARSE = ("sparse",)
 
 
 @dataclass
@@ -23,15 +24,26 @@ class Workload:
     task: tasks.Task = tasks.SEARCH
     k: int = 10
     options: dict[str, Any] = field(default_factory=dict)
-    #: Whether the target is set against scikit-learn alone.
-    drop_in: bool = False
+    #: The libraries that the target is set against; all of them if none is named.
+    libraries: tuple[str, ...] = ()
 
     def admits(self, peer: Entrant) -> bool:
-        return peer.kind in self.kinds and (peer.library == "scikit-learn" or not self.drop_in)
+        return peer.kind in self.kinds and peer.library in (self.libraries or [peer.library])
 
 
 def _drop_in(*args: Any, **fields: Any) -> Workload:
-    return Workload(*args, drop_in=True, **fields)
+    return Workload(*args, libraries=("scikit-learn",), **fields)
+
+
+def _embeddings(name: str, target: float, metric: str, allowed: float | None = None) -> Workload:
+    return Workload(
+        f"Sentences 100k x 384, 5k, {name}",
+        target,
+        lambda: datasets.sentence_embeddings(allowed),
+        task=tasks.SEARCH if allowed is None else tasks.ALLOWED,
+        options={"metric": metric},
+        libraries=("faiss",),
+    )
 
 
 def _own_queries(n_rows: int, n_columns: int) -> Data:
@@ -77,6 +89,17 @@ WORKLOADS = [
              lambda: mnist(np.float32, 100), task=tasks.ROW_BY_ROW),
     Workload("One row a call, MNIST, first 500 calls", 10,
              lambda: mnist(np.float32, 500), task=tasks.ROW_BY_ROW),
+    _embeddings("cosine", 2, "cosine"),
+    _embeddings("cosine, 50% allowed", 2, "cosine", 0.5),
+    _embeddings("cosine, 1% allowed", 2, "cosine", 0.01),
+    _embeddings("inner product", 3, "inner_product"),
+    Workload("Short texts, TF-IDF cosine 85k, 20k", 1.5,
+             lambda: datasets.short_texts(20_000, stop_words="english"), SPARSE, options=_COSINE),
+    Workload("Short texts, TF-IDF Euclidean 100k, 5k", 1.5,
+             lambda: datasets.short_texts(5_000, stop_words="english"), SPARSE),
+    Workload("Short texts, 3-grams cosine 100k, 5k", 1.5,
+             lambda: datasets.short_texts(5_000, analyzer="char", ngram_range=(3, 3)), SPARSE,
+             options=_COSINE),
     _drop_in("Haversine 150k places, 80k", 50,
              lambda: datasets.places(150_000, 80_000), TREES, options={"metric": "haversine"}),
     _drop_in("Sparse TF-IDF cosine 40k, 2k", 5,
