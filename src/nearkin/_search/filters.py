@@ -45,8 +45,6 @@ class Filter:
         Codes counted from 0. A query may have only rows of other groups.
     same_group : bool
         A query may instead have only rows of its own group.
-    own : integer array, one for each query
-        The row that is the query itself, which it may not have. See ``without_own``.
     """
 
     allowed: BoolArray | None = None
@@ -54,52 +52,49 @@ class Filter:
     groups: Array | None = None
     query_groups: Array | None = None
     same_group: bool = False
-    own: IntArray | None = None
 
     def take(self, index: slice | Array) -> Self:
         """Return the filter for some of the queries."""
-        each = {name: getattr(self, name) for name in ("exclude", "query_groups", "own")}
+        each = {name: getattr(self, name) for name in ("exclude", "query_groups")}
         return replace(self, **{name: its[index] for name, its in each.items() if its is not None})
 
     def without_own(self, own_rows: IntArray, n_rows: int) -> Self:
         """Return the filter that also bars one row for each query, as leave-one-out does."""
-        if self.own is None:
-            return replace(self, own=np.asarray(own_rows))
         count = len(own_rows)
-        barred = sp.csr_array(([True] * count, own_rows, range(count + 1)), (count, n_rows))
+        barred = sp.csr_array(
+            (np.ones(count, bool), own_rows, np.arange(count + 1)), (count, n_rows)
+        )
         if (old := self.exclude) is not None:
-            barred += sp.csr_array(([True] * old.nnz, old.indices, old.indptr), old.shape)
+            barred += sp.csr_array((np.ones(old.nnz, bool), old.indices, old.indptr), old.shape)
         return replace(self, exclude=barred)
 
-    @property
-    def bars_others(self) -> bool:
-        """Whether it bars any row but the queries' own."""
-        return not (self.allowed is None and self.exclude is None and self.groups is None)
+    def own_rows(self) -> IntArray | None:
+        """Return the row that each query excludes, if each excludes exactly one."""
+        if self.exclude is None or (np.diff(self.exclude.indptr) != 1).any():
+            return None
+        return self.exclude.indices
 
     def check(self, n_queries: int, n_rows: int) -> None:
         """Refuse arrays of the wrong shape, which the kernels would read past."""
         if (self.groups is None) != (self.query_groups is None):
             raise ValueError("A filter needs the groups of both the rows and the queries.")
         shapes = {"allowed": (n_rows,), "groups": (n_rows,), "exclude": (n_queries, n_rows)}
-        for name, shape in (shapes | dict.fromkeys(("query_groups", "own"), (n_queries,))).items():
+        for name, shape in (shapes | {"query_groups": (n_queries,)}).items():
             if (given := getattr(self, name)) is not None and given.shape != shape:
                 raise ValueError(f"{name} has shape {given.shape}, but this search needs {shape}.")
 
     def for_kernels(self, n_queries: int) -> RowFilter:
         """Return the conditions in the kernels' form. A mask is neither copied nor read."""
-        if self.own is None and not self.bars_others:
-            return NO_FILTER
         conditions, excluded = NO_FILTER.conditions, None
-        if not (self.exclude is None and self.groups is None and self.own is None):
+        if self.exclude is not None or self.groups is not None:
             conditions = np.zeros((n_queries, conditions.shape[1]), np.intp)
-            conditions[:, row_filter.OWN] = -1 if self.own is None else self.own
             conditions[:, row_filter.GROUP] = 0 if self.query_groups is None else self.query_groups
         if self.exclude is not None:
             excluded, starts = self.exclude.indices, self.exclude.indptr
             conditions[:, row_filter.EXCLUDED_START] = starts[:-1]
             conditions[:, row_filter.EXCLUDED_STOP] = starts[1:]
         return NO_FILTER._replace(
-            is_active=True,
+            is_active=self.allowed is not None or len(conditions) > 0,
             allowed=_readable(self.allowed, bool),
             groups=_readable(self.groups, np.intp),
             same_group=bool(self.same_group),

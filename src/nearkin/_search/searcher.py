@@ -232,12 +232,12 @@ class Searcher:
         checked, where = self._checked(queries, n_jobs), self._checked_filter(where, queries)
         if where is None:
             return self._nearest(checked, int(k), NO_FILTER, n_jobs, 0)
-        if where.own is None or k == len(self):
+        if (own := where.own_rows()) is None or k == len(self):
             return self._nearest(checked, int(k), where.for_kernels(checked.shape[0]), n_jobs, 0)
         # To find one more row and drop the query's own is quicker than to test each candidate.
-        others = replace(where, own=None).for_kernels(checked.shape[0])
+        others = replace(where, exclude=None).for_kernels(checked.shape[0])
         found = self._nearest(checked, int(k) + 1, others, n_jobs, 1)
-        return Neighbours(*(results.skip_own(part, found.rows, where.own) for part in found))
+        return Neighbours(*(results.skip_own(part, found.rows, own) for part in found))
 
     def within(
         self,

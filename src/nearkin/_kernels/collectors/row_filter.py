@@ -9,9 +9,8 @@ from nearkin._kernels.compile import compiled, kernel
 from nearkin._kernels.ir.intrinsics import bit_count, lowest_bit
 from nearkin._types import Array, BoolArray, IntArray
 
-#: What a filter holds for each query: its group, the row that is the query itself (or -1), and
-#: where its run of ``excluded`` starts and stops.
-GROUP, OWN, EXCLUDED_START, EXCLUDED_STOP = CONDITIONS = range(4)
+#: What a filter holds for each query: its group, and where its run of ``excluded`` starts and stops.
+GROUP, EXCLUDED_START, EXCLUDED_STOP = CONDITIONS = range(3)
 #: The two lines of ``tombstones``, which have an entry for each block of 64 rows: a bit for each
 #: row that was removed, and how many were removed in earlier blocks.
 REMOVED_BITS, REMOVED_BEFORE = range(2)
@@ -62,7 +61,7 @@ class RowFilter(NamedTuple):
             middle = (low + high) >> 1
             is_past = self.excluded[np.uint64(middle)] > number
             low, high = (low, middle) if is_past else (middle, high)
-        return number != mine[OWN] and not (low < high and self.excluded[np.uint64(low)] == number)
+        return low == high or self.excluded[np.uint64(low)] != number
 
     @compiled
     def first_admitted(self, query: int, slots: Slots, row: int) -> int:
