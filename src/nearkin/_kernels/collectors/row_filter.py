@@ -9,7 +9,7 @@ from nearkin._kernels.compile import compiled, kernel
 from nearkin._kernels.ir.intrinsics import bit_count, lowest_bit
 from nearkin._types import Array, BoolArray, IntArray
 
-#: What a filter holds for each query: its group, and where its run of ``excluded`` starts and stops.
+#: What a filter holds for each query: its group, and where its run of ``excluded`` lies.
 GROUP, EXCLUDED_START, EXCLUDED_STOP = CONDITIONS = range(3)
 #: The two lines of ``tombstones``, which have an entry for each block of 64 rows: a bit for each
 #: row that was removed, and how many were removed in earlier blocks.
