@@ -113,7 +113,9 @@ def test_tsne_on_our_graph():
     "sampler",
     [
         lambda imblearn, search: imblearn.over_sampling.SMOTE(k_neighbors=search, random_state=0),
-        lambda imblearn, search: imblearn.under_sampling.EditedNearestNeighbours(n_neighbors=search),
+        lambda imblearn, search: imblearn.under_sampling.EditedNearestNeighbours(
+            n_neighbors=search
+        ),
     ],
     ids=["SMOTE", "ENN"],
 )

@@ -11,7 +11,7 @@ from shared_data import shared
 
 from nearkin._report import write_report
 from nearkin._workflow.train import train
-from nearkin._workflow.verdict import leak_sentence, verdict
+from nearkin._workflow.verdict import leak_sentences, verdict
 
 QUIET = [
     "--disable-background-networking",
@@ -84,11 +84,11 @@ def test_names_and_labels_stay_text(reports, visit):
 @pytest.mark.parametrize(
     ("name", "shown", "absent"),
     [
-        ("repeats", "#leak #figure-confusion #figure-score_by_k #suspects", "#figure-curve"),
+        ("repeats", ".leak #figure-confusion #figure-score_by_k #suspects", "#figure-curve"),
         ("regression", "#figure-errors #figure-curve", "#figure-confusion"),
         ("multilabel", ".classes", "#figure-confusion"),
         ("images", ".strip", ".cases"),
-        ("evaluation", "#figure-confusion .cases", "#leak"),
+        ("evaluation", "#figure-confusion .cases", ".leak"),
     ],
 )
 def test_each_task_gets_its_own_parts(reports, visit, name, shown, absent):
@@ -100,9 +100,9 @@ def test_each_task_gets_its_own_parts(reports, visit, name, shown, absent):
 def test_the_diabetes_leak_is_explained(visit, tmp_path):
     record = train(shared("data/diabetes_2000.csv"), targets=["Outcome"])
     write_report(record, tmp_path / "report.html")
-    text = visit(tmp_path / "report.html").inner_text("#leak")
+    text = visit(tmp_path / "report.html").inner_text(".leak")
     assert "1,256 of 2,000 rows repeat" in text
-    assert leak_sentence(record) in text
+    assert leak_sentences(record.leaks[0])[0] in text
 
 
 def test_the_users_matplotlib_settings_neither_change_the_page_nor_are_changed(reports, tmp_path):

@@ -7,7 +7,13 @@ from shared_data import shared
 from sklearn.datasets import make_classification, make_friedman1
 
 from nearkin import KNeighborsClassifierCV, KNeighborsRegressorCV
-from nearkin._tuning.splits import holdout
+from nearkin._tables import twin_groups
+from nearkin._tuning import splits
+from nearkin._tuning.repeats import joined_groups, numbered
+
+
+def holdout(X, y, groups=None, random_state=0):
+    return splits.holdout(joined_groups(twin_groups(X), groups), numbered(y), 0.2, random_state)
 
 
 def copies(random):
@@ -75,11 +81,11 @@ def test_repeats_of_a_small_grid_are_natural():
 def test_holdout_keeps_twins_and_groups_together_and_classes_in_proportion():
     X, y = copies(np.random.default_rng(0))
     groups = np.where(np.arange(900) < 40, -1, np.arange(900))
-    train, test = holdout(X, y, stratify=True, groups=groups)
+    train, test = holdout(X, y, groups=groups)
     assert sorted([*train, *test]) == list(range(900))
     assert not set(X[train, 0]) & set(X[test, 0])
     assert not set(groups[train]) & set(groups[test])
-    _, test = holdout(X, y, stratify=True)
+    _, test = holdout(X, y)
     assert np.bincount(y[test]).tolist() == [90, 90]
 
 
@@ -87,7 +93,7 @@ def test_holdout_keeps_twins_and_groups_together_and_classes_in_proportion():
 def test_a_huge_group_does_not_push_a_rare_class_into_the_holdout(seed):
     X = np.append(np.zeros(5000), np.arange(1.0, 101))[:, None]
     y = X[:, 0] > 50
-    _, test = holdout(X, y, stratify=True, random_state=seed)
+    _, test = holdout(X, y, random_state=seed)
     assert np.bincount(y[test]).tolist() == [10, 10]
 
 
@@ -97,7 +103,7 @@ def test_holdout_leaves_every_class_in_training(seed):
     X = np.arange(200.0).repeat(random.integers(20, 60, 200))[:, None]
     y = np.minimum(X[:, 0], 10)  # Ten classes are each one row, copied 20 times or more.
     y[np.flatnonzero(X[:, 0] == 50)[:15]] = 11  # And one is hidden among another's copies.
-    train, test = holdout(X, y, stratify=True, random_state=seed)
+    train, test = holdout(X, y, random_state=seed)
     assert set(y[train]) == set(y)
     assert len(test) / len(y) == pytest.approx(0.2, abs=0.03)
 
@@ -131,5 +137,5 @@ def test_intervals_cover():
     for coverage in (0.5, 0.9):
         low, high = model.predict_interval(X[1000:], coverage).T
         assert ((low <= y[1000:]) & (y[1000:] <= high)).mean() == pytest.approx(coverage, abs=0.04)
-    assert np.isinf(model.predict_interval(X[:1], 0.99999)).all()
+    assert np.isinf(model.predict_interval(X[:1], 0.99999)[:, 1]).all()
     assert model.consult(X[1000:]).far.mean() < 0.005

@@ -1,8 +1,15 @@
 import numpy as np
 import pytest
+from scipy.special import expit
+from scipy.stats import norm
 from sklearn import metrics
 
-from nearkin._workflow.scores import score
+from nearkin._workflow.confidence import Clusters, accuracy_interval
+from nearkin._workflow.scores import Scoring
+
+
+def score(task, targets, truth, predicted, groups, seen=None, shares=None, **options):
+    return Scoring(task, targets, truth, Clusters(groups), seen, **options).score(predicted, shares)
 
 
 @pytest.mark.parametrize("n_classes", [2, 5])
@@ -14,8 +21,10 @@ def test_classification_scores_are_scikit_learns(n_classes):
     truth = np.where(rng.random(300) < 0.6, predicted, rng.choice(classes, 300))
     scores = score("classification", ["y"], truth, predicted, np.arange(300), classes, shares)
     ranking = shares[:, 1] if n_classes == 2 else shares
+    two = {"average_precision": metrics.average_precision_score(truth == "b", shares[:, 1])}
     assert scores.values == pytest.approx(
         {
+            **(two if n_classes == 2 else {}),
             "accuracy": metrics.accuracy_score(truth, predicted),
             "balanced_accuracy": metrics.balanced_accuracy_score(truth, predicted),
             "f1_macro": metrics.f1_score(truth, predicted, average="macro"),
@@ -32,6 +41,7 @@ def test_classification_scores_are_scikit_learns(n_classes):
 def test_regression_scores_by_hand():
     scores = score("regression", ["y"], np.array([1.0, 2, 6]), np.array([1.0, 4, 5]), np.arange(3))
     expected = {"mse": 5 / 3, "rmse": (5 / 3) ** 0.5, "mae": 1, "r2": 1 - 5 / 14}
+    expected |= {"median_ae": 1, "median_ape": 1 / 6}
     assert scores.values == pytest.approx(expected)
 
 
@@ -58,3 +68,26 @@ def test_intervals_cover_the_true_score_even_when_rows_repeat(task, true_score, 
         low, high = score(task, ["a", "b"], np.zeros_like(predicted), predicted, groups).interval
         covered.append(low <= true_score <= high)
     assert 0.89 < np.mean(covered) < 0.99
+
+
+@pytest.mark.parametrize("balanced", [False, True])
+def test_intervals_cover_the_true_score_of_a_rare_class(balanced):
+    rng = np.random.default_rng(0)
+    true_score = norm.cdf(0.5 if balanced else 0.5**0.5)
+    covered = []
+    for _ in range(150):
+        truth = (rng.random(600) < 0.05).astype(int)
+        shares = expit(truth + rng.normal(size=600) - 0.5)[:, None] * [-1, 1] + [1, 0]
+        answers = shares.argmax(axis=1), np.arange(600), truth, shares
+        low, high = score("classification", ["y"], truth, *answers, balanced=balanced).interval
+        covered.append(low <= true_score <= high)
+    assert 0.91 < np.mean(covered) < 0.995
+
+
+def test_errors_that_come_in_spells_widen_the_interval():
+    right = np.repeat(np.random.default_rng(0).random(10) < 0.6, 50)
+    alone, in_spells = (
+        accuracy_interval(right, Clusters(np.arange(500), periods))
+        for periods in (None, np.arange(500) // 50)
+    )
+    assert np.ptp(in_spells) > 5 * np.ptp(alone)

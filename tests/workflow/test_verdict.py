@@ -21,10 +21,11 @@ from nearkin._workflow.verdict import verdict
     ],
 )
 def test_the_verdict_follows_the_interval(values, dummy, linear, rows, expected):
+    headline = next(iter(values))
     record = SimpleNamespace(
         task="regression" if "rmse" in values else "classification",
-        scores=Scores(values, next(iter(values)), (0.75, 0.85)),
-        baselines=[Baseline("dummy", dummy, 400), Baseline("linear", linear, 400)],
+        scores=Scores(values | {"median_ae": 0.5}, headline, {headline: (0.75, 0.85)}),
+        baselines=[Baseline("dummy", {headline: dummy}), Baseline("linear", {headline: linear})],
         test=SimpleNamespace(y=range(rows)),
     )
-    assert expected in verdict(record)[1]
+    assert expected in verdict(record)[-1]

@@ -17,6 +17,8 @@ from nearkin._model import Explanation
 from nearkin._model.tuned import TunedModel
 from nearkin._tables import fit_schema
 from nearkin._tuning import Dataset, Tuner
+from nearkin._tuning.clues import Clue
+from nearkin._tuning.policy import SplitPolicy
 from nearkin._types import Array, FloatArray, IntArray, Matrix
 
 
@@ -44,8 +46,10 @@ class SelfTuning(Removable, BaseEstimator):
         The Minkowski power. Given alone, it sets the metric.
     ridge : float or list of float, default="auto"
         The damping of "local_linear" and "kriging": more is closer to a plain vote.
-    cv : {"auto", "loo", "time"}, int, splitter or iterable of splits, default="auto"
-        "auto" is leave-one-out on a sample of the rows. A splitter is used as given.
+    cv : {"auto", "random", "loo", "time"}, int, splitter or iterable of splits, default="auto"
+        "auto" is leave-one-out on a sample of the rows. It keeps each subject's rows on one side if
+        a column identifies subjects, and goes forward in time if a date column leaks. "random" does
+        neither, for new rows of known subjects or dates. A splitter is used as given.
     scoring : str or callable, default=None
         A scikit-learn scorer. By default the Brier score or the squared error chooses, and
         accuracy or R2 is reported.
@@ -81,6 +85,9 @@ class SelfTuning(Removable, BaseEstimator):
         Each used column's share of the distance.
     set_aside_ : dict
         Why each other column is not used.
+    leaks_ : list
+        The subjects, time leaks and give-away columns that were found, each with a `cause`, its
+        `columns`, and a quick model's `naive_score` and `honest_score`. `fit` warns of each.
     duplicate_rows_ : int
         How many training rows repeat an earlier one.
     targets_ : ndarray
@@ -149,7 +156,8 @@ class SelfTuning(Removable, BaseEstimator):
         -------
         self
         """
-        return self._tune(self._dataset(X, y, groups, None, **fit_params), progress)
+        policy = fit_params.pop("split_policy", None)  # See `find_split_policy`.
+        return self._tune(self._dataset(X, y, groups, None, **fit_params), progress, policy)
 
     def partial_fit(self, X: Any, y: Any, classes: Any = None, **fit_params: Any) -> Self:
         """Add training rows, keeping the settings, the learned space and the calibration.
@@ -309,12 +317,12 @@ class SelfTuning(Removable, BaseEstimator):
     def _dataset(self, X: Any, y: Any, groups: Any, classes: Any, **fit_params: Any) -> Dataset:
         schema, cells = fit_schema(X)
         targets, weights = read_answers(self, y, classes, fit_params, cells.shape[0])
-        return Dataset(schema, cells, targets, groups, weights)
+        return Dataset(schema, cells, targets, groups, weights, X)
 
-    def _tune(self, data: Dataset, progress: Any) -> Self:
+    def _tune(self, data: Dataset, progress: Any, policy: SplitPolicy | None = None) -> Self:
         options = read_options(self.get_params(deep=False), data.schema, type(self).__name__)
         tuner = self._tuner(_seed(self.random_state))
-        return self._adopt(tuner.tune(data, options, self.cv, self.scoring, progress))
+        return self._adopt(tuner.tune(data, options, self.cv, self.scoring, progress, policy))
 
     def _tuner(self, seed: int) -> Tuner:
         class_weight = vars(self).get("class_weight")
@@ -333,11 +341,24 @@ class SelfTuning(Removable, BaseEstimator):
             "columns_": schema.columns,
             "column_weights_": model.column_weights,
             "set_aside_": schema.set_aside,
+            "leaks_": tuning.leaks,
             "duplicate_rows_": model.n_duplicates,
             "n_samples_fit_": model.n_rows,
             "n_features_in_": len(schema.names),
             "feature_names_in_": np.array(schema.names, object) if schema.named else None,
         }
+
+
+def find_split_policy(
+    estimator: SelfTuning, X: Any, y: Any, groups: Any, clues: list[Clue]
+) -> tuple[Dataset, SplitPolicy]:
+    """Return the rows as `fit` would see them, and the policy that it would choose.
+
+    A caller that holds rows out by it passes the other rows' part to `fit` as ``split_policy``.
+    """
+    data = estimator._dataset(X, y, groups, None)._replace(more_clues=tuple(clues))
+    policy = estimator._tuner(_seed(estimator.random_state)).policy(data, estimator.cv)
+    return data.without_subject(policy.subject), policy
 
 
 def _seed(random_state: Any) -> int:

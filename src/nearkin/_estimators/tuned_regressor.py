@@ -1,5 +1,6 @@
 """The self-tuning regressor."""
 
+from dataclasses import KW_ONLY
 from typing import Any
 
 from sklearn.base import RegressorMixin
@@ -16,6 +17,12 @@ class KNeighborsRegressorCV(RegressorMixin, SelfTuning):
     By default squared error chooses, R2 is reported, and the candidates include local linear fits,
     which follow a trend a little way past the edge of the data.
 
+    Parameters
+    ----------
+    log_target : "auto" or bool, default="auto"
+        Whether to learn from the logarithm of the target, and predict a weighted geometric mean.
+        "auto" tries that too if the target is above zero and has a long tail, as prices do.
+
     Examples
     --------
     >>> import numpy as np
@@ -25,6 +32,9 @@ class KNeighborsRegressorCV(RegressorMixin, SelfTuning):
     >>> model.predict([[10.5]]).round()
     array([31.])
     """
+
+    _: KW_ONLY
+    log_target: Any = "auto"
 
     def predict_interval(self, X: Any, coverage: float = 0.9, **filters: Any) -> FloatArray:
         """Return intervals that hold the true value for a `coverage` share of new rows.

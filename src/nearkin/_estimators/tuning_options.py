@@ -14,7 +14,7 @@ from nearkin._tuning.options import Options
 from nearkin._tuning.repeats import DUPLICATES
 from nearkin._tuning.spaces import FEATURE_WEIGHTS
 
-CV_NAMES = ("auto", "loo", "time")
+CV_NAMES = ("auto", "random", "loo", "time")
 # These need parameters, or distances in place of a table.
 _METRICS = [
     n for n in METRIC_NAMES if n not in ("precomputed", "pyfunc", "mahalanobis", "seuclidean")
@@ -45,6 +45,8 @@ def read_options(params: dict[str, Any], schema: Schema, owner: str) -> Options:
     ridges = values(
         "ridge", "a number above 0", lambda v: isinstance(v, Real) and 0 < float(v) < np.inf
     )
+    if (log_target := params.get("log_target", "auto")) not in ("auto", True, False):
+        raise ValueError(f'log_target must be "auto", True or False; got {log_target!r}.')
     scalings = names("scaling", SCALINGS, lambda value: value is None)
     factors = _given_factors(params["feature_weights"], schema)
     columns = factors or names(
@@ -57,6 +59,7 @@ def read_options(params: dict[str, Any], schema: Schema, owner: str) -> Options:
         scalings and [str(name or "none") for name in scalings],
         columns and [name or "none" for name in columns],
         ridges and list(map(float, ridges)),
+        None if log_target == "auto" else bool(log_target),
     )
 
 

@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from nearkin._model.targets import Classes
+from nearkin._sampling import evenly_spaced
 from nearkin._types import Array, BoolArray, FloatArray
 
 #: The powers tried on vote shares: below 1 softens them, and above 1 sharpens them.
@@ -16,6 +17,9 @@ FAR_FACTOR, FAR_SHARE = 1.5, 0.005
 # An interval's width follows the spread of the neighbours' targets plus this many mean errors:
 # steady widths against adaptive ones.
 STEADYING = 0.7
+# Intervals are calibrated in this many bands of the prediction, if each gets this many rows:
+# following the errors' growth against noise.
+MAX_BANDS, MIN_BAND_ROWS = 12, 100
 
 
 class HeldOut(NamedTuple):
@@ -77,37 +81,66 @@ class SetCalibration(NamedTuple):
 
 
 class IntervalCalibration(NamedTuple):
-    """Conformal intervals, wider where the neighbours disagree."""
+    """Conformal intervals, wider where the neighbours disagree and where errors tend to be large.
 
-    #: Each output's mean error.
+    Errors in a price grow with the price. So the held-out rows are sorted by their prediction into
+    bands of equal size, and what each band shows is interpolated between the bands' middles.
+    """
+
+    #: (output, band): the median prediction, and the mean error.
+    levels: FloatArray
     typical_errors: FloatArray
-    #: (output, row), sorted: the nonconformity scores, held-out errors over their local scale.
+    #: (output, band, row), sorted: nonconformity scores, held-out errors over their local scale.
     scores: FloatArray
+    #: Whether each output was never below zero, so that its intervals stop there.
+    nonnegative: BoolArray
 
     @classmethod
-    def fit(cls, held: HeldOut, spreads: FloatArray) -> "IntervalCalibration":
+    def fit(
+        cls, held: HeldOut, spreads: FloatArray, nonnegative: BoolArray
+    ) -> "IntervalCalibration":
         """`spreads` holds each output's standard deviation."""
-        errors = np.abs(held.means.T - held.truth)
-        blank = cls(errors.mean(axis=0) + 1e-12 * spreads, np.empty(0))
-        return blank._replace(scores=np.sort((errors / blank._scales(held.neighbour_targets)).T))
+        n_outputs, n_rows = held.means.shape
+        n_bands = min(max(n_rows // MIN_BAND_ROWS, 1), MAX_BANDS)
+        order = held.means.argsort(kind="stable")[
+            :, evenly_spaced(n_rows, n_rows - n_rows % n_bands)
+        ]
+
+        def in_bands(values: FloatArray) -> FloatArray:
+            return np.take_along_axis(values, order, 1).reshape(n_outputs, n_bands, -1)
+
+        errors = np.abs(held.means - held.truth.T)
+        typical = in_bands(errors).mean(axis=2) + 1e-12 * spreads[:, None]
+        blank = cls(np.median(in_bands(held.means), axis=2), typical, np.empty(0), nonnegative)
+        scales = blank._scales(held.means, held.neighbour_targets)
+        return blank._replace(scores=np.sort(in_bands(errors / scales)))
 
     def intervals(self, means: FloatArray, neighbour_targets: Array, coverage: float) -> FloatArray:
         """Return (query, output, 2)."""
-        reach = self._scales(neighbour_targets) * _limits(self.scores, coverage)
-        return np.stack([means.T - reach, means.T + reach], axis=2)
+        overall = _limits(np.sort(self.scores.reshape(len(means), -1)), coverage)[:, None]
+        # A band has too few rows to justify a narrower interval, but it may ask for a wider one.
+        by_band = np.nan_to_num(_limits(self.scores, coverage), posinf=0.0)
+        limits = np.maximum(self._at_level(means, by_band), overall)
+        reach = self._scales(means, neighbour_targets) * limits
+        lowest = np.where(self.nonnegative[:, None] & (means >= 0), 0.0, -np.inf)
+        return np.stack([np.maximum(means - reach, lowest).T, (means + reach).T], axis=2)
 
-    def _scales(self, neighbour_targets: Array) -> FloatArray:
+    def _scales(self, means: FloatArray, neighbour_targets: Array) -> FloatArray:
+        """Return (output, query)."""
         deviations = np.abs(neighbour_targets - neighbour_targets.mean(axis=1, keepdims=True))
-        return deviations.mean(axis=1) + STEADYING * self.typical_errors
+        return deviations.mean(axis=1).T + STEADYING * self._at_level(means, self.typical_errors)
+
+    def _at_level(self, means: FloatArray, by_band: FloatArray) -> FloatArray:
+        return np.array(list(map(np.interp, means, self.levels, by_band)))
 
 
 def _limits(scores: FloatArray, coverage: float) -> FloatArray:
-    """Return each output's conformal quantile; infinite if the rows are too few to promise it."""
+    """Return the conformal quantile of sorted scores; infinite if they are too few for it."""
     if not 0 < coverage < 1:
         raise ValueError(f"coverage must lie between 0 and 1, such as 0.9; got {coverage}.")
-    n_outputs, n_rows = scores.shape
+    n_rows = scores.shape[-1]
     rank = math.ceil((n_rows + 1) * coverage)
-    return scores[:, rank - 1] if rank <= n_rows else np.full(n_outputs, np.inf)
+    return scores[..., rank - 1] if rank <= n_rows else np.full(scores.shape[:-1], np.inf)
 
 
 def _best_smoothing(outputs: list[tuple[FloatArray, Array]]) -> Smoothing:

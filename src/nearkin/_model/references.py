@@ -58,4 +58,4 @@ class ReferenceSet:
 
     def _weighed(self, found: Neighbours, queries: Matrix, vote: Vote) -> Ballots:
         points = None if vote.ridge is None else (self.searcher.rows, queries)
-        return vote.ballots(found, self.weights, points)
+        return vote.on_target_scale(vote.ballots(found, self.weights, points), self.targets)

@@ -9,6 +9,7 @@ import scipy.sparse as sp
 
 from nearkin._model.ballots import Ballots
 from nearkin._model.explanation import Explanation
+from nearkin._model.leaks import Leak
 from nearkin._model.model import Model, Queries, Reader, one_or_list
 from nearkin._model.references import ReferenceSet
 from nearkin._model.row_weights import row_weights
@@ -47,6 +48,7 @@ class TuningResult(NamedTuple):
     seed: int
     #: Whether identical rows may vote once between them.
     merges_duplicates: bool
+    leaks: list[Leak]
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)

@@ -1,9 +1,10 @@
 """Who votes, and with what weight."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from nearkin._model.ballots import Ballots
 from nearkin._model.local_fits import LOCAL_FITS, fitted_shares
+from nearkin._model.skew import floored_shares, geometric_shares
 from nearkin._model.weights import EDGE_WEIGHTS, Weights, nearest_ballots, radius_ballots
 from nearkin._types import FloatArray, Matrix, Neighbourhoods, Neighbours
 
@@ -18,6 +19,9 @@ class Vote(NamedTuple):
     radius: float | None = None
     temperature: float = 1.0
     tie_break: str = "smallest"
+    #: For a regression: whether to take a geometric mean, and whether a local fit stops at zero.
+    log_target: bool = False
+    nonnegative: bool = False
 
     @property
     def depends_on_order(self) -> bool:
@@ -44,3 +48,13 @@ class Vote(NamedTuple):
         assert points is not None
         shares = fitted_shares(str(self.weights), found, self.k, [self.ridge], points, row_weights)
         return nearest_ballots(found, self.k).with_shares(shares)
+
+    def on_target_scale(self, ballots: Ballots, targets: Any) -> Ballots:
+        """Adjust the shares of `k` ballots a query, as `log_target` or `nonnegative` asks."""
+        if not (self.log_target or (self.nonnegative and self.ridge is not None)):
+            return ballots
+        shares = ballots.shares().reshape(-1, self.k)
+        values = targets.values[ballots.rows.reshape(-1, self.k)]
+        if self.log_target:
+            return ballots.with_shares(geometric_shares(shares, values[..., 0]))
+        return ballots.with_shares(floored_shares(shares, values))

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 
 from nearkin._model import Classes, Numbers, PlainModel, ReferenceSet, Vote
 from nearkin._model.calibration import IntervalCalibration, SetCalibration, Smoothing
+from nearkin._model.leaks import Leak
 from nearkin._model.space import Space
 from nearkin._model.tuned import KCurve, TunedModel, TuningResult
 from nearkin._search import Searcher, make_searcher
@@ -72,7 +73,7 @@ RECORDS = {
     "searcher": Record(
         Searcher, "rows metric params algorithm recall n_neighbors index=state", _searcher
     ),
-    "vote": Record(Vote, "k weights ridge radius temperature tie_break"),
+    "vote": Record(Vote, "k weights ridge radius temperature tie_break log_target nonnegative"),
     "classes": Record(Classes, "codes=values labels=classes"),
     "numbers": Record(Numbers, "values is_flat"),
     "schema": Record(Schema, "columns set_aside names named is_matrix"),
@@ -84,10 +85,11 @@ RECORDS = {
     "category_lookup": Record(Lookup, "column table"),
     "set_calibration": Record(SetCalibration, "smoothing scores typical_distance"),
     "smoothing": Record(Smoothing, "power floor"),
-    "interval_calibration": Record(IntervalCalibration, "typical_errors scores"),
+    "interval_calibration": Record(IntervalCalibration, "levels typical_errors scores nonnegative"),
     "tuning": Record(
         TuningResult,
-        "params score scoring n_splits results best_index k_curve seed merges_duplicates",
+        "params score scoring n_splits results best_index k_curve seed merges_duplicates leaks",
     ),
+    "leak": Record(Leak, "cause columns score naive_score honest_score twin_share"),
     "k_curve": Record(KCurve, "n_neighbors score std"),
 }

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from nearkin._model import Classes, Numbers, PlainModel, ReferenceSet, Vote
+from nearkin._model.calibration import IntervalCalibration
 from nearkin._model.row_weights import row_weights
 from nearkin._model.tuned import TunedModel, TuningResult
 from nearkin._model.voters import choose_voters
@@ -21,11 +22,16 @@ BUILDERS: dict[str, Any] = {
     "approximate_searcher": lambda state, n_jobs, **fields: _SEARCHER(
         algorithm="approximate", index=state, **fields
     ),
+    "interval_calibration": lambda typical_errors, surprises: IntervalCalibration(
+        levels=np.zeros((len(surprises), 1)),  # It had one band, and no stop at zero.
+        typical_errors=typical_errors[:, None],
+        scores=surprises[:, None],
+        nonnegative=np.zeros(len(surprises), bool),
+    ),
     **{
         name: RECORDS[name]._replace(fields=f"{RECORDS[name].fields} {renamed}")
         for name, renamed in [
             ("set_calibration", "surprises=scores"),
-            ("interval_calibration", "surprises=scores"),
             ("smoothing", "doubt=floor"),
         ]
     },
@@ -84,6 +90,7 @@ def _tuned(parameters: dict[str, Any], old: dict[str, Any]) -> TunedModel:
     merges = old["_merging"] and parameters["duplicates"] != "natural"
     merges = merges and np.array_equal(duplicates, fit["identities"])
     found = "best_params_ best_score_ scoring_ n_splits_ cv_results_ best_index_ k_curve_"
+    found += " _seed _merging"
     return TunedModel(
         references=ReferenceSet(fit["searcher"], targets.take(fit["voter_rows"]), fit["weights"]),
         targets=targets,
@@ -95,7 +102,7 @@ def _tuned(parameters: dict[str, Any], old: dict[str, Any]) -> TunedModel:
         merges_duplicates=merges,
         calibration=old["_calibration"],
         far_distance=old["_far_distance"],
-        tuning=TuningResult(*(old[name] for name in (*found.split(), "_seed", "_merging"))),
+        tuning=TuningResult._make([*(old[name] for name in found.split()), []]),
         **{name: fit[name] for name in ("vote", "schema", "cells", "space", "voter_rows")},
     )
 

@@ -16,7 +16,7 @@ from nearkin._sampling import random_rows
 from nearkin._tables import duplicate_groups
 from nearkin._types import Array, FloatArray, IntArray
 from nearkin._workflow.inputs import take
-from nearkin._workflow.records import Evaluation, Rows, Training
+from nearkin._workflow.records import Evaluation, Examples, Rows, Training
 from nearkin.plot._images import as_pictures
 from nearkin.plot._rows import dense, numeric_columns
 
@@ -29,6 +29,8 @@ THUMBNAIL_PIXELS = 48
 CHECKING_ROWS = 10
 #: The share of those rows that must agree on another label.
 AGREEMENT = 0.8
+#: A rare class is outvoted wherever it lies. If more of a class is, that says nothing of any row.
+MAX_OUTVOTED_SHARE = 0.2
 #: How many typical errors a number must lie from its neighbours' median.
 STRAY_ERRORS = 5.0
 #: Rows checked x training rows x columns. More checks more labels, and takes longer.
@@ -42,6 +44,8 @@ class Line:
 
     #: Its place in its file, counted from 0.
     position: int
+    #: Its IDs, if it has any.
+    name: str
     answer: str
     #: Its values in `Cases.columns`, or its image as a data address.
     cells: list[str]
@@ -91,7 +95,7 @@ def worst_mistakes(record: Evaluation) -> Cases:
         X = test.X[index : index + 1]
         count = min(NEIGHBOURS_SHOWN, record.model.n_searchable)
         distances, rows = record.model.nearest(X, count)
-        lines = _lines(record, X, truth[index], test.positions[index], distances[0], rows[0])
+        lines = _lines(record, test, index, distances[0], rows[0])
         sure = None if confidence is None else float(confidence[index])
         cases.append(Case(index, _answer(record, predicted[index]), sure, lines))
     return Cases(cases, _shown_columns(record), int(np.sum(badness > 0)), len(truth))
@@ -115,8 +119,7 @@ def suspect_labels(record: Training) -> Cases:
     cases = []
     for place in _worst(doubt, X, distances.mean(axis=1)):
         index, shown = checked[place], np.s_[place, :NEIGHBOURS_SHOWN]
-        row, position = X[place : place + 1], train.positions[index]
-        lines = _lines(record, row, targets[index], position, distances[shown], rows[shown])
+        lines = _lines(record, train, index, distances[shown], rows[shown])
         cases.append(Case(index, _answer(record, rivals[place]), None, lines))
     return Cases(cases, _shown_columns(record), int(np.sum(doubt > 0)), len(checked))
 
@@ -129,9 +132,11 @@ def _judge_labels(
     own, votes = codes[checked], codes[neighbours]
     rivals, counts = mode(votes, axis=1)
     overturned = (rivals != own) & (counts >= AGREEMENT * CHECKING_ROWS)
-    return labels[np.where(overturned, rivals, own)], (overturned * counts / CHECKING_ROWS).sum(
-        axis=1
-    )
+    for output, column in zip(overturned.T, own.T, strict=True):
+        usual = np.bincount(column, output) / np.maximum(np.bincount(column), 1)
+        output &= usual[column] <= MAX_OUTVOTED_SHARE
+    agreement = (overturned * counts / CHECKING_ROWS).sum(axis=1)
+    return labels[np.where(overturned, rivals, own)], agreement
 
 
 def _judge_numbers(
@@ -156,15 +161,17 @@ def _worst(badness: FloatArray, X: Rows, tie_break: Array) -> list[int]:
 
 
 def _lines(
-    record: Evaluation, X: Rows, answer: Array, position: int, distances: FloatArray, rows: IntArray
+    record: Evaluation, examples: Examples, index: int, distances: FloatArray, rows: IntArray
 ) -> list[Line]:
-    """Return the line of the one row in `X`, then those of the training rows near it."""
-    parts = X, record.model.training_rows(rows)
+    """Return the line of one of the `examples`, then those of the training rows near it."""
+    origin, answer = record.origin, _by_output(examples.y)[index]
+    parts = examples.X[index : index + 1], record.model.training_rows(rows)
     answers = [answer, *_by_output(record.model.y(rows))]
     positions = [
-        position,
-        *(record.train.positions[rows] if isinstance(record, Training) else rows),
+        examples.positions[index],
+        *(rows if origin.positions is None else origin.positions[rows]),
     ]
+    names = [*_names(examples.ids, [index]), *_names(origin.ids, rows)]
     cells = [line for part in parts for line in _cells(record, part)]
     images: list[Any] = [None] * len(cells)
     if record.data.image_shape:
@@ -174,8 +181,15 @@ def _lines(
     for place, distance in enumerate([None, *distances.tolist()]):
         differs = record.task != "regression" and bool((answers[place] != answer).any())
         text = _answer(record, answers[place])
-        lines.append(Line(positions[place], text, cells[place], images[place], distance, differs))
+        place_and_name = positions[place], names[place]
+        lines.append(Line(*place_and_name, text, cells[place], images[place], distance, differs))
     return lines
+
+
+def _names(ids: pa.Table | None, rows: Any) -> list[str]:
+    if ids is None:
+        return [""] * len(rows)
+    return [", ".join(map(format_value, row.values())) for row in ids.take(rows).to_pylist()]
 
 
 def _shown_columns(record: Evaluation) -> list[str]:

@@ -19,7 +19,7 @@ from nearkin.plot._style import INK, MUTED, TARGET_AXIS, literal
 
 #: Inches. Text scales with the picture, so a narrow figure stays legible on a phone.
 WIDTH = 4.35
-HEIGHTS = {"score_by_k": 3.4, "column_weights": 3.4, "errors": 3.2}
+HEIGHTS = {"score_by_k": 3.4, "column_weights": 3.4, "errors": 3.2, "precision_recall": 3.0}
 MAP_HEIGHT = 3.8
 STYLE = {
     "svg.fonttype": "none",  # Text stays text: smaller, searchable, and in any script.
@@ -57,6 +57,11 @@ def _drawings(record: Evaluation, mistakes: Cases) -> dict[str, Drawing]:
         drawings["score_by_k"] = partial(plot.score_by_k, model)
     if record.task == "classification":
         drawings["confusion"] = partial(plot.confusion_matrix, test.y, record.predictions)
+    if record.scores.thresholds and record.probabilities is not None:
+        positive = record.scores.positive
+        ranked = record.probabilities[:, list(map(str, model.classes[0])).index(str(positive))]
+        actual = test.y.astype(str) == positive
+        drawings["precision_recall"] = partial(plot.precision_recall, actual, ranked)
     if record.task == "regression":
         drawings["errors"] = partial(plot.predicted_vs_actual, test.y, record.predictions)
         if column_names(model, "number"):

@@ -10,7 +10,7 @@ from nearkin import __version__
 from nearkin._io.atomic import atomic_write
 from nearkin._report import cases, figures, summary
 from nearkin._workflow.records import Evaluation, Training
-from nearkin._workflow.verdict import SCORE_NAMES, format_score
+from nearkin._workflow.verdict import SCORES, format_score
 from nearkin.plot._style import shorten
 
 # Longer names and sentences are cut, so that no cell of a data file can swell the page.
@@ -51,7 +51,7 @@ def _environment() -> jinja2.Environment:
         thousands="{:,}".format,
         percent=lambda share: f"{share:.1%}",
         score=lambda value, name: format_score(name, value),
-        score_name=SCORE_NAMES.__getitem__,
+        score_name=lambda key: SCORES[key][0],
         sentence=lambda text: text[:1].upper() + text[1:],
     )
     return environment

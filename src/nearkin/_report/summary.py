@@ -8,8 +8,9 @@ from typing import Any
 
 import numpy as np
 
+from nearkin._model.leaks import Leak
 from nearkin._workflow.records import ClassScores, ColumnSummary, Evaluation, Histogram, Training
-from nearkin._workflow.verdict import format_number, leak_sentence, verdict
+from nearkin._workflow.verdict import SCORES, format_number, leak_sentences, verdict, vote_sentences
 from nearkin.plot._style import shorten
 
 # Longer lists are cut to the entries that most need attention.
@@ -18,20 +19,6 @@ MAX_COLUMNS = 100
 MAX_CONFUSIONS = 5
 MAX_SETTING_LENGTH = 24
 
-SCORE_MEANINGS = {
-    "accuracy": "Share of answers that are right",
-    "balanced_accuracy": "Accuracy if every class were equally common",
-    "exact_match": "Share of rows with no label wrong",
-    "f1_macro": "Precision and recall, averaged over classes",
-    "f1_micro": "Precision and recall, over all answers",
-    "mcc": "1 is perfect, 0 is guessing",
-    "roc_auc": "How well probabilities rank rows; 0.5 is guessing",
-    "log_loss": "Cost of misplaced confidence; lower is better",
-    "rmse": "Typical error, with large errors counting more",
-    "mse": "Mean squared error",
-    "mae": "Average size of an error",
-    "r2": "Share of the variation explained; 1 is perfect",
-}
 SETTING_NAMES = {
     "n_neighbors": "Neighbours (k)",
     "metric": "Distance",
@@ -71,6 +58,16 @@ class Bar:
 
 
 @dataclass(frozen=True)
+class Alert:
+    """A leak, with the score that it flatters beside the one that new rows earn."""
+
+    leak: Leak
+    title: str
+    sentences: list[str]
+    bars: list[Bar]
+
+
+@dataclass(frozen=True)
 class Column:
     """A line of the table of columns."""
 
@@ -97,8 +94,7 @@ class Summary:
     file_name: str
     verdict: list[str]
     comparison: list[Bar]
-    leak: str
-    leak_bars: list[Bar]
+    alerts: list[Alert]
     #: The name, value and meaning of each score.
     scores: list[tuple[str, float, str]]
     classes: list[ClassScores]
@@ -106,6 +102,8 @@ class Summary:
     confusions: list[tuple[str, str, int]]
     #: The name, value and meaning of each setting.
     settings: list[tuple[str, str, str]]
+    #: What an unusual vote is, in plain words.
+    vote: list[str]
     columns: list[Column]
 
 
@@ -113,22 +111,14 @@ def summarise(record: Evaluation) -> Summary:
     """Return what the page says about `record`."""
     scores = record.scores
     rivals = {"nearest neighbours": scores.values[scores.headline]}
-    rivals |= {baseline.name: baseline.score for baseline in record.baselines}
-    leak, leak_bars = "", []
-    if isinstance(record, Training) and record.leak:
-        claims = {
-            "Claimed by k=1, with the leak": record.leak.naive_score,
-            "Earned by k=1 on new rows": record.leak.honest_score,
-            "Earned by this model": scores.values[scores.headline],
-        }
-        leak, leak_bars = leak_sentence(record), _bars(claims, scores.headline)
+    rivals |= {baseline.name: baseline.values[scores.headline] for baseline in record.baselines}
+    leaks = record.leaks if isinstance(record, Training) else []
     return Summary(
         file_name=PurePath(record.data.source).name or record.data.source,
         verdict=verdict(record),
         comparison=_bars(rivals, scores.headline, scores.interval),
-        leak=leak,
-        leak_bars=leak_bars,
-        scores=[(key, value, SCORE_MEANINGS[key]) for key, value in scores.values.items()],
+        alerts=[_alert(leak, record) for leak in leaks],
+        scores=[(key, value, SCORES[key][1]) for key, value in scores.values.items()],
         classes=_first_by(scores.classes, [entry.f1 for entry in scores.classes], MAX_CLASSES),
         confusions=_confusions(record),
         settings=[
@@ -136,8 +126,26 @@ def summarise(record: Evaluation) -> Summary:
             for key, title in SETTING_NAMES.items()
             if (value := shorten(record.params.get(key, ""), MAX_SETTING_LENGTH))
         ],
+        vote=vote_sentences(record.params),
         columns=_columns(record),
     )
+
+
+def _alert(leak: Leak, record: Evaluation) -> Alert:
+    repeated = f"{record.data.duplicate_rows:,} of {record.data.rows:,} rows repeat an earlier one"
+    if not record.data.duplicate_rows:
+        repeated = "Rows repeat in the columns that the model uses"
+    quick = "Claimed by a quick model, on a random split"
+    title, claimed, earned = {
+        "duplicates": (repeated, "Claimed by k=1, with the leak", "Earned by k=1 on new rows"),
+        "subjects": ("The same subjects come back", quick, "Earned by it on new subjects"),
+        "time": ("The future is harder than the past", quick, "Earned by it on later dates"),
+        "giveaway": ("The table holds the answer", "With the give-away", "Without"),
+    }[leak.cause]
+    claims = {claimed: leak.naive_score, earned: leak.honest_score}
+    if leak.cause != "giveaway" and leak.score in record.scores.values:
+        claims["Earned by this model"] = record.scores.values[leak.score]
+    return Alert(leak, title, leak_sentences(leak), _bars(claims, leak.score))
 
 
 def format_value(value: Any) -> str:
@@ -159,7 +167,7 @@ def _bars(
     scores: dict[str, float], headline: str, interval: tuple[float, float] | None = None
 ) -> list[Bar]:
     """Return bars that start at zero. The interval belongs to the first."""
-    full = 1.0 if headline == "accuracy" else max(*scores.values(), *(interval or ())) or 1.0
+    full = max(*scores.values(), *(interval or ())) or 1.0 if headline == "rmse" else 1.0
     span = interval and (interval[0] / full, interval[1] / full)
     return [
         Bar(label, score, score / full, None if place else span)

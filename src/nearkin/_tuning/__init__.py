@@ -2,9 +2,10 @@
 
 A *recipe* (scaling, column weights, metric) makes a space, and a *vote* (k, weights) reads a
 prediction from the neighbours found there. Each fold learns every space from its training rows
-and searches it once; that one search scores every vote.
+and searches it once; that one search scores every vote. The folds follow a `policy.SplitPolicy`.
 """
 
-from nearkin._tuning.tuner import Dataset, Tuner
+from nearkin._tuning.dataset import Dataset
+from nearkin._tuning.tuner import Tuner
 
 __all__ = ["Dataset", "Tuner"]

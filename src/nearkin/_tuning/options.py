@@ -13,6 +13,7 @@ class Options(NamedTuple):
     scalings: list[str] | None
     feature_weights: list[Any] | None
     ridges: list[float] | None
+    log_target: bool | None = None
 
     @property
     def spell_out_a_grid(self) -> bool:

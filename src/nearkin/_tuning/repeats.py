@@ -11,6 +11,9 @@ from nearkin._types import Array, IntArray, Matrix
 DUPLICATES = ("auto", "together", "natural")
 # With fewer distinct rows than this, leaving duplicates out leaves too little to learn from.
 MIN_DISTINCT = 10
+# Repeats pass for natural only from this many rows per different one. Below it, keeping them
+# together costs little and cannot leak.
+MIN_NATURAL_REPEATS = 2
 
 
 def numbered(values: Any) -> IntArray:
@@ -25,8 +28,6 @@ def joined_groups(duplicates: IntArray, groups: Any) -> IntArray:
     """Number the sets of rows that are linked by being identical or by sharing a group."""
     if groups is None:
         return duplicates
-    if np.shape(groups) != duplicates.shape:
-        raise ValueError(f"groups has shape {np.shape(groups)}, but X has {len(duplicates)} rows.")
     n_rows = len(duplicates)
     links = sp.coo_array(
         (np.ones(n_rows), (duplicates, n_rows + numbered(groups))), (2 * n_rows,) * 2
@@ -41,7 +42,7 @@ def look_natural(cells: Matrix, duplicates: IntArray, targets: Array) -> bool:
     duplicates often disagree on the target, which copies would not.
     """
     firsts = np.unique(duplicates, return_index=True)[1]
-    if len(firsts) == len(duplicates):
+    if len(duplicates) < MIN_NATURAL_REPEATS * len(firsts):
         return False
     disagree = np.unique(duplicates[(targets != targets[firsts[duplicates]]).any(axis=1)])
     if len(firsts) < MIN_DISTINCT:

@@ -1,12 +1,13 @@
 """Training rows with all that is known about them."""
 
+from collections.abc import Collection
 from dataclasses import dataclass, replace
 
 import numpy as np
 
-from nearkin._model import Targets
+from nearkin._model import Numbers, Targets
 from nearkin._tables import Column
-from nearkin._tuning.targets import guide
+from nearkin._tuning.targets import guide, spreads_of
 from nearkin._types import Array, FloatArray, IntArray, Matrix
 
 # Leaving a row's own group out is much like leaving out one row, until groups reach this size,
@@ -36,6 +37,18 @@ class Sample:
         weights = pick(self.weights, rows), pick(self.vote_weights, rows)
         targets, groups = self.targets.take(rows), self.groups[rows]
         return Sample(self.cells[rows], self.columns, targets, groups, *weights, self.spreads)
+
+    def without(self, names: Collection[str]) -> "Sample":
+        """Return the same rows, less some columns."""
+        kept = [at for at, column in enumerate(self.columns) if column.name not in names]
+        return replace(self, cells=self.cells[:, kept], columns=[self.columns[at] for at in kept])
+
+    def on_log_scale(self) -> "Sample":
+        """Return the same rows with the logarithms of their targets, if all have one."""
+        if not (self.targets.values > 0).all():
+            return self
+        logs = Numbers(np.log(self.targets.values))
+        return replace(self, targets=logs, spreads=spreads_of(logs))
 
     def guide(self) -> FloatArray:
         return guide(self.targets, self.spreads)

@@ -43,7 +43,7 @@ class Candidate(NamedTuple):
 
     def params(self) -> dict[str, Any]:
         """Return the constructor arguments that ask for just this candidate."""
-        scaling, columns, metric, p = self.recipe
+        scaling, columns, metric, p, log_target = self.recipe
         params = {
             "n_neighbors": self.vote.k,
             "metric": metric,
@@ -51,7 +51,7 @@ class Candidate(NamedTuple):
             "scaling": scaling,
             "feature_weights": columns if isinstance(columns, str) else list(columns),
         }
-        extras = {"p": p, "ridge": self.vote.ridge}
+        extras = {"p": p, "ridge": self.vote.ridge, "log_target": log_target or None}
         return params | {name: value for name, value in extras.items() if value is not None}
 
 

@@ -1,5 +1,6 @@
 """Learn the spaces in which distances are measured."""
 
+from functools import cached_property
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -44,13 +45,16 @@ class Recipe(NamedTuple):
     feature_weights: str | tuple[float, ...]
     metric: str
     p: float | None = None
+    #: Whether it learns from the logarithm of the target.
+    log_target: bool = False
 
     @classmethod
     def of(cls, params: dict[str, Any]) -> Self:
         """Return the recipe in an estimator's `best_params_`."""
         weights = params["feature_weights"]
         weights = weights if isinstance(weights, str) else tuple(weights)
-        return cls(params["scaling"], weights, params["metric"], params.get("p"))
+        rest = params["metric"], params.get("p"), params.get("log_target", False)
+        return cls(params["scaling"], weights, *rest)
 
     @property
     def metric_params(self) -> dict[str, Any] | None:
@@ -76,10 +80,16 @@ class SpaceMaker:
 
     def space(self, recipe: Recipe) -> Space:
         """Return the space of `recipe`: the same object for recipes that differ only in metric."""
+        if recipe.log_target:
+            return self._on_log_scale.space(recipe._replace(log_target=False))
         key = recipe.scaling, recipe.feature_weights
         if key not in self._spaces:
             self._spaces[key] = self._learn(*key)
         return self._spaces[key]
+
+    @cached_property
+    def _on_log_scale(self) -> "SpaceMaker":
+        return SpaceMaker(self._sample.on_log_scale(), self._seed, self._n_jobs)
 
     def _learn(self, scaling: str, weights: str | tuple[float, ...]) -> Space:
         sample = self._sample

@@ -1,16 +1,18 @@
 """Split rows so that nothing learned from one side has seen the other."""
 
+from itertools import pairwise
 from numbers import Integral
 from typing import Any, NamedTuple
 
 import numpy as np
-from sklearn.model_selection import TimeSeriesSplit, check_cv
+from sklearn.model_selection import check_cv
 
 from nearkin._model import Classes, Targets
-from nearkin._tables import duplicate_groups
-from nearkin._tuning.repeats import joined_groups, numbered
+from nearkin._sampling import evenly_spaced
+from nearkin._tuning.forward import forward_split, time_at
+from nearkin._tuning.repeats import numbered
 from nearkin._tuning.samples import Sample, groups_are_small
-from nearkin._types import Array, BoolArray, IntArray
+from nearkin._types import Array, BoolArray, FloatArray, IntArray
 
 # The default deals the rows into this many folds, and stops once it has asked about enough of
 # them, each fold asking about a limited number: a steady choice against time.
@@ -32,26 +34,16 @@ class Fold(NamedTuple):
 
 
 def holdout(
-    X: Any,
-    y: Any,
-    *,
-    stratify: bool,
-    test_size: float = 0.2,
-    groups: Any = None,
-    random_state: int | None = 0,
+    groups: IntArray, strata: Array | None, test_size: float, seed: int
 ) -> tuple[IntArray, IntArray]:
-    """Return sorted training and test rows, with identical rows and each group on one side.
+    """Return sorted training and test rows, with each of the `groups`, from 0, on one side.
 
-    With `stratify`, every class keeps training rows unless that would leave no test rows.
+    Every one of the `strata` keeps training rows, unless that would leave no test rows.
     """
-    if not 0 < test_size < 1:
-        raise ValueError(f"test_size must lie between 0 and 1; got {test_size}.")
-    joined = joined_groups(duplicate_groups(X), groups)
-    if joined.max() == 0:
+    if groups.max() == 0:
         raise ValueError("No test rows can be held out: all rows are identical or in one group.")
-    strata = numbered(np.asarray(y).reshape(len(joined), -1)[:, 0]) if stratify else None
-    order, ends = _line_up(joined, strata, random_state)
-    sizes = np.bincount(joined)
+    order, ends = _line_up(groups, strata, seed)
+    sizes = np.bincount(groups)
     chosen = np.zeros(len(sizes), bool)
     owed, usual = 0.0, float(np.median(sizes))
     for stratum in np.split(order, ends):
@@ -62,10 +54,10 @@ def holdout(
             if owed >= size / 2:
                 chosen[group], owed = True, owed - size
     if strata is not None:
-        _leave_each_class_in_training(chosen, joined, strata)
+        _leave_each_class_in_training(chosen, groups, strata)
     if chosen.all() or not chosen.any():
         chosen[order[sizes[order].argmin()]] ^= True
-    return np.flatnonzero(~chosen[joined]), np.flatnonzero(chosen[joined])
+    return np.flatnonzero(~chosen[groups]), np.flatnonzero(chosen[groups])
 
 
 def _leave_each_class_in_training(chosen: BoolArray, groups: IntArray, strata: IntArray) -> None:
@@ -100,6 +92,12 @@ def strata_of(targets: Targets) -> Array | None:
     return targets.values[:, 0] if isinstance(targets, Classes) else None
 
 
+def first_fold(sample: Sample, seed: int) -> tuple[IntArray, IntArray]:
+    """Return the training and test rows of one fold of whole groups."""
+    held = deal(sample.groups, strata_of(sample.targets), N_FOLDS, seed) == 0
+    return np.flatnonzero(~held), np.flatnonzero(held)
+
+
 def own_folds(sample: Sample, seed: int, *, every_row: bool) -> list[Fold]:
     """Return leave-one-out folds: each learns its spaces without the rows that it asks about."""
     parts = deal(sample.groups, strata_of(sample.targets), N_FOLDS, seed)
@@ -118,8 +116,8 @@ def own_folds(sample: Sample, seed: int, *, every_row: bool) -> list[Fold]:
     return folds
 
 
-def given_folds(cv: Any, sample: Sample, y: Array, groups: Any, seed: int) -> list[Fold]:
-    """Return the folds of a splitter as it gives them; a number or "time" also honours groups."""
+def given_folds(cv: Any, sample: Sample, groups: Any, seed: int) -> list[Fold]:
+    """Return the folds of a splitter as it gives them; a number also honours groups."""
     n_rows, n_groups = len(sample), len(np.unique(sample.groups))
     if isinstance(cv, Integral) and n_groups < n_rows:
         if not 2 <= int(cv) <= n_groups:
@@ -130,20 +128,22 @@ def given_folds(cv: Any, sample: Sample, y: Array, groups: Any, seed: int) -> li
         return [
             Fold(np.flatnonzero(parts != n), np.flatnonzero(parts == n)) for n in range(int(cv))
         ]
-    if isinstance(cv, str):
-        return _time_folds(sample)
+    y = sample.targets.as_y(sample.targets.values)
     splitter = check_cv(cv, y, classifier=isinstance(sample.targets, Classes))
     rows = np.arange(n_rows)
     return [Fold(rows[a], rows[b]) for a, b in splitter.split(sample.cells, y, groups)]
 
 
-def _time_folds(sample: Sample) -> list[Fold]:
-    """Ask about each stretch of rows from those before it, skipping repeats of the past."""
-    folds = []
-    for train, test in TimeSeriesSplit(N_TIME_FOLDS).split(sample.groups):
-        fresh = test[~np.isin(sample.groups[test], sample.groups[train])]
-        if len(fresh):
-            folds.append(Fold(train, fresh))
+def forward_folds(times: FloatArray, groups: IntArray, seed: int) -> list[Fold]:
+    """Ask about each stretch of time, but the first, from the rows before it."""
+    n_stretches = N_TIME_FOLDS + 1
+    edges = sorted({time_at(times, (n + 1) / n_stretches) for n in range(n_stretches)})
+    splits = (forward_split(times, groups, *stretch, seed) for stretch in pairwise(edges))
+    folds = [
+        Fold(train, test[evenly_spaced(len(test), MAX_QUERIES)])
+        for train, test in splits
+        if len(train) and len(test)
+    ]
     if not folds:
         raise ValueError('cv="time" found no later row outside the groups of the earlier rows.')
     return folds

@@ -67,7 +67,8 @@ class Trial:
             sample.targets.take(rows),
             Neighbours(found.distances[:, : vote.k + 1], places),
         )
-        means = targets.means(vote.ballots(found, pick(sample.vote_weights, rows), points))
+        ballots = vote.ballots(found, pick(sample.vote_weights, rows), points)
+        means = targets.means(vote.on_target_scale(ballots, targets))
         neighbour_targets = targets.values[places[:, : vote.k]]
         truth = sample.targets.values[self.calibration_rows]
         return HeldOut(means, neighbour_targets, found.distances[:, 0], truth)

@@ -1,39 +1,33 @@
 """From training rows to a tuned model: search for the best candidate, then fit it on all rows."""
 
+import warnings
 from typing import Any, NamedTuple
 
 import scipy.sparse as sp
 
-from nearkin._model import Classes, ReferenceSet, Targets
+from nearkin._model import Classes, ReferenceSet
 from nearkin._model.calibration import IntervalCalibration, SetCalibration, Smoothing
 from nearkin._model.row_weights import row_weights
 from nearkin._model.tuned import TunedModel, TuningResult
 from nearkin._search import make_searcher
-from nearkin._tables import Schema
+from nearkin._search.threads import one_blas_thread
 from nearkin._tuning.candidates import make_grid
+from nearkin._tuning.dataset import SUBJECT, Dataset
 from nearkin._tuning.options import Options
+from nearkin._tuning.policy import SplitPolicy, choose_policy, given_policy
+from nearkin._tuning.probe import Probe
 from nearkin._tuning.scoring import Scorer
 from nearkin._tuning.search import Candidate, ProgressCallback, screened, search
+from nearkin._tuning.skewed import with_target_scales
 from nearkin._tuning.spaces import Recipe, SpaceMaker
-from nearkin._tuning.training import Training, make_folds, merges_repeats, prepare, with_weights
+from nearkin._tuning.training import Training, has_own_folds, make_folds, prepare, with_weights
 from nearkin._tuning.trials import ScoringConfig, available_neighbours
-from nearkin._types import FloatArray, Matrix
 
 # While searching, a scorer of probabilities sees the vote shares with this much spread evenly over
 # the classes, so that one zero cannot decide a log loss.
 SEARCH_SMOOTHING = Smoothing(floor=0.01)
 #: The scalings and feature weights that learn from the targets.
 SUPERVISED = frozenset({"supervised", "learned", "rotated"})
-
-
-class Dataset(NamedTuple):
-    """What `fit` was given, checked."""
-
-    schema: Schema
-    cells: Matrix
-    targets: Targets
-    groups: Any
-    sample_weights: FloatArray | None
 
 
 class Tuner(NamedTuple):
@@ -46,19 +40,37 @@ class Tuner(NamedTuple):
     seed: int
     n_jobs: int | None
 
+    @one_blas_thread()
+    def policy(self, data: Dataset, cv: Any) -> SplitPolicy:
+        """Look for leaks, and return what the splits of `data` must respect."""
+        return choose_policy(data, cv, self.duplicates, Probe(self.seed, self.n_jobs))
+
+    @one_blas_thread()
     def tune(
-        self, data: Dataset, options: Options, cv: Any, scoring: Any, progress: ProgressCallback
+        self,
+        data: Dataset,
+        options: Options,
+        cv: Any,
+        scoring: Any,
+        progress: ProgressCallback,
+        policy: SplitPolicy | None = None,
     ) -> TunedModel:
-        """Return the best model that `options` allow."""
-        training, targets = self._prepare(data, merges_repeats(cv)), data.targets
-        as_grid = options.spell_out_a_grid and cv not in ("auto", None)
+        """Return the best model that `options` allow. Without a `policy`, find one and warn."""
+        as_grid = options.spell_out_a_grid and cv not in ("auto", "random", None)
+        if policy is None:
+            as_given = as_grid and cv != "time"
+            policy = given_policy(data, self.duplicates) if as_given else self.policy(data, cv)
+            for leak in policy.leaks:
+                warnings.warn(str(leak), stacklevel=5)
+        data, merging = data.without_subject(policy.subject), has_own_folds(cv, policy)
+        training, targets = self._prepare(data, policy, merging), data.targets
         fixed = [*(options.scalings or []), *(options.feature_weights or [])]
         supervised = not options.spell_out_a_grid or not SUPERVISED.isdisjoint(fixed)
-        y = targets.as_y(targets.values)
-        sample, folds = make_folds(cv, training, y, data.groups, self.seed, supervised=supervised)
+        sample, folds = make_folds(cv, training, policy, data, self.seed, supervised=supervised)
         available = min(available_neighbours(sample, fold) for fold in folds)
         # A local fit reads a row's weight as its precision, which cannot rebalance classes.
         grid = make_grid(options, sample, available, may_fit_locally=self.class_weight is None)
+        grid = with_target_scales(grid, sample, options)
         scorer = Scorer(scoring, targets, Smoothing() if as_grid else SEARCH_SMOOTHING)
         by_loss = scoring is None and not as_grid
         config = ScoringConfig(scorer, by_loss, not as_grid, self.seed, self.n_jobs)
@@ -69,27 +81,30 @@ class Tuner(NamedTuple):
         if isinstance(targets, Classes):
             calibration = SetCalibration.fit(held, targets)
         else:
-            calibration = IntervalCalibration.fit(held, sample.spreads)
+            calibration = IntervalCalibration.fit(
+                held, sample.spreads, targets.values.min(axis=0) >= 0
+            )
         found = winner.params(), score, scorer.name, len(folds), results, index, curve
-        tuning = TuningResult(*found, self.seed, merges_repeats(cv))
+        tuning = TuningResult(*found, self.seed, merging, list(policy.leaks))
         return self._fit(data, training, winner, tuning, calibration, held.far_distance())
 
+    @one_blas_thread()
     def refit(self, model: TunedModel, data: Dataset) -> TunedModel:
         """Return a model of `data` that has the settings, scores and calibration of `model`."""
-        training = self._prepare(data, model.tuning.merges_duplicates)
+        subject = next((n for n, why in model.schema.set_aside.items() if why == SUBJECT), None)
+        policy, data = given_policy(data, self.duplicates, subject), data.without_subject(subject)
+        training = self._prepare(data, policy, model.tuning.merges_duplicates)
         winner = Candidate(Recipe.of(model.params), model.vote)
         return self._fit(
             data, training, winner, model.tuning, model.calibration, model.far_distance
         )
 
-    def _prepare(self, data: Dataset, merging: bool) -> Training:
-        schema, cells, targets, groups, weights = data
-        if schema.is_matrix and not sp.issparse(cells):
-            cells = cells.copy() if cells.flags.writeable else cells.view()
+    def _prepare(self, data: Dataset, policy: SplitPolicy, merging: bool) -> Training:
+        if data.schema.is_matrix and not sp.issparse(data.cells):
+            cells = data.cells.copy() if data.cells.flags.writeable else data.cells.view()
             cells.flags.writeable = False
-        training = prepare(
-            cells, schema.columns, targets, groups, weights, self.duplicates, merging=merging
-        )
+            data = data._replace(cells=cells)
+        training = prepare(data, policy, merging=merging)
         if self.class_weight is None:
             return training
         voters = training.voters

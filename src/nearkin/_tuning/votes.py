@@ -1,10 +1,11 @@
 """Count the votes for many values of k from one search."""
 
+from itertools import product
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from nearkin._model import ReferenceSet, Vote, Weights
+from nearkin._model import Numbers, ReferenceSet, Vote, Weights
 from nearkin._model.local_fits import fitted_shares
 from nearkin._model.weights import EDGE_WEIGHTS
 from nearkin._types import FloatArray, Matrix, Neighbours
@@ -16,13 +17,27 @@ class Votes(NamedTuple):
     ks: tuple[int, ...]
     weights: Weights
     ridges: tuple[float, ...] = ()
+    #: As a `Vote`'s.
+    log_target: bool = False
+    nonnegative: bool = False
 
     def each(self) -> list[Vote]:
-        return [Vote(k, self.weights, ridge) for k in self.ks for ridge in self.ridges or [None]]
+        scale: Any = {"log_target": self.log_target, "nonnegative": self.nonnegative}
+        pairs = product(self.ks, self.ridges or [None])
+        return [Vote(k, self.weights, ridge, **scale) for k, ridge in pairs]
 
     def means(self, found: Neighbours, queries: Matrix, voters: ReferenceSet) -> FloatArray:
         """Return the mean targets as (width, vote, query), in the order of `each`."""
         targets: Any = voters.targets
+        # Adjusting each vote's shares, as a prediction does, gives these means more slowly.
+        if self.log_target:
+            return np.exp(self._means(found, queries, voters, Numbers(np.log(targets.values))))
+        means = self._means(found, queries, voters, targets)
+        return np.maximum(means, 0, out=means) if self.nonnegative and self.ridges else means
+
+    def _means(
+        self, found: Neighbours, queries: Matrix, voters: ReferenceSet, targets: Any
+    ) -> FloatArray:
         if self.ridges:  # All ridges share the costly part of a fit.
             name, points = str(self.weights), (voters.searcher.rows, queries)
             ballots = (

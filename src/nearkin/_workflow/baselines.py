@@ -10,9 +10,9 @@ from nearkin._sampling import random_rows
 from nearkin._tables import fit_encoder
 from nearkin._types import Array, Matrix
 from nearkin._workflow.inputs import take
-from nearkin._workflow.records import Baseline, Examples, Task
+from nearkin._workflow.records import Baseline, Examples
 from nearkin._workflow.saved import Saved
-from nearkin._workflow.scores import headline_score
+from nearkin._workflow.scores import Scoring
 
 #: The linear model sees about this many rows x columns x classes. More is fairer to it but slower.
 LINEAR_BUDGET = 40_000_000
@@ -23,50 +23,59 @@ LOGISTIC_STEPS = 100
 TEST_BLOCK = 4_096
 
 
-def baselines(saved: Saved, test: Examples) -> list[Baseline]:
+def baselines(saved: Saved, test: Examples, scoring: Scoring) -> list[Baseline]:
     """Fit both models on the rows that a kNN model holds, and score them on the test rows."""
-    return [_dummy(saved.task, saved.model.y(), test), _linear(saved, test)]
+    return [_dummy(saved.model.y(), scoring), _linear(saved, test, scoring)]
 
 
-def _dummy(task: Task, y: Array, test: Examples) -> Baseline:
-    if task == "regression":
+def _dummy(y: Array, scoring: Scoring) -> Baseline:
+    probabilities = None
+    if scoring.task == "regression":
         name, answer = "always answering the mean", y.mean(axis=0)
     else:
-        name = "always answering the commonest label"
-        answer = DummyClassifier().fit(y, y).predict(y[:1])[0]
-    return Baseline(
-        name, headline_score(task, test.y, np.broadcast_to(answer, test.y.shape)), len(y)
-    )
+        name, model = "always answering the commonest label", DummyClassifier().fit(y, y)
+        answer = model.predict(y[:1])[0]
+        if scoring.task == "classification":
+            probabilities = np.broadcast_to(
+                model.class_prior_, (len(scoring.truth), model.n_classes_)
+            )
+    scores = scoring.score(np.broadcast_to(answer, scoring.truth.shape), probabilities)
+    return Baseline("guessing" if scores.headline == "roc_auc" else name, scores.values)
 
 
-def _linear(saved: Saved, test: Examples) -> Baseline:
+def _linear(saved: Saved, test: Examples, scoring: Scoring) -> Baseline:
     y = saved.model.y()
     regression = saved.task == "regression"
-    n_classes = 0 if regression else len(np.unique(y))
-    affordable = LINEAR_BUDGET // (len(saved.model.schema.columns) * max(10, n_classes))
+    classes = np.empty(0) if regression else np.unique(y)
+    affordable = LINEAR_BUDGET // (len(saved.model.schema.columns) * max(10, len(classes)))
     chosen = random_rows(len(y), int(np.clip(affordable, *LINEAR_ROWS)))
     rows = saved.model.training_rows(chosen)
     # Standard scaling would magnify the nearly blank pixels at an image's border.
     encoder = fit_encoder(rows, scaling="minmax" if saved.origin.image_shape else "standard")
     X, columns = encoder.encode(rows), y[chosen].reshape(len(chosen), -1).T
-    models = [_ridge(X, column) if regression else _logistic(X, column) for column in columns]
-    answers = []
+    models = [_ridge(X, c) if regression else _logistic(X, c, scoring.balanced) for c in columns]
+    single = saved.task == "classification"
+    answers, probabilities = [], np.zeros((len(test.y), len(classes))) if single else None
     for block in np.array_split(np.arange(len(test.y)), 1 + len(test.y) // TEST_BLOCK):
         queries = encoder.encode(take(test.X, block))
         answers.append(np.column_stack([model.predict(queries) for model in models]))
-    score = headline_score(saved.task, test.y, np.vstack(answers).reshape(test.y.shape))
+        if probabilities is not None:  # The sample may lack a class.
+            known = np.searchsorted(classes, models[0].classes_)
+            probabilities[block[:, None], known] = models[0].predict_proba(queries)
+    scores = scoring.score(np.vstack(answers).reshape(test.y.shape), probabilities)
     name = "linear regression" if regression else "logistic regression"
     suffix = f" on {len(chosen):,} sampled rows" if len(chosen) < len(y) else ""
-    return Baseline(name + suffix, score, len(chosen))
+    return Baseline(name + suffix, scores.values)
 
 
 def _ridge(X: Matrix, y: Array) -> RidgeCV:
     return RidgeCV(alphas=np.logspace(-2, 3, 6)).fit(X, y)
 
 
-def _logistic(X: Matrix, y: Array) -> LogisticRegression | DummyClassifier:
+def _logistic(X: Matrix, y: Array, balanced: bool) -> LogisticRegression | DummyClassifier:
     if len(np.unique(y)) == 1:
         return DummyClassifier().fit(X, y)
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", UserWarning)  # of slow convergence, or of many classes
-        return LogisticRegression(max_iter=LOGISTIC_STEPS, tol=1e-3).fit(X, y)
+        weights = "balanced" if balanced else None
+        return LogisticRegression(class_weight=weights, max_iter=LOGISTIC_STEPS, tol=1e-3).fit(X, y)

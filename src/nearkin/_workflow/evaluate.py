@@ -10,16 +10,19 @@ import pyarrow as pa
 from nearkin._io.names import find_columns
 from nearkin._io.read import joined
 from nearkin._io.records import Data, Kind, ReadOptions
+from nearkin._model import Model
 from nearkin._tables import duplicate_groups
-from nearkin._types import Array, IntArray
+from nearkin._types import Array
+from nearkin._workflow.answers import count_training_rows
 from nearkin._workflow.baselines import baselines
+from nearkin._workflow.confidence import Clusters
 from nearkin._workflow.describe import describe_data
 from nearkin._workflow.inputs import read_answers, take
 from nearkin._workflow.paths import Source, source_name
 from nearkin._workflow.progress import Progress
 from nearkin._workflow.records import Description, Evaluation, Examples
 from nearkin._workflow.saved import Saved
-from nearkin._workflow.scores import score
+from nearkin._workflow.scores import Scoring
 from nearkin._workflow.targets import answered_rows, as_targets, in_model_spelling
 from nearkin._workflow.wording import count
 
@@ -92,48 +95,53 @@ def assess(
     description: Description,
     test: Examples,
     progress: Progress,
-    groups: IntArray | None = None,
+    clusters: Clusters | None = None,
 ) -> Evaluation:
     """Predict the test rows and score the result.
 
-    Rows that we held out come with their ``groups``. Others may have been seen in training.
+    Rows that we held out come with their ``clusters``. Others may have been seen in training.
     """
-    predictions, probabilities, n_seen = _consult(saved, test, progress)
-    if groups is None and n_seen:
+    predictions, probabilities, n_seen = try_model(saved.model, test, progress)
+    if clusters is None and n_seen:
         progress.note(
-            f"To the model, {n_seen:,} of the {len(test.y):,} test rows are the same as a training "
-            "row. Unless new rows will be too, they flatter the score."
+            f"{n_seen:,} of the {len(test.y):,} test rows are the same as a row that the model was "
+            "trained on. Unless new rows will be too, they flatter the score."
         )
-    classes = saved.model.classes[0] if saved.model.classes else None
-    if test.y.dtype.kind == "U":
-        predictions = predictions.astype(str)
-    groups = duplicate_groups(test.X) if groups is None else groups
-    scores = score(saved.task, saved.targets, test.y, predictions, groups, classes, probabilities)
+    clusters, balanced = clusters or Clusters(duplicate_groups(test.X)), saved.model.class_weight
+    scoring = Scoring(
+        saved.task, saved.targets, test.y, clusters, saved.model.y(), balanced is not None
+    )
+    scores = scoring.score(predictions, probabilities)
     progress.update("Fitting the baselines")
     return Evaluation(
         task=saved.task,
         targets=saved.targets,
         data=description,
         model=saved.model,
+        origin=saved.origin,
         params=dict(saved.model.params),
         test=test,
         predictions=predictions,
         probabilities=probabilities,
+        scoring=scoring,
         scores=scores,
-        baselines=baselines(saved, test),
+        baselines=baselines(saved, test, scoring),
         notes=[note for note in progress.notes if note not in description.guesses],
     )
 
 
-def _consult(saved: Saved, test: Examples, progress: Progress) -> tuple[Array, Array | None, int]:
-    """Return the predictions, any probabilities, and how many rows have a neighbour at 0."""
-    single = saved.task == "classification"
+def try_model(model: Model, test: Examples, progress: Progress) -> tuple[Array, Array | None, int]:
+    """Return the predictions, any probabilities, and how many rows the model was trained on."""
+    single = len(model.classes or ()) == 1
     n_rows, n_seen, predictions, probabilities = len(test.y), 0, [], []
     for start in range(0, n_rows, SCORING_BLOCK):
         progress.update("Testing", start, n_rows)
-        answer = saved.model.explain(test.X[start : start + SCORING_BLOCK], probabilities=single)
-        n_seen += int(np.sum(answer.distances[:, 0] == 0))
+        X = test.X[start : start + SCORING_BLOCK]
+        answer = model.explain(X, probabilities=single)
+        n_seen += count_training_rows(model, X, answer)
         predictions.append(answer.predictions)
         if single:
             probabilities.append(answer.proba)
-    return np.concatenate(predictions), np.vstack(probabilities) if single else None, n_seen
+    predicted = np.concatenate(predictions)
+    predicted = predicted.astype(str) if test.y.dtype.kind == "U" else predicted
+    return predicted, np.vstack(probabilities) if single else None, n_seen

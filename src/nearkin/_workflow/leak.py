@@ -2,11 +2,12 @@
 
 import numpy as np
 
+from nearkin._model.leaks import Leak
 from nearkin._sampling import random_rows
 from nearkin._search import Searcher
 from nearkin._types import IntArray
 from nearkin._workflow.inputs import take
-from nearkin._workflow.records import Examples, Leak
+from nearkin._workflow.records import Examples
 from nearkin._workflow.saved import Saved
 from nearkin._workflow.scores import headline_score
 
@@ -17,23 +18,24 @@ LEAK_QUERIES = 2_000
 
 
 def measure_leak(
-    saved: Saved, examples: Examples, twins: IntArray, split: tuple[IntArray, IntArray], seed: int
-) -> Leak | None:
+    saved: Saved, examples: Examples, copies: IntArray, split: tuple[IntArray, IntArray], seed: int
+) -> list[Leak]:
     """Return the leak, if one nearest neighbour scores better on a random split than on ours."""
-    if twins.max() + 1 > (1 - LEAKY_SHARE) * len(twins):
-        return None
+    if copies.max() + 1 > (1 - LEAKY_SHARE) * len(copies):
+        return []
 
     def one_neighbour(train: IntArray, test: IntArray) -> float:
-        # Among twins the first is nearest, so the others need not be searched.
-        train = train[np.sort(np.unique(twins[train], return_index=True)[1])]
+        # Among copies the first is nearest, so the others need not be searched.
+        train = train[np.sort(np.unique(copies[train], return_index=True)[1])]
         test = test[random_rows(len(test), LEAK_QUERIES, seed)]
         rows, queries = (saved.model.embed(take(examples.X, part)) for part in (train, test))
         nearest = Searcher(rows, copy=False).nearest(queries, 1).rows[:, 0]
         return headline_score(saved.task, examples.y[test], examples.y[train[nearest]])
 
-    shuffled = np.random.default_rng(seed).permutation(len(twins))
+    shuffled = np.random.default_rng(seed).permutation(len(copies))
     test, train = np.split(shuffled, [len(split[1])])
     naive, honest = one_neighbour(train, test), one_neighbour(*split)
     flatters = naive < honest if saved.task == "regression" else naive > honest
-    twin_share = float(np.isin(twins[test], twins[train]).mean())
-    return Leak(twin_share, naive, honest) if flatters else None
+    twin_share = float(np.isin(copies[test], copies[train]).mean())
+    name = "rmse" if saved.task == "regression" else "accuracy"
+    return [Leak("duplicates", [], name, naive, honest, twin_share)] if flatters else []

@@ -5,10 +5,9 @@ Reading is at most one batch ahead, and writing at most one search behind.
 """
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pyarrow as pa
@@ -18,12 +17,19 @@ from nearkin._io.records import Data, ReadOptions
 from nearkin._io.write import table_writer
 from nearkin._model import Explanation
 from nearkin._model.tuned import TunedModel
-from nearkin._types import Array
-from nearkin._workflow.inputs import Columns, keeping_text, named_columns, table_of
+from nearkin._workflow.answers import (
+    count_training_rows,
+    per_target,
+    probability_columns,
+    table_after,
+)
+from nearkin._workflow.inputs import Columns, keeping_text, named_columns
 from nearkin._workflow.paths import Source
 from nearkin._workflow.progress import Progress
-from nearkin._workflow.records import Predicted
+from nearkin._workflow.records import Predicted, Rows
 from nearkin._workflow.saved import Saved
+from nearkin._workflow.thresholds import positive_class
+from nearkin._workflow.verdict import vote_sentences
 
 #: Rows x neighbours per search: memory and cache misses against the cost of starting a search.
 ANSWER_CELLS = 1 << 19
@@ -42,6 +48,10 @@ class Extras:
     unusual: bool = False
     #: How many of the nearest neighbours to name.
     neighbours: int = 0
+    #: Columns of the model to show for each of them.
+    show: Sequence[str] = ()
+    #: The probability from which to predict the positive one of two classes.
+    threshold: float | None = None
 
 
 def predict(
@@ -58,16 +68,21 @@ def predict(
     progress.update("Loading the model")
     saved = Saved.load(model)
     _check_extras(saved, extras)
+    extras = replace(extras, show=_model_columns(saved, extras.show))
+    if extras.neighbours:
+        progress.tell(vote_sentences(saved.model.params))
+    decide = _decision(saved, extras.threshold, progress)
     options = keeping_text(options or ReadOptions(), *extras.ids)
     batches = saved.reader.batches(source, options, progress)
-    n_rows, n_unusual, named = 0, 0, list[int]()
+    n_rows, n_seen, n_unusual, named = 0, 0, 0, list[int]()
 
     def put(carried: Columns, answer: Explanation) -> None:
         write(_table(saved, extras, carried, answer))
 
     with table_writer(output) as write, ThreadPoolExecutor(2) as threads:
         written = threads.submit(lambda: None)
-        for carried, answer in _answers(saved, _read_ahead(batches, threads), extras):
+        for carried, X, answer in _answers(saved, _read_ahead(batches, threads), extras):
+            answer, n_seen = decide(answer), n_seen + count_training_rows(saved.model, X, answer)
             written.result()
             written = threads.submit(put, carried, answer)
             far = np.flatnonzero(False if answer.far is None else answer.far)
@@ -75,6 +90,11 @@ def predict(
             n_rows, n_unusual = n_rows + len(answer.indices), n_unusual + len(far)
             progress.update("Predicting", n_rows)
         written.result()
+    if n_seen:
+        progress.note(
+            f"{n_seen:,} of the {n_rows:,} rows are the same as a row that the model was trained "
+            "on. It has seen their answers, so they do not show how well it predicts."
+        )
     if n_unusual:
         rows = ", ".join(map(str, named)) + (", ..." if n_unusual > len(named) else "")
         progress.note(
@@ -97,6 +117,35 @@ def _check_extras(saved: Saved, extras: Extras) -> None:
         )
 
 
+def _model_columns(saved: Saved, references: Sequence[str]) -> list[str]:
+    schema = saved.model.schema
+    if references and not schema.named:
+        raise ValueError("--show names columns of a table, but this model has no named columns")
+    return find_columns(references, [column.name for column in schema.columns])
+
+
+def _decision(
+    saved: Saved, threshold: float | None, progress: Progress
+) -> Callable[[Explanation], Explanation]:
+    """Return a function that makes an answer's predictions follow the threshold, if any."""
+    if threshold is None:
+        return lambda answer: answer
+    classes = saved.model.classes or []
+    if [len(labels) for labels in classes] != [2]:
+        raise ValueError("--threshold needs a model with one target of two classes")
+    (labels,), y = classes, saved.model.y()
+    positive = positive_class(np.sum(y[:, None] == labels, axis=0))
+    progress.note(
+        f'Predicting "{labels[positive]}" where its probability is {threshold:g} or more.'
+    )
+
+    def decide(answer: Explanation) -> Explanation:
+        chosen = np.where(answer.proba[:, positive] >= threshold, positive, 1 - positive)
+        return replace(answer, predictions=labels[chosen])
+
+    return decide
+
+
 def _read_ahead(batches: Iterator[Data], threads: ThreadPoolExecutor) -> Iterator[Data]:
     """Yield each batch while the next is being read."""
     batch = next(batches, None)
@@ -108,35 +157,37 @@ def _read_ahead(batches: Iterator[Data], threads: ThreadPoolExecutor) -> Iterato
 
 def _answers(
     saved: Saved, batches: Iterator[Data], extras: Extras
-) -> Iterator[tuple[Columns, Explanation]]:
-    """Yield the carried columns and the model's answer, for a bounded number of rows at a time."""
+) -> Iterator[tuple[Columns, Rows, Explanation]]:
+    """Yield the carried columns, the rows and the model's answer, a bounded number at a time."""
     coverage = {} if extras.coverage is None else {"coverage": extras.coverage}
+    probabilities = extras.probabilities or extras.threshold is not None
     most = max(1, ANSWER_CELLS // saved.model.vote.k)
     for batch in batches:
         X, carried = saved.reader.features(batch), _carried(batch, extras.ids)
         step = math.ceil(len(X) / math.ceil(len(X) / most))
         for start in range(0, len(X), step):
             part = slice(start, start + step)
-            answer = saved.model.explain(X[part], probabilities=extras.probabilities, **coverage)
-            yield [(name, values[part]) for name, values in carried], answer
+            answer = saved.model.explain(X[part], probabilities=probabilities, **coverage)
+            yield [(name, values[part]) for name, values in carried], X[part], answer
 
 
 def _table(saved: Saved, extras: Extras, carried: Columns, answer: Explanation) -> pa.Table:
-    results = _per_target("prediction", answer.predictions, saved)
+    results = per_target("prediction", answer.predictions, saved)
     if extras.probabilities:
-        results += _probabilities(saved, answer.proba)
+        results += probability_columns(saved, answer.proba)
     if answer.interval is not None:
-        results += _per_target("lower", answer.interval[..., 0], saved)
-        results += _per_target("upper", answer.interval[..., 1], saved)
+        results += per_target("lower", answer.interval[..., 0], saved)
+        results += per_target("upper", answer.interval[..., 1], saved)
     if extras.unusual and answer.far is not None:
         results.append(("unusual", answer.far))
     for rank in range(min(extras.neighbours, answer.indices.shape[1])):
         columns = saved.identify(answer.indices[:, rank])
         columns += [("distance", answer.distances[:, rank]), ("share", answer.shares[:, rank])]
+        if extras.show:
+            rows = saved.model.training_rows(answer.indices[:, rank])
+            columns += named_columns(rows.select(extras.show))
         results += [(f"neighbour{rank + 1}_{name}", values) for name, values in columns]
-    # Our own columns go first while names are given out, so a carried namesake gets the suffix.
-    table = table_of(results + carried)
-    return table.select(table.column_names[len(results) :] + table.column_names[: len(results)])
+    return table_after(carried, results)
 
 
 def _carried(batch: Data, ids: Sequence[str]) -> Columns:
@@ -145,19 +196,3 @@ def _carried(batch: Data, ids: Sequence[str]) -> Columns:
     if not isinstance(batch.values, pa.Table):
         raise ValueError("--id carries a column of a table, but this data has no named columns")
     return named_columns(batch.values.select(find_columns(ids, batch.values.column_names)))
-
-
-def _per_target(name: str, values: Array, saved: Saved) -> Columns:
-    names = [f"{name}_{target}" for target in saved.targets] if saved.n_targets > 1 else [name]
-    return list(zip(names, values.reshape(len(values), -1).T, strict=True))
-
-
-def _probabilities(saved: Saved, shares: Any) -> Columns:
-    prefixes, classes = [f"{target}_" for target in saved.targets], saved.model.classes or []
-    if saved.task == "classification":
-        prefixes, shares = [""], [shares]
-    return [
-        (f"probability_{prefix}{label}", column)
-        for prefix, labels, columns in zip(prefixes, classes, shares, strict=True)
-        for label, column in zip(labels, columns.T, strict=True)
-    ]

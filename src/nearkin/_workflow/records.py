@@ -1,9 +1,14 @@
 """What the commands return, and all that the summaries and the report are drawn from."""
 
 from dataclasses import dataclass, field
-from typing import Any, Literal, TypeAlias
+from typing import TYPE_CHECKING, Any, Literal, TypeAlias
 
 from nearkin._types import Array, FloatArray, IntArray
+
+if TYPE_CHECKING:
+    from nearkin._model.leaks import Leak
+    from nearkin._workflow.queries import Origin
+    from nearkin._workflow.scores import Scoring
 
 #: "multilabel" is classification with several targets. A regression may have several too.
 Task: TypeAlias = Literal["classification", "multilabel", "regression"]
@@ -67,6 +72,8 @@ class Examples:
     y: Array
     #: Where each row sits among the data rows of its file, counted from 0.
     positions: IntArray
+    #: A pyarrow table of the columns that name the rows, if there are any.
+    ids: Any = None
 
 
 @dataclass(frozen=True)
@@ -81,45 +88,45 @@ class ClassScores:
 
 
 @dataclass(frozen=True)
+class Threshold:
+    """What comes of answering the positive class whenever its probability is this or more."""
+
+    threshold: float
+    #: The share of all rows that get that answer.
+    flagged: float
+    precision: float
+    recall: float
+
+
+@dataclass(frozen=True)
 class Scores:
     """How close predictions came to the truth."""
 
-    #: Classification: accuracy, balanced_accuracy, f1_macro, mcc, roc_auc, log_loss.
-    #: Multi-label: accuracy (over all cells), exact_match, f1_macro, f1_micro.
-    #: Regression: rmse, mse, mae, r2. A score that these rows leave undefined is absent.
+    #: By the names in `verdict.SCORES`. A score that these rows leave undefined is absent.
     values: dict[str, float]
-    #: "accuracy" or "rmse".
+    #: The score that the model is judged by.
     headline: str
-    #: A 95% interval on the headline score.
-    interval: tuple[float, float]
+    #: 95% intervals: first on the accuracy or the RMSE, then on any other headline.
+    intervals: dict[str, tuple[float, float]]
     classes: list[ClassScores] = field(default_factory=list)
     #: True classes down, predicted across, in the order of ``classes``. Classification only.
     confusion: IntArray | None = None
+    #: Of two classes, the one that average precision and the thresholds are about.
+    positive: str | None = None
+    thresholds: list[Threshold] = field(default_factory=list)
+
+    @property
+    def interval(self) -> tuple[float, float]:
+        return self.intervals[self.headline]
 
 
 @dataclass(frozen=True)
 class Baseline:
-    """A simple model's headline score on the same test rows."""
+    """A simple model's scores on the same test rows."""
 
     #: What it does, such as "always the commonest class" or "logistic regression".
     name: str
-    score: float
-    #: How many training rows it was fitted on.
-    rows: int
-
-
-@dataclass(frozen=True)
-class Leak:
-    """What a plain random split would claim for a table with repeated rows.
-
-    Both scores are headline scores of the same model, one nearest neighbour, which is the one
-    that repeated rows flatter most.
-    """
-
-    #: The share of a random split's test rows that have a twin among its training rows.
-    twin_share: float
-    naive_score: float
-    honest_score: float
+    values: dict[str, float]
 
 
 @dataclass(frozen=True)
@@ -132,12 +139,15 @@ class Evaluation:
     data: Description
     #: The `Model` that made ``predictions``.
     model: Any
+    #: Where its rows sit in their file, and their IDs.
+    origin: "Origin"
     #: The settings in use, with ``n_neighbors``, as plain values.
     params: dict[str, Any]
     test: Examples
     predictions: Array
     #: Columns follow the model's classes. Classification only.
     probabilities: FloatArray | None
+    scoring: "Scoring"
     scores: Scores
     #: The dummy model, then the linear one.
     baselines: list[Baseline]
@@ -156,7 +166,8 @@ class Training(Evaluation):
     split: str
     #: The columns left out, each with its reason.
     set_aside: dict[str, str]
-    leak: Leak | None
+    #: What would have flattered the score, or still does, most important first.
+    leaks: list["Leak"]
 
 
 @dataclass(frozen=True)

@@ -2,15 +2,43 @@
 
 import math
 import warnings
+from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 from sklearn import metrics
 
-from nearkin._types import Array, BoolArray, FloatArray, IntArray
+from nearkin._model.leaks import has_rare_classes
+from nearkin._types import Array, FloatArray
+from nearkin._workflow import confidence
+from nearkin._workflow.confidence import Clusters
 from nearkin._workflow.records import ClassScores, Scores, Task
+from nearkin._workflow.thresholds import positive_class, threshold_table
 
-#: The normal quantile of a two-sided 95% interval.
-Z_95 = 1.959964
+
+class Scoring(NamedTuple):
+    """How to score any model's answers on some test rows."""
+
+    task: Task
+    targets: list[str]
+    truth: Array
+    clusters: Clusters
+    #: Of a classification: the training labels, and whether rare ones were given more weight.
+    seen: Array | None = None
+    balanced: bool = False
+
+    def score(self, predicted: Array, probabilities: FloatArray | None = None) -> Scores:
+        """Return every score. The columns of ``probabilities`` follow the sorted labels seen."""
+        predicted = predicted.astype(str) if self.truth.dtype.kind == "U" else predicted
+        with warnings.catch_warnings():
+            # scikit-learn warns of classes that a small test set lacks; the counts show as much.
+            warnings.simplefilter("ignore", UserWarning)
+            if self.task == "regression":
+                return _regression(self.truth, predicted, self.clusters)
+            if self.task == "multilabel":
+                return _multilabel(self.targets, self.truth, predicted, self.clusters)
+            scores = _classification(self, predicted)
+            return scores if probabilities is None else _with_ranking(scores, self, probabilities)
 
 
 def headline_score(task: Task, truth: Array, predicted: Array) -> float:
@@ -20,50 +48,24 @@ def headline_score(task: Task, truth: Array, predicted: Array) -> float:
     return float(np.mean(truth == predicted))
 
 
-def score(
-    task: Task,
-    targets: list[str],
-    truth: Array,
-    predicted: Array,
-    groups: IntArray,
-    classes: Array | None = None,
-    probabilities: FloatArray | None = None,
-) -> Scores:
-    """Return every score of a task.
-
-    Rows that share a number in ``groups`` are not independent evidence, which widens the
-    interval. The columns of ``probabilities`` follow ``classes``.
-    """
-    with warnings.catch_warnings():
-        # scikit-learn warns of classes that a small test set lacks; the counts show as much.
-        warnings.simplefilter("ignore", UserWarning)
-        if task == "regression":
-            return _regression(truth, predicted, groups)
-        if task == "multilabel":
-            return _multilabel(targets, truth, predicted, groups)
-        return _classification(truth, predicted, groups, classes, probabilities)
-
-
-def _regression(truth: Array, predicted: Array, groups: IntArray) -> Scores:
-    errors = (truth - predicted).reshape(len(truth), -1)
-    squares = np.square(errors).mean(axis=1)
+def _regression(truth: Array, predicted: Array, clusters: Clusters) -> Scores:
+    errors = np.abs(truth - predicted)
+    squares = np.square(errors).reshape(len(truth), -1).mean(axis=1)
     values = {
         "rmse": math.sqrt(squares.mean()),
         "mse": float(squares.mean()),
-        "mae": float(np.abs(errors).mean()),
+        "mae": float(errors.mean()),
+        "median_ae": float(np.median(errors)),
     }
+    if (truth > 0).all():
+        values["median_ape"] = float(np.median(errors / truth))
     if np.ptp(truth, axis=0).all():
         values["r2"] = float(metrics.r2_score(truth, predicted))
-    return Scores(values, "rmse", _rmse_interval(squares, groups))
+    return Scores(values, "rmse", {"rmse": confidence.rmse_interval(squares, clusters)})
 
 
-def _classification(
-    truth: Array,
-    predicted: Array,
-    groups: IntArray,
-    classes: Array | None,
-    probabilities: FloatArray | None,
-) -> Scores:
+def _classification(scoring: Scoring, predicted: Array) -> Scores:
+    truth, clusters = scoring.truth, scoring.clusters
     labels, codes = np.unique(np.concatenate([truth, predicted]), return_inverse=True)
     actual, answered = np.split(codes, 2)
     precision, recall, f1, rows = metrics.precision_recall_fscore_support(
@@ -75,39 +77,48 @@ def _classification(
         "f1_macro": float(f1.mean()),
         "mcc": float(metrics.matthews_corrcoef(actual, answered)),
     }
-    if classes is not None and probabilities is not None:
-        values |= _probability_scores(truth, classes, probabilities)
     per_class = [
         ClassScores(str(label), float(p), float(r), float(f), int(n))
         for label, p, r, f, n in zip(labels, precision, recall, f1, rows, strict=True)
     ]
-    interval = _accuracy_interval(actual == answered, groups)
-    confusion = metrics.confusion_matrix(actual, answered)
-    return Scores(values, "accuracy", interval, per_class, confusion)
+    right, headline = actual == answered, "balanced_accuracy" if scoring.balanced else "accuracy"
+    intervals = {"accuracy": confidence.accuracy_interval(right, clusters)}
+    if scoring.balanced:
+        intervals[headline] = confidence.balanced_accuracy_interval(right, actual, clusters)
+    return Scores(
+        values, headline, intervals, per_class, metrics.confusion_matrix(actual, answered)
+    )
 
 
-def _probability_scores(truth: Array, classes: Array, shares: FloatArray) -> dict[str, float]:
-    """Return log loss, and ROC AUC averaged over the classes present, each against the rest."""
-    labels, codes = np.unique(truth, return_inverse=True)
+def _with_ranking(scores: Scores, scoring: Scoring, probabilities: FloatArray) -> Scores:
+    """Add the scores of the probabilities. With a rare class, ROC AUC becomes the headline."""
+    classes, counts = np.unique(np.asarray(scoring.seen), return_counts=True)
+    labels, codes = np.unique(scoring.truth, return_inverse=True)
     place = {str(label): at for at, label in enumerate(classes)}
     column = np.array([place.get(str(label), -1) for label in labels])[codes]
-    given = np.where(column >= 0, shares[np.arange(len(truth)), column], 0.0)
-    areas = [
-        metrics.roc_auc_score(column == present, shares[:, present])
-        for present in np.unique(column[column >= 0])
-        if (column != present).any()
-    ]
-    values = {"roc_auc": float(np.mean(areas))} if areas else {}
-    return values | {"log_loss": float(-np.log(given.clip(np.finfo(float).eps)).mean())}
+    given = np.where(column >= 0, probabilities[np.arange(len(column)), column], 0.0)
+    values = dict(scores.values)
+    if len(labels) > 1 and column.max() >= 0:
+        values["roc_auc"], interval = confidence.roc_auc(column, probabilities, scoring.clusters)
+        if has_rare_classes(counts) and not scoring.balanced:
+            intervals = scores.intervals | {"roc_auc": interval}
+            scores = replace(scores, headline="roc_auc", intervals=intervals)
+    if len(classes) == 2 and (column == (positive := positive_class(counts))).any():
+        ranked = column == positive, probabilities[:, positive]
+        values["average_precision"] = float(metrics.average_precision_score(*ranked))
+        table = threshold_table(*ranked)
+        scores = replace(scores, positive=str(classes[positive]), thresholds=table)
+    values["log_loss"] = float(-np.log(given.clip(np.finfo(float).eps)).mean())
+    return replace(scores, values=values)
 
 
-def _multilabel(targets: list[str], truth: Array, predicted: Array, groups: IntArray) -> Scores:
+def _multilabel(targets: list[str], truth: Array, predicted: Array, clusters: Clusters) -> Scores:
     right = truth == predicted
     values = {"accuracy": float(right.mean()), "exact_match": float(right.all(axis=1).mean())}
-    interval = _accuracy_interval(right, groups)
+    intervals = {"accuracy": confidence.accuracy_interval(right, clusters)}
     labels = np.unique(np.concatenate([truth, predicted]))
     if len(labels) != 2:
-        return Scores(values, "accuracy", interval)
+        return Scores(values, "accuracy", intervals)
     # The later label means "present": 1 after 0, yes after no, true after false.
     actual, answered = truth == labels[1], predicted == labels[1]
     columns = metrics.precision_recall_fscore_support(actual, answered, zero_division=0)
@@ -117,33 +128,4 @@ def _multilabel(targets: list[str], truth: Array, predicted: Array, groups: IntA
     ]
     values["f1_macro"] = float(columns[2].mean())
     values["f1_micro"] = float(metrics.f1_score(actual, answered, average="micro", zero_division=0))
-    return Scores(values, "accuracy", interval, per_label)
-
-
-def _standard_error(values: FloatArray, groups: IntArray) -> float:
-    """Return the standard error of a mean whose terms vary together within each group."""
-    return float(np.linalg.norm(np.bincount(groups, values - values.mean())) / len(values))
-
-
-def _accuracy_interval(right: BoolArray, groups: IntArray) -> tuple[float, float]:
-    """Return Wilson's interval for as many independent answers as would vary as much as these."""
-    accuracy = right.mean()
-    by_row = right.reshape(len(right), -1)
-    independent: float = len(np.unique(groups))
-    if error := _standard_error(by_row.mean(axis=1), groups):
-        independent = min(independent * by_row.shape[1], accuracy * (1 - accuracy) / error**2)
-    pull = Z_95**2 / independent
-    middle = (accuracy + pull / 2) / (1 + pull)
-    half = math.sqrt(pull * accuracy * (1 - accuracy) + pull**2 / 4) / (1 + pull)
-    return max(0.0, float(middle - half)), min(1.0, float(middle + half))
-
-
-def _rmse_interval(squares: FloatArray, groups: IntArray) -> tuple[float, float]:
-    """Return a normal interval on the logarithm of the RMSE."""
-    mean = float(squares.mean())
-    if mean == 0:
-        return 0.0, 0.0
-    # A few errors can look alike by luck, so assume at least the spread of Gaussian ones.
-    error = max(_standard_error(squares / mean, groups), math.sqrt(2 / len(np.unique(groups))))
-    factor = math.exp(Z_95 * error / 2)
-    return math.sqrt(mean) / factor, math.sqrt(mean) * factor
+    return Scores(values, "accuracy", intervals, per_label)

@@ -5,33 +5,37 @@ from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any
 
-import numpy as np
+from sklearn.base import clone
 
 from nearkin._estimators import model_of
 from nearkin._estimators.saving import save
+from nearkin._estimators.self_tuning import find_split_policy
 from nearkin._estimators.tuned_classifier import KNeighborsClassifierCV
 from nearkin._estimators.tuned_regressor import KNeighborsRegressorCV
 from nearkin._io.read import read
 from nearkin._io.records import Data, ReadOptions
-from nearkin._tables import fit_schema, twin_groups
-from nearkin._tuning.repeats import look_natural
-from nearkin._tuning.splits import holdout
+from nearkin._model.leaks import Leak
+from nearkin._tuning.clues import Clue
+from nearkin._tuning.dataset import clues_of
+from nearkin._tuning.policy import SplitPolicy
 from nearkin._types import IntArray
-from nearkin._workflow.evaluate import assess, read_test
-from nearkin._workflow.inputs import guess_sentences, keeping_text, take
+from nearkin._workflow.evaluate import assess, read_test, try_model
+from nearkin._workflow.holdout import hold_out
+from nearkin._workflow.inputs import (
+    as_table,
+    chosen_columns,
+    guess_sentences,
+    keeping_text,
+    rows_of,
+    take,
+)
 from nearkin._workflow.leak import measure_leak
 from nearkin._workflow.paths import Source, source_name
 from nearkin._workflow.progress import Progress
-from nearkin._workflow.records import Examples, Training
+from nearkin._workflow.records import Description, Evaluation, Examples, Training
 from nearkin._workflow.saved import Saved
 from nearkin._workflow.training_data import Roles, TrainingData, prepare
-from nearkin._workflow.wording import count, listing
-
-#: With fewer different rows there are too few to hold some out and still choose k.
-FEWEST_ROWS = 5
-#: Repeats pass for natural only from this many rows per different one. Below it, keeping them
-#: together costs little and cannot leak.
-NATURAL_REPEATS = 2
+from nearkin._workflow.wording import listing
 
 
 @dataclass(frozen=True)
@@ -77,16 +81,47 @@ def train_on(
     """Learn from rows that have been read."""
     known = prepare(name, data, roles, options, progress)
     _point_out_stand_ins(known, progress)
+    estimator, everything = _estimator(known, plan), replace(known.examples, ids=known.origin.ids)
+    progress.update("Checking for leaks")
+    clues = _withheld_clues(data, roles, everything, by_time=plan.settings.get("cv") == "time")
+    dataset, policy = find_split_policy(estimator, everything.X, everything.y, known.groups, clues)
+
     if plan.test is None:
-        estimator, record = _test_on_held_out_rows(known, plan, progress)
+        links = policy.links(dataset)
+        policy = policy._replace(duplicates="natural" if links.natural else "together")
+        if links.natural and "duplicates" not in plan.settings:
+            progress.note(
+                f"The columns allow so few different rows ({links.copies.max() + 1:,} here) that "
+                "new rows will repeat them too, so identical rows may cross a split; --duplicates "
+                "together overrides that."
+            )
+        held = hold_out(dataset, policy, links, plan.test_size, plan.seed)
+        seen, test = _some(everything, held.train), _some(everything, held.test)
+        tuning_policy, clusters, split = policy.take(held.train), held.clusters, held.sentence
     else:
-        estimator, record = _test_on_file(known, plan, plan.test, options, progress)
+        seen, tuning_policy, clusters = everything, policy, None
+        split = f"The test rows are those of {source_name(plan.test)}."
+
+    _tune(estimator, seen, tuning_policy, progress)
+    saved = Saved(
+        model_of(estimator), replace(known.origin, positions=seen.positions, ids=seen.ids)
+    )
+    if plan.test is not None:
+        test = read_test(saved, plan.test, plan.test_labels, options, progress)[1]
+    evaluation = assess(saved, _without_ignored(known), test, progress, clusters)
+    leaks = [
+        _rescored(leak, evaluation, clone(estimator), seen, tuning_policy, progress)
+        for leak in policy.leaks
+    ]
+    if plan.test is None and not links.natural:
+        leaks += measure_leak(saved, everything, links.copies, (held.train, held.test), plan.seed)
     if model is not None:
         progress.update("Saving")
-        X, y = known.examples.X, known.examples.y
-        final = estimator if plan.test else estimator.refit(X, y, known.groups)
+        X, y = everything.X, everything.y
+        final = estimator if plan.test else estimator.refit(X, y, policy.groups)
         save(final, model, metadata=vars(known.origin))
-    return record
+    set_aside = known.withheld | estimator.set_aside_
+    return Training(**vars(evaluation), train=seen, split=split, set_aside=set_aside, leaks=leaks)
 
 
 def _point_out_stand_ins(known: TrainingData, progress: Progress) -> None:
@@ -96,112 +131,57 @@ def _point_out_stand_ins(known: TrainingData, progress: Progress) -> None:
         progress.note(f"These may stand for missing values; if so, pass --missing: {suspects}.")
 
 
-def _test_on_file(
-    known: TrainingData, plan: Plan, source: Source, options: ReadOptions, progress: Progress
-) -> tuple[Any, Training]:
-    estimator = _fit(known, known.examples, known.groups, plan, progress)
-    saved = Saved(model_of(estimator), known.origin)
-    _, test = read_test(saved, source, plan.test_labels, options, progress)
-    return estimator, Training(
-        **vars(assess(saved, known.description, test, progress)),
-        train=known.examples,
-        split=f"The test rows are those of {source_name(source)}.",
-        set_aside=known.withheld | estimator.set_aside_,
-        leak=None,
-    )
-
-
-def _test_on_held_out_rows(
-    known: TrainingData, plan: Plan, progress: Progress
-) -> tuple[Any, Training]:
-    everything, groups = known.examples, known.groups
-    twins, plan = _twins(everything, plan, progress)
-    train_rows, test_rows, how = _split(known, twins, plan)
-    seen, test = (
-        Examples(take(everything.X, rows), everything.y[rows], everything.positions[rows])
-        for rows in (train_rows, test_rows)
-    )
-    estimator = _fit(known, seen, None if groups is None else groups[train_rows], plan, progress)
-    saved = Saved(model_of(estimator), known.origin)
-    test_groups = (twins if groups is None else groups)[test_rows]
-    evaluation = assess(saved, known.description, test, progress, test_groups)
-    progress.update("Checking for leaks")
-    leak = measure_leak(saved, everything, twins, (train_rows, test_rows), plan.seed)
-    return estimator, Training(
-        **vars(evaluation),
-        train=seen,
-        split=f"Held out {count(len(test_rows), 'row')} of {len(everything.y):,} {how}.",
-        set_aside=known.withheld | estimator.set_aside_,
-        leak=leak,
-    )
-
-
-def _twins(examples: Examples, plan: Plan, progress: Progress) -> tuple[IntArray, Plan]:
-    """Number the rows that must stay on one side, and return a plan whose tuning agrees."""
-    policy, apart = plan.settings.get("duplicates"), np.arange(len(examples.y))
-    if policy == "natural":
-        return apart, plan
-    cells = fit_schema(examples.X)[1]
-    twins = twin_groups(cells)
-    distinct = int(twins.max()) + 1
-    many = policy is None and 1 < distinct <= len(twins) / NATURAL_REPEATS
-    if not (many and look_natural(cells, twins, examples.y.reshape(len(twins), -1))):
-        return twins, plan
-    progress.note(
-        f"The columns allow so few different rows ({distinct:,} here) that new rows will repeat "
-        "them too, so identical rows may cross a split; --duplicates together overrides that."
-    )
-    return apart, replace(plan, settings={**plan.settings, "duplicates": "natural"})
-
-
-def _split(known: TrainingData, twins: IntArray, plan: Plan) -> tuple[IntArray, IntArray, str]:
-    """Return the training rows, the test rows, and how they were chosen."""
-    y, groups = known.examples.y, known.groups
-    if twins.max() + 1 < FEWEST_ROWS:
-        raise ValueError(
-            f"training needs at least {FEWEST_ROWS} different rows but there are {twins.max() + 1}"
-        )
-    if plan.settings.get("cv") == "time":
-        return _split_by_time(twins, groups, plan.test_size)
-    train_rows, test_rows = holdout(
-        twins[:, None],
-        y,
-        stratify=not known.regression,
-        test_size=plan.test_size,
-        groups=groups,
-        random_state=plan.seed,
-    )
-    together = [
-        *(["identical rows"] if twins.max() + 1 < len(y) else []),
-        *(["each group"] if groups is not None else []),
-    ]
-    how = f", keeping {' and '.join(together)} on one side" if together else ""
-    return train_rows, test_rows, f"at random{how}"
-
-
-def _split_by_time(
-    twins: IntArray, groups: IntArray | None, test_size: float
-) -> tuple[IntArray, IntArray, str]:
-    """Hold out the last rows, except those whose twin or group has been seen before."""
-    start = max(1, int(len(twins) * (1 - test_size)))
-    fresh = np.arange(len(twins)) >= start
-    for kin in (twins,) if groups is None else (twins, groups):
-        fresh &= ~np.isin(kin, kin[:start])
-    if not fresh.any():
-        raise ValueError("the last rows all repeat an earlier row or group; drop --cv time")
-    skipped = len(twins) - start - int(fresh.sum())
-    how = f", passing over {skipped:,} with an earlier twin or group" if skipped else ""
-    return np.arange(start), np.flatnonzero(fresh), f"from the end of the file{how}"
-
-
-def _fit(
-    known: TrainingData, examples: Examples, groups: IntArray | None, plan: Plan, progress: Progress
-) -> Any:
-    estimator = KNeighborsRegressorCV if known.regression else KNeighborsClassifierCV
+def _estimator(known: TrainingData, plan: Plan) -> Any:
     if known.regression and "class_weight" in plan.settings:
         raise ValueError("--balanced weighs classes, but this is a regression")
-    progress.update("Tuning")
-    model = estimator(**plan.settings, random_state=plan.seed)
-    return model.fit(
-        examples.X, examples.y, groups=groups, progress=partial(progress.update, "Tuning")
+    kind = KNeighborsRegressorCV if known.regression else KNeighborsClassifierCV
+    return kind(**plan.settings, random_state=plan.seed)
+
+
+def _withheld_clues(data: Data, roles: Roles, examples: Examples, *, by_time: bool) -> list[Clue]:
+    """Return the ``--id`` columns and, where a split by time was asked for, any other dates."""
+    clues = (
+        [clue._replace(declared_id=True) for clue in clues_of(examples.ids)] if roles.ids else []
     )
+    if by_time and (others := [*roles.ignore, *roles.group]):
+        columns: Any = chosen_columns(as_table(rows_of(data)), others)
+        clues += [c for c in clues_of(columns.take(examples.positions)) if c.kind == "date"]
+    return clues
+
+
+def _some(examples: Examples, rows: IntArray) -> Examples:
+    ids = examples.ids and examples.ids.take(rows)
+    return Examples(take(examples.X, rows), examples.y[rows], examples.positions[rows], ids)
+
+
+def _tune(estimator: Any, seen: Examples, policy: SplitPolicy, progress: Progress) -> None:
+    progress.update("Tuning")
+    estimator.fit(seen.X, seen.y, progress=partial(progress.update, "Tuning"), split_policy=policy)
+
+
+def _without_ignored(known: TrainingData) -> Description:
+    """A column may be ignored because it is private, so nothing describes it."""
+    ignored = {name for name, reason in known.withheld.items() if reason.endswith("--ignore")}
+    columns = [column for column in known.description.columns if column.name not in ignored]
+    return replace(known.description, columns=columns)
+
+
+def _rescored(
+    leak: Leak,
+    evaluation: Evaluation,
+    estimator: Any,
+    seen: Examples,
+    policy: SplitPolicy,
+    progress: Progress,
+) -> Leak:
+    """For a give-away, tune again without it, and give both headline scores on the test rows."""
+    if leak.cause != "giveaway":
+        return leak
+    try:
+        _tune(estimator, replace(seen, X=seen.X.drop_columns(leak.columns)), policy, progress)
+    except ValueError:  # The other columns tell too few rows apart, so the quick figures stand.
+        return leak
+    answers = try_model(model_of(estimator), evaluation.test, progress)
+    scores, name = evaluation.scoring.score(*answers[:2]), evaluation.scores.headline
+    figures = evaluation.scores.values[name], scores.values[name]
+    return Leak(leak.cause, leak.columns, name, *figures)

@@ -1,28 +1,55 @@
 """The wording that the terminal and the report share."""
 
+from typing import TYPE_CHECKING, Any
+
 from nearkin._workflow.records import Evaluation, Training
 from nearkin._workflow.wording import count
 
-SCORE_NAMES = {
-    "accuracy": "accuracy",
-    "balanced_accuracy": "balanced accuracy",
-    "exact_match": "all labels right",
-    "f1_macro": "macro F1",
-    "f1_micro": "micro F1",
-    "mcc": "MCC",
-    "roc_auc": "ROC AUC",
-    "log_loss": "log loss",
-    "rmse": "RMSE",
-    "mse": "MSE",
-    "mae": "MAE",
-    "r2": "R²",
+if TYPE_CHECKING:
+    from nearkin._model.leaks import Leak
+
+#: The name of each score, and what it means.
+SCORES = {
+    "accuracy": ("accuracy", "Share of answers that are right"),
+    "balanced_accuracy": ("balanced accuracy", "Accuracy if every class were equally common"),
+    "exact_match": ("all labels right", "Share of rows with no label wrong"),
+    "f1_macro": ("macro F1", "Precision and recall, averaged over classes"),
+    "f1_micro": ("micro F1", "Precision and recall, over all answers"),
+    "mcc": ("MCC", "1 is perfect, 0 is guessing"),
+    "roc_auc": ("ROC AUC", "How well probabilities rank rows; 0.5 is guessing"),
+    "average_precision": (
+        "average precision",
+        "Over all thresholds; guessing gets the class's share",
+    ),
+    "log_loss": ("log loss", "Cost of misplaced confidence; lower is better"),
+    "rmse": ("RMSE", "Root mean squared error, in which large errors count most"),
+    "mse": ("MSE", "Mean squared error"),
+    "mae": ("MAE", "Average size of an error"),
+    "median_ae": ("median error", "Half of the errors are smaller"),
+    "median_ape": ("median % error", "The same, as a share of the true value"),
+    "r2": ("R²", "Share of the variation explained; 1 is perfect"),
 }
-_SHARES = ("accuracy", "balanced_accuracy", "exact_match")
-_IN_TARGET_UNITS = ("rmse", "mse", "mae")
+_SHARES = ("accuracy", "balanced_accuracy", "exact_match", "median_ape")
+_IN_TARGET_UNITS = ("rmse", "mse", "mae", "median_ae")
 #: With fewer test rows, which model comes out ahead is mostly luck.
 FEWEST_TO_COMPARE = 10
 #: The ROC AUC from which probabilities are worth recommending.
 USEFUL_RANKING = 0.75
+
+_LOCAL_FITS = {
+    "local_linear": "A local linear fit lays a straight trend through the neighbours, and reads "
+    "it off at the new row.",
+    "kriging": "Kriging is a vote in which neighbours that crowd together split one share, and "
+    "those behind them count less.",
+}
+_NEGATIVE_SHARES = (
+    "The shares still add to 1, but some may be negative: such a neighbour pushes the prediction "
+    "away from its own answer."
+)
+_LOG_SCALE = (
+    "The target is skewed, so the vote is on a log scale: it goes by ratios, and a dear neighbour "
+    "gets a smaller share."
+)
 
 
 def format_number(value: float) -> str:
@@ -37,6 +64,13 @@ def format_score(name: str, value: float) -> str:
     return format_number(value) if name in _IN_TARGET_UNITS else f"{value:.3f}"
 
 
+def vote_sentences(params: dict[str, Any]) -> list[str]:
+    """Say what the settings mean, where the vote is more than a weighted mean."""
+    fit = _LOCAL_FITS.get(str(params.get("weights")))
+    sentences = [f"{fit} {_NEGATIVE_SHARES}"] if fit else []
+    return [*sentences, _LOG_SCALE] if params.get("log_target") else sentences
+
+
 def verdict(record: Evaluation) -> list[str]:
     """Return the result in plain words: the headline score, then whether kNN suits the data."""
     scores = record.scores
@@ -44,13 +78,47 @@ def verdict(record: Evaluation) -> list[str]:
         format_score(scores.headline, number)
         for number in (scores.values[scores.headline], *scores.interval)
     )
+    ranked = f'"{scores.positive}" rows' if scores.positive else "the rows of each class"
     result = {
-        "classification": f"the model is right {value} of the time",
-        "multilabel": f"the model gets {value} of the labels right",
-        "regression": f"the model is typically off by {value}, measured as RMSE",
-    }[record.task]
+        "accuracy": f"is right {value} of the time",
+        "balanced_accuracy": f"finds {value} of the average class",
+        "roc_auc": f"ranks {ranked} above the rest with a ROC AUC of {value}",
+        "rmse": f"has an RMSE of {value}",
+    }[scores.headline]
+    if record.task == "multilabel":
+        result = f"gets {value} of the labels right"
     rows = count(len(record.test.y), "test row")
-    return [f"On {rows} {result} (95% interval: {low} to {high}).", _comparison(record)]
+    headline = f"On {rows} the model {result} (95% interval: {low} to {high})."
+    return [headline, *_context(record), _giveaway(record) or _comparison(record)]
+
+
+def _context(record: Evaluation) -> list[str]:
+    """Say what the headline score leaves out."""
+    scores = record.scores
+    shown = {name: format_score(name, value) for name, value in scores.values.items()}
+    if scores.headline == "rmse":
+        share = f", and half within {shown['median_ape']}" if "median_ape" in shown else ""
+        return [f"Half of its predictions are within {shown['median_ae']} of the truth{share}."]
+    if scores.headline != "roc_auc":
+        return []
+    commonest = max(scores.classes, key=lambda scored: scored.rows)
+    usual = commonest.rows / len(record.test.y)
+    return [
+        f"Its accuracy of {shown['accuracy']} says little, as {usual:.1%} of the rows are "
+        f'"{commonest.label}".'
+    ]
+
+
+def _giveaway(record: Evaluation) -> str:
+    """A score that rests on a give-away says nothing of whether neighbours suit the data."""
+    for leak in record.leaks if isinstance(record, Training) else ():
+        if leak.cause == "giveaway":
+            without = format_score(leak.score, leak.honest_score)
+            name = SCORES[leak.score][0]
+            return (
+                f"But the answer is all but given by {leak.named}; otherwise {name} is {without}."
+            )
+    return ""
 
 
 def _comparison(record: Evaluation) -> str:
@@ -60,34 +128,33 @@ def _comparison(record: Evaluation) -> str:
     headline = record.scores.headline
     sign = -1 if headline == "rmse" else 1
     worst, best = sorted(sign * end for end in record.scores.interval)
-    dummy, linear = record.baselines
-    plain, fitted = (f"{b.name} ({format_score(headline, b.score)})" for b in (dummy, linear))
-    if sign * linear.score > max(best, sign * dummy.score + (best - worst) / 2):
+    dummy, linear = (sign * baseline.values[headline] for baseline in record.baselines)
+    plain, fitted = (
+        f"{baseline.name} ({format_score(headline, baseline.values[headline])})"
+        for baseline in record.baselines
+    )
+    subject = {"roc_auc": "The ranking", "rmse": "The RMSE"}.get(headline, "That")
+    if linear > max(best, dummy + (best - worst) / 2):
         return f"{fitted[0].upper()}{fitted[1:]} does better, so prefer it to nearest neighbours."
-    if sign * dummy.score >= worst:
-        return f"That is not clearly better than {plain}, {_advice(record)}."
-    if sign * linear.score >= worst:
-        return f"That beats {plain}, but is not clearly different from {fitted}."
-    return f"That beats both {plain} and {fitted}, so nearest neighbours suit this data."
+    if dummy >= worst:
+        return f"{subject} is not clearly better than {plain}, {_advice(record)}."
+    if linear >= worst:
+        return f"{subject} beats {plain}, but is not clearly different from {fitted}."
+    return f"{subject} beats both {plain} and {fitted}, so nearest neighbours suit this data."
 
 
 def _advice(record: Evaluation) -> str:
-    """Advise on a model that is no more accurate than the dummy, as is usual with a rare class."""
+    """Advise on a model that is not clearly better than the dummy."""
     area = record.scores.values.get("roc_auc", 0.0)
     if area < USEFUL_RANKING:
         return "so do not rely on this model"
+    if record.scores.headline == "roc_auc":
+        return "as the test rows hold too few of a rare class to tell"
     return f"but its probabilities rank the rows well (ROC AUC {area:.2f}), so use those"
 
 
-def leak_sentence(record: Training) -> str:
-    """Return what repeated rows would have done to a plain random split, or an empty string."""
-    leak = record.leak
-    if leak is None:
-        return ""
-    name = record.scores.headline
-    return (
-        f"A plain random split would leak: {leak.twin_share:.0%} of its test rows have a twin "
-        f"among the training rows, and k=1 would claim {SCORE_NAMES[name]} "
-        f"{format_score(name, leak.naive_score)} where it earns "
-        f"{format_score(name, leak.honest_score)} on new rows."
-    )
+def leak_sentences(leak: "Leak") -> list[str]:
+    """Return what was found with both figures, then what was done or can be."""
+    name = SCORES[leak.score][0]
+    naive, honest = (format_score(leak.score, s) for s in (leak.naive_score, leak.honest_score))
+    return leak.sentences(name, naive, honest, flags=True)

@@ -76,6 +76,7 @@ def describe(data: str, as_json: bool, reading: dict[str, Any]) -> None:
 @options.labels
 @options.model
 @options.report
+@options.predictions
 @options.as_json
 @option("--task", type=Choice(["classification", "regression"]), help="Inferred unless given.")
 @options.columns("--ignore", help="Do not learn from these.")
@@ -102,6 +103,7 @@ def train(
     data: str,
     model: str | None,
     report: str | None,
+    predictions: str | None,
     as_json: bool,
     testing: dict[str, Any],
     settings: dict[str, Any],
@@ -110,7 +112,8 @@ def train(
 ) -> None:
     """Tune a model on DATA, test it on unseen rows, and save it.
 
-    Identical rows never fall on both sides of a split. The saved model is refitted on all rows.
+    Identical rows, and the rows of one subject, never fall on both sides of a split. Where dates
+    leak, the test rows are the latest. The saved model is refitted on all rows.
     """
     _at_most_one(roles["targets"], roles["labels"], "--target or --labels")
     _at_most_one(testing.get("test"), testing.get("test_size"), "--test or --test-size")
@@ -118,15 +121,17 @@ def train(
         raise click.UsageError("--test-labels needs --test.")
     settings = options.checked_search(settings)
     inputs = [data, roles["labels"], testing.get("test"), testing.get("test_labels")]
-    check_paths(inputs, [model, report])
+    check_paths(inputs, [model, report, predictions])
     with showing_progress() as progress:
         from nearkin._io.records import ReadOptions
         from nearkin._workflow.train import Plan, train
 
         plan, how = Plan(settings, **testing), ReadOptions(**reading)
         record = train(data, model=model, plan=plan, options=how, progress=progress, **roles)
+        _write_predictions(record, predictions)
         _write_report(record, report, progress)
     _print(record, as_json, model, report)
+    _say_written("the predictions", predictions)
     if model is None:
         click.echo("The model was not saved; --model FILE saves it.", err=True)
 
@@ -137,26 +142,30 @@ def train(
 @options.columns("--target", "targets", help="The answers, if not named as in training.")
 @options.labels
 @options.report
+@options.predictions
 @options.as_json
 @options.reading
 def evaluate(
     model: str,
     data: str,
     report: str | None,
+    predictions: str | None,
     as_json: bool,
     reading: dict[str, Any],
     **answers: Any,
 ) -> None:
     """Score MODEL on DATA whose answers are known."""
     _at_most_one(answers["targets"], answers["labels"], "--target or --labels")
-    check_paths([model, data, answers["labels"]], [report])
+    check_paths([model, data, answers["labels"]], [report, predictions])
     with showing_progress() as progress:
         from nearkin._io.records import ReadOptions
         from nearkin._workflow.evaluate import evaluate
 
         record = evaluate(model, data, options=ReadOptions(**reading), progress=progress, **answers)
+        _write_predictions(record, predictions)
         _write_report(record, report, progress)
     _print(record, as_json, None, report)
+    _say_written("the predictions", predictions)
 
 
 @main.command()
@@ -165,6 +174,12 @@ def evaluate(
 @options.output
 @options.columns("--id", "ids", help="Copy these to the output.")
 @option("--probabilities", "--proba", is_flag=True, help="Add each class's probability.")
+@option(
+    "--threshold",
+    type=options.SHARE,
+    metavar="P",
+    help="Predict the rarer of two classes from this probability up.",
+)
 @option(
     "--interval",
     "coverage",
@@ -182,6 +197,7 @@ def evaluate(
     metavar="N",
     help=f"How many rows to explain with; {EXPLAINED} by default.",
 )
+@options.columns("--show", help="Explain with these columns of the neighbours too.")
 @options.reading
 def predict(
     model: str, data: str, output: str | None, explain: bool, reading: dict[str, Any], **extras: Any
@@ -192,6 +208,7 @@ def predict(
     """
     output = None if output == "-" else output
     check_paths([model, data], [output])
+    explain = explain or bool(extras["show"])
     extras["neighbours"] = extras["neighbours"] or (EXPLAINED if explain else 0)
     extras["unusual"] |= explain
     with showing_progress(streams_to_stdout=output is None) as progress:
@@ -257,6 +274,13 @@ def _write_report(record: "Evaluation", path: str | None, progress: Progress) ->
         from nearkin._report import write_report
 
         write_report(record, path)
+
+
+def _write_predictions(record: "Evaluation", path: str | None) -> None:
+    if path is not None:
+        from nearkin._workflow.answers import write_test_predictions
+
+        write_test_predictions(record, path)
 
 
 def _print(record: "Evaluation", as_json: bool, model: str | None, report: str | None) -> None:

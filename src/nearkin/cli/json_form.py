@@ -7,7 +7,7 @@ from typing import Any
 import click
 
 from nearkin._workflow.records import Description, Evaluation, Training
-from nearkin._workflow.verdict import verdict
+from nearkin._workflow.verdict import leak_sentences, verdict
 
 
 def print_json(record: Description | Evaluation) -> None:
@@ -18,13 +18,22 @@ def print_json(record: Description | Evaluation) -> None:
 
 def _evaluation(record: Evaluation) -> dict[str, Any]:
     scores = record.scores
-    test = {**scores.values, "rows": len(record.test.y), "interval": scores.interval}
+    test: dict[str, Any] = {
+        **scores.values,
+        "rows": len(record.test.y),
+        "interval": next(iter(scores.intervals.values())),
+        "headline": scores.headline,
+        "headline_interval": scores.interval,
+    }
     if scores.classes:
         test["classes"] = [asdict(scored) for scored in scores.classes]
     if scores.confusion is not None:
         test["confusion"] = scores.confusion
+    if scores.thresholds:
+        test["positive_class"] = scores.positive
+        test["thresholds"] = [asdict(row) for row in scores.thresholds]
     baselines = {
-        kind: {"name": baseline.name, scores.headline: baseline.score}
+        kind: {"name": baseline.name, **baseline.values}
         for kind, baseline in zip(("dummy", "linear"), record.baselines, strict=True)
     }
     plain: dict[str, Any] = {
@@ -40,6 +49,13 @@ def _evaluation(record: Evaluation) -> dict[str, Any]:
         "notes": record.notes,
     }
     if isinstance(record, Training):
-        leak = record.leak and asdict(record.leak)
-        plain |= {"split": record.split, "set_aside": record.set_aside, "leak": leak}
+        leaks = [leak._asdict() for leak in record.leaks]
+        repeats = next((leak for leak in leaks if leak["cause"] == "duplicates"), None)
+        plain |= {
+            "notes": [*(" ".join(leak_sentences(leak)) for leak in record.leaks), *record.notes],
+            "split": record.split,
+            "set_aside": record.set_aside,
+            "leak": repeats,
+            "leaks": leaks,
+        }
     return plain

@@ -61,11 +61,11 @@ def columns(*flags: str, help: str) -> Decorator:
 
 def parse_folds(ctx: click.Context, param: click.Parameter, value: str | None) -> Any:
     """Read the value of ``--cv``."""
-    if value in (None, "auto", "loo", "time"):
+    if value in (None, "auto", "random", "loo", "time"):
         return value
     if value and value.isdecimal() and int(value) > 1:
         return int(value)
-    raise click.BadParameter("give 2 or more folds, loo or time.")
+    raise click.BadParameter("give 2 or more folds, random, loo or time.")
 
 
 def parse_shape(ctx: click.Context, param: click.Parameter, value: str | None) -> Any:
@@ -79,6 +79,7 @@ as_json = option("--json", "as_json", is_flag=True, help="Print the result as JS
 output = option("-o", "--output", metavar="FILE", help="Write a .csv, .tsv, .csv.gz or .parquet.")
 labels = option("--labels", metavar="FILE", help="The answers, one a row, in a file of their own.")
 model = option("--model", metavar="FILE", help="Save the model here, such as model.nearkin.")
+predictions = option("--predictions", metavar="FILE", help="Write the test rows' predictions here.")
 report = option("--report", metavar="FILE", help="Write a report here, such as report.html.")
 
 reading = bundle(
@@ -147,7 +148,8 @@ tuning = bundle(
         "--cv": {
             "callback": parse_folds,
             "metavar": "FOLDS",
-            "help": "A number, loo, or time for rows in time order.",
+            "help": "A number, loo, time to test on the latest rows, or random if new rows will be "
+            "of known subjects or dates.",
         },
         "--balanced class_weight": {
             "flag_value": "balanced",

@@ -5,13 +5,14 @@ from collections.abc import Iterable, Sequence
 import click
 from rich.cells import cell_len
 
-from nearkin._workflow.records import ColumnSummary, Description, Evaluation, Training
+from nearkin._workflow.records import ColumnSummary, Description, Evaluation, Scores, Training
 from nearkin._workflow.verdict import (
-    SCORE_NAMES,
+    SCORES,
     format_number,
     format_score,
-    leak_sentence,
+    leak_sentences,
     verdict,
+    vote_sentences,
 )
 from nearkin._workflow.wording import count
 from nearkin.cli.errors import printable
@@ -52,15 +53,30 @@ def print_evaluation(record: Evaluation) -> None:
         _say(f"Test: {record.split}")
     settings = {"k" if name == "n_neighbors" else name: v for name, v in record.params.items()}
     _say("Model: " + ", ".join(f"{n}={v}" for n, v in settings.items() if v is not None))
+    for sentence in vote_sentences(record.params):
+        _say(sentence)
     click.echo()
     for sentence in verdict(record):
         _say(sentence, bold=True)
-    if isinstance(record, Training) and record.leak:
-        _say(leak_sentence(record))
+    for leak in record.leaks if isinstance(record, Training) else ():
+        click.echo()
+        for sentence in leak_sentences(leak):
+            _say(sentence)
     values = record.scores.values
-    names = [SCORE_NAMES[name] for name in values]
+    names = [SCORES[name][0] for name in values]
     _table(names, [[format_score(*score) for score in values.items()]], left=())
     _print_classes(record)
+    if record.scores.headline != "accuracy" and record.scores.thresholds:
+        _print_thresholds(record.scores)
+
+
+def _print_thresholds(scores: Scores) -> None:
+    rows = [
+        [f"{row.threshold:g}", f"{row.flagged:.1%}", f"{row.precision:.3f}", f"{row.recall:.3f}"]
+        for row in scores.thresholds
+    ]
+    _table(["threshold", "rows flagged", "precision", "recall"], rows, left=())
+    _say(f'predict --threshold answers "{scores.positive}" from that probability up.')
 
 
 def _print_classes(record: Evaluation) -> None:

@@ -7,7 +7,7 @@ Large data is sampled, and the picture says so. Names and labels are always draw
 
 from nearkin.plot._images import images, neighbour_images
 from nearkin.plot._maps import decision_regions, neighbours, voronoi
-from nearkin.plot._scores import confusion_matrix, predicted_vs_actual
+from nearkin.plot._scores import confusion_matrix, precision_recall, predicted_vs_actual
 from nearkin.plot._settings import column_weights, regression_curve, score_by_k
 
 __all__ = [
@@ -17,6 +17,7 @@ __all__ = [
     "images",
     "neighbour_images",
     "neighbours",
+    "precision_recall",
     "predicted_vs_actual",
     "regression_curve",
     "score_by_k",

@@ -3,8 +3,9 @@
 from typing import Any
 
 import numpy as np
-from matplotlib import colors
+from matplotlib import colors, ticker
 from matplotlib.axes import Axes
+from sklearn.metrics import precision_recall_curve
 
 from nearkin._sampling import random_rows
 from nearkin._types import Array, FloatArray, IntArray
@@ -56,6 +57,43 @@ def confusion_matrix(actual: Any, predicted: Any, *, ax: Axes | None = None) -> 
     ax.set(xlabel="predicted", ylabel="actual")
     ax.tick_params(length=0)
     ax.spines[:].set_visible(False)
+    return ax
+
+
+def precision_recall(actual: Any, probabilities: Any, *, ax: Axes | None = None) -> Axes:
+    """Plot how often a flag is right against how many rows of the class it finds.
+
+    Each point of the curve is one threshold on the probability. The dashed line is guessing.
+
+    Parameters
+    ----------
+    actual : array-like of bool, shape (n_rows,)
+        Whether each row is of the class.
+    probabilities : array-like of shape (n_rows,)
+        The probability that the model gives that class.
+    ax : matplotlib axes, optional
+
+    Returns
+    -------
+    matplotlib axes
+
+    Examples
+    --------
+    >>> from nearkin import plot
+    >>> ax = plot.precision_recall([True, False, True, False], [0.9, 0.6, 0.5, 0.1])
+    """
+    actual, probabilities = _paired(actual, probabilities)
+    if actual.ndim != 1 or not np.isin(actual, [0, 1]).all() or not actual.any():
+        raise ValueError("actual must be True for the rows of the class, such as y == 'fraud'.")
+    precision, recall, _ = precision_recall_curve(actual, probabilities.ravel())
+    step = -(-len(recall) // MAX_POINTS)
+    ax = style.prepare(ax)
+    ax.axhline(actual.mean(), color=style.INK, lw=0.9, linestyle="--")
+    precision[-1] = precision[-2]  # With no row flagged there is no precision to show.
+    ax.step(recall[::step], precision[::step], where="post", color=style.TEAL, lw=1.6)
+    ax.set(xlabel="recall", ylabel="precision", xlim=(0, 1.01), ylim=(0, 1.02))
+    for axis in (ax.xaxis, ax.yaxis):
+        axis.set_major_formatter(ticker.PercentFormatter(1))
     return ax
 
 

@@ -1,0 +1,40 @@
+"""Votes on a target such as a price or a count, which has a long tail and cannot be negative.
+
+Both adjustments only change the neighbours' shares, so a prediction remains the sum of each
+neighbour's share times its target.
+"""
+
+import numpy as np
+from scipy.special import exprel
+
+from nearkin._types import FloatArray
+
+
+def geometric_shares(shares: FloatArray, targets: FloatArray) -> FloatArray:
+    """Return the shares whose plain mean is the geometric mean G that `shares` give.
+
+    Both arrays are (query, neighbour). With d = log(y / G), the sum of s d is 0. As y - G equals
+    G d exprel(d), the new shares are in proportion to s / exprel(d). A query keeps its shares if
+    a neighbour's target has no logarithm, or if negative shares all but cancel the new ones.
+    """
+    positive = (targets > 0).all(axis=1, keepdims=True)
+    logs = np.log(np.where(positive, targets, 1.0))
+    weights = shares / exprel(logs - (shares * logs).sum(axis=1, keepdims=True))
+    totals = weights.sum(axis=1, keepdims=True)
+    sound = totals > 0.01 * np.abs(weights).sum(axis=1, keepdims=True)
+    return np.divide(weights, totals, out=shares.copy(), where=sound)
+
+
+def floored_shares(shares: FloatArray, targets: FloatArray) -> FloatArray:
+    """Where negative shares would predict below zero, shrink them until they do not.
+
+    `targets` is (query, neighbour, output). The prediction ends a hair above zero, so that
+    rounding cannot take it back.
+    """
+    plain = np.maximum(shares, 0)
+    plain /= plain.sum(axis=1, keepdims=True)
+    means, safe = ((each[:, :, None] * targets).sum(axis=1) for each in (shares, plain))
+    below = (means < 0) & (safe >= 0)
+    pulls = np.divide(1e-9 * safe - means, safe - means, out=np.zeros_like(means), where=below)
+    pull = pulls.max(axis=1, keepdims=True)
+    return (1 - pull) * shares + pull * plain

@@ -1,0 +1,109 @@
+"""95% intervals on scores."""
+
+import math
+from typing import NamedTuple, TypeAlias
+
+import numpy as np
+from scipy.special import stdtrit
+
+from nearkin._types import BoolArray, FloatArray, IntArray
+
+Interval: TypeAlias = tuple[float, float]
+
+
+class Clusters(NamedTuple):
+    """Test rows that share a number may err together, and so are not independent evidence."""
+
+    #: Copies of a row, or the rows of a subject.
+    groups: IntArray
+    #: Stretches of time, if the rows were held out by time.
+    periods: IntArray | None = None
+
+    @property
+    def n_groups(self) -> int:
+        return len(np.unique(self.groups))
+
+    @property
+    def quantile(self) -> float:
+        """Student's, since few clusters give only a rough standard error."""
+        fewest = min(len(np.unique(each)) for each in self if each is not None)
+        return float(stdtrit(max(2, fewest - 1), 0.975))
+
+    def standard_error(self, terms: FloatArray) -> float:
+        """Return the standard error of a score, from what each row adds to its deviation."""
+        sums = (np.bincount(each, terms) for each in self if each is not None)
+        return float(max(map(np.linalg.norm, sums)))
+
+
+def accuracy_interval(right: BoolArray, clusters: Clusters) -> Interval:
+    """Take one answer a row, or several."""
+    by_row = right.reshape(len(right), -1)
+    accuracy = float(right.mean())
+    terms = (by_row.mean(axis=1) - accuracy) / len(right)
+    n_answers = clusters.n_groups * (by_row.shape[1] if terms.any() else 1)
+    return _wilson(accuracy, terms, clusters, n_answers)
+
+
+def balanced_accuracy_interval(right: BoolArray, classes: IntArray, clusters: Clusters) -> Interval:
+    """Take each row's true class as a number."""
+    _, classes, sizes = np.unique(classes, return_inverse=True, return_counts=True)
+    recalls = np.bincount(classes, right) / sizes
+    terms = (right - recalls[classes]) / (sizes[classes] * len(sizes))
+    return _wilson(float(recalls.mean()), terms, clusters, _balanced_size(classes, clusters))
+
+
+def roc_auc(
+    classes: IntArray, probabilities: FloatArray, clusters: Clusters
+) -> tuple[float, Interval]:
+    """Return ROC AUC, averaged over the classes present against the rest, and DeLong's interval.
+
+    ``classes`` holds each row's column of ``probabilities``, or -1 if it has none.
+    """
+    areas, terms = [], np.zeros(len(classes))
+    for present in np.unique(classes[classes >= 0]):
+        member, ranked = classes == present, probabilities[:, present]
+        wins = _share_below(ranked[~member], ranked[member])
+        areas.append(wins.mean())
+        terms[member] += (wins - areas[-1]) / member.sum()
+        losses = 1 - _share_below(ranked[member], ranked[~member])
+        terms[~member] += (losses - areas[-1]) / len(losses)
+    area = float(np.mean(areas))
+    size = _balanced_size(classes + 1, clusters)
+    return area, _wilson(area, terms / len(areas), clusters, size)
+
+
+def rmse_interval(squares: FloatArray, clusters: Clusters) -> Interval:
+    """Return an interval that is even on the logarithm of the RMSE."""
+    mean = float(squares.mean())
+    if mean == 0:
+        return 0.0, 0.0
+    error = clusters.standard_error((squares / mean - 1) / len(squares))
+    # A few errors can look alike by luck, so assume at least the spread of Gaussian ones.
+    error = max(error, math.sqrt(2 / clusters.n_groups))
+    factor = math.exp(clusters.quantile * error / 2)
+    return math.sqrt(mean) / factor, math.sqrt(mean) * factor
+
+
+def _share_below(others: FloatArray, values: FloatArray) -> FloatArray:
+    """Return the share of ``others`` below each value. A tie counts half."""
+    others = np.sort(others)
+    return (others.searchsorted(values) + others.searchsorted(values, "right")) / (2 * len(others))
+
+
+def _balanced_size(classes: IntArray, clusters: Clusters) -> float:
+    """Return how many rows of equal classes would say as much as these groups do."""
+    sizes = np.bincount(np.unique(np.column_stack([classes, clusters.groups]), axis=0)[:, 0])
+    sizes = sizes[sizes > 0]
+    return float(len(sizes) ** 2 / (1 / sizes).sum())
+
+
+def _wilson(share: float, terms: FloatArray, clusters: Clusters, at_most: float) -> Interval:
+    """Return Wilson's interval for as many independent answers as would vary as much as these."""
+    independent = at_most
+    if 0 < share < 1 and (error := clusters.standard_error(terms)):
+        independent = min(at_most, share * (1 - share) / error**2)
+    pull = clusters.quantile**2 / independent
+    middle = (share + pull / 2) / (1 + pull)
+    half = math.sqrt(pull * share * (1 - share) + pull**2 / 4) / (1 + pull)
+    # Rounding must not leave a perfect score outside its own interval.
+    return min(share, max(0.0, middle - half)), max(share, min(1.0, middle + half))

@@ -1,0 +1,56 @@
+"""Choose the test rows of ``nearkin train``, by the policy that its tuning follows too."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from nearkin._tuning import Dataset
+from nearkin._tuning.forward import periods
+from nearkin._tuning.policy import Links, SplitPolicy
+from nearkin._tuning.splits import strata_of
+from nearkin._types import IntArray
+from nearkin._workflow.confidence import Clusters
+from nearkin._workflow.wording import count
+
+#: With fewer different rows there are too few to hold some out and still choose k.
+FEWEST_ROWS = 5
+#: Later rows are cut into this many stretches, whose scores show how much one spell differs from
+#: the next. More measure that more steadily, but miss the longer spells.
+N_PERIODS = 6
+
+
+class Holdout(NamedTuple):
+    """The rows on each side."""
+
+    train: IntArray
+    test: IntArray
+    clusters: Clusters
+    #: How they were chosen, in a sentence.
+    sentence: str
+
+
+def hold_out(data: Dataset, policy: SplitPolicy, links: Links, share: float, seed: int) -> Holdout:
+    """Keep about this ``share`` of the rows for a test."""
+    n_rows, n_distinct = len(links.copies), int(links.copies.max()) + 1
+    if n_distinct == 1 or (n_rows if links.natural else n_distinct) < FEWEST_ROWS:
+        raise ValueError(
+            f"training needs at least {FEWEST_ROWS} different rows but there are {n_distinct}"
+        )
+    train, test = policy.holdout(links.groups, strata_of(data.targets), share, seed)
+    if not len(train) or not len(test):
+        raise ValueError("the last rows all repeat an earlier row or group; drop --cv time")
+    how, stretches = "at random", None
+    if policy.times is not None:
+        by_date = f'with the latest "{policy.time_column}"'
+        how = by_date if policy.time_column else "from the end of the file"
+        stretches = periods(policy.times[test], N_PERIODS)
+        stretches = stretches if len(np.unique(stretches)) > 2 else None
+    together = ["identical rows"] if n_distinct < n_rows and not links.natural else []
+    if policy.groups is not None:
+        together.append(f'each "{policy.subject}"' if policy.subject else "each group")
+    if together:
+        how += f", keeping {' and '.join(together)} on one side"
+    if skipped := n_rows - len(train) - len(test):
+        how += f" by passing over {skipped:,}"
+    sentence = f"Held out {count(len(test), 'row')} of {n_rows:,} {how}."
+    return Holdout(train, test, Clusters(links.groups[test], stretches), sentence)

@@ -1,0 +1,125 @@
+"""What `train` says of leaks and rare classes, and the decisions that can be made from it."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from shared_data import shared
+from sklearn import metrics
+
+from benchmarks.leak_tables import LEAKS, MORE, fraud, patients, share_index
+
+
+@pytest.fixture
+def random():
+    return np.random.default_rng(0)
+
+
+def causes(result):
+    return [(leak["cause"], *leak["columns"]) for leak in result["leaks"]]
+
+
+@pytest.mark.parametrize("flag", ["", "--id patient_id"])
+def test_subjects_stay_on_one_side(nearkin, write, random, tmp_path, flag):
+    table = patients(random, 900)
+    files = write(table), tmp_path / "held.csv"
+    result = nearkin.json(f"train {{}} --target y {flag} QUICK --predictions {{}}", *files)
+    assert causes(result) == [("subjects", "patient_id")]
+    assert result["test"]["accuracy"] < 0.8
+    assert "--cv random" in result["notes"][0]
+    held = table.index.isin(pd.read_csv(files[1]).row)
+    assert not set(table.patient_id[held]) & set(table.patient_id[~held])
+    known = nearkin.json(f"train {{}} --target y {flag} QUICK --cv random", files[0])
+    assert known["test"]["accuracy"] > 0.9
+    assert not causes(known)
+
+
+@pytest.mark.parametrize("flag", ["", "--cv time", "--id date", "--cv time --ignore date"])
+def test_the_latest_dates_are_held_out_in_any_order(nearkin, write, random, tmp_path, flag):
+    table = share_index(random, 1000).sample(frac=1, random_state=0)
+    files = write(table), tmp_path / "held.csv"
+    result = nearkin.json(f"train {{}} --target y {flag} QUICK --predictions {{}}", *files)
+    assert causes(result) == ([] if "--cv" in flag else [("time", "date")])
+    assert sorted(table.index[pd.read_csv(files[1]).row]) == list(range(800, 1000))
+
+
+def test_a_giveaway_is_named_with_the_score_that_ignoring_it_gets(nearkin, write, random):
+    table = patients(random, 600, visits=1).drop(columns="patient_id")
+    path = write(table.assign(refund=np.where(table.y, "late", None)))
+    result = nearkin.json("train {} --target y QUICK", path)
+    without = nearkin.json("train {} --target y QUICK --ignore refund", path)
+    assert '"refund"' in result["verdict"]
+    assert result["leaks"][0]["honest_score"] == without["test"]["accuracy"]
+
+
+@pytest.mark.parametrize("name", LEAKS)
+def test_real_leaks(nearkin, name):
+    path = shared(f"data/more/{name}.csv.gz")
+    ((cause, *columns),) = causes(nearkin.json(f"train {{}} --target {MORE[name][0]} QUICK", path))
+    assert cause == LEAKS[name][0]
+    assert LEAKS[name][1] in columns
+
+
+def test_a_rare_class_is_judged_by_ranking_and_flagged_by_a_threshold(
+    nearkin, write, random, tmp_path
+):
+    files = write(fraud(random, 4000)), tmp_path / "m", tmp_path / "held.csv"
+    result = nearkin.json("train {} --target y --model {} --predictions {}", *files)
+    test, held = result["test"], pd.read_csv(files[2])
+    assert (test["headline"], test["positive_class"]) == ("roc_auc", "bad")
+    assert test["interval"][0] < test["accuracy"] < test["interval"][1]
+    assert result["baselines"]["dummy"]["roc_auc"] == 0.5 < test["headline_interval"][0]
+    assert "beats" in result["verdict"]
+    bad = held.actual == "bad"
+    expected = metrics.average_precision_score(bad, held.probability_bad)
+    assert test["average_precision"] == pytest.approx(expected)
+    assert len(test["thresholds"]) >= 4
+    for row in test["thresholds"]:
+        flags = held.probability_bad >= row["threshold"]
+        assert (row["precision"], row["recall"]) == (bad[flags].mean(), flags[bad].mean())
+
+    new = write(fraud(random, 300), "new.csv")
+    decided = nearkin.table("predict {} {} --threshold 0.1 --probabilities", files[1], new)
+    assert ((decided.prediction == "bad") == (decided.probability_bad >= 0.1)).all()
+    assert decided.prediction.nunique() == 2
+
+
+def test_balanced_models_meet_balanced_baselines(nearkin, write, random):
+    result = nearkin.json("train {} --target y --balanced", write(fraud(random, 4000)))
+    assert result["test"]["headline"] == "balanced_accuracy"
+    assert result["baselines"]["dummy"]["balanced_accuracy"] == 0.5
+    assert result["baselines"]["linear"]["balanced_accuracy"] > 0.6
+    assert "not rely" not in result["verdict"]
+
+
+def test_a_threshold_needs_two_classes(nearkin, classifier, regressor, pets_file):
+    for model in (classifier, regressor):
+        assert "two classes" in nearkin.error("predict {} {} --threshold 0.2", model, pets_file)
+
+
+def test_a_perfect_score_does_not_lose_to_another(nearkin, write, random):
+    y = np.arange(400) % 2
+    table = pd.DataFrame(random.normal(size=(400, 3)) + 10 * y[:, None], columns=list("abc"))
+    result = nearkin.json("train {} --target y QUICK", write(table.assign(y=y)))
+    assert result["test"]["accuracy"] == result["test"]["interval"][1] == 1
+    assert "does better" not in result["verdict"]
+    assert not causes(result)
+
+
+def test_predicting_training_rows_is_noted(nearkin, classifier, pets, new_pets, write):
+    assert "trained on" not in nearkin("predict {} {}", classifier, write(new_pets)).stderr
+    mixed = write(pd.concat([pets[:7], new_pets]))
+    assert "7 of the 47 rows" in nearkin("predict {} {}", classifier, mixed).stderr
+
+
+def test_comparables_come_with_their_own_columns(nearkin, regressor, pets, new_pets, write):
+    shown = nearkin.table("predict {} {} --show height,coat", regressor, write(new_pets))
+    comparables = pets.iloc[shown.neighbour2_row]
+    assert shown.neighbour2_height.tolist() == comparables.height.tolist()
+    assert shown.neighbour2_coat.tolist() == comparables.coat.tolist()
+
+
+def test_local_fits_are_explained_where_they_show(nearkin, pets_file, tmp_path):
+    files = pets_file, tmp_path / "m"
+    trained = nearkin("train {} --target kind --weights kriging --model {}", *files)
+    assert "Kriging is" in trained.stdout
+    assert "may be negative" in nearkin("predict {1} {0} --explain", *files).stderr
