@@ -25,7 +25,9 @@ if TYPE_CHECKING:
     from nearkin._estimators.saving import load, save
     from nearkin._estimators.tuned_classifier import KNeighborsClassifierCV
     from nearkin._estimators.tuned_regressor import KNeighborsRegressorCV
+    from nearkin._io.public import read
     from nearkin._model import Explanation
+    from nearkin._tables import TableWarning
 
 __all__ = [
     "Explanation",
@@ -40,9 +42,11 @@ __all__ = [
     "RadiusNeighborsClassifier",
     "RadiusNeighborsRegressor",
     "RadiusNeighborsTransformer",
+    "TableWarning",
     "kneighbors_graph",
     "load",
     "radius_neighbors_graph",
+    "read",
     "save",
 ]
 
@@ -50,6 +54,8 @@ _HOMES = dict.fromkeys(__all__, "_estimators") | {
     "KNeighborsClassifierCV": "_estimators.tuned_classifier",
     "KNeighborsRegressorCV": "_estimators.tuned_regressor",
     "Explanation": "_model",
+    "TableWarning": "_tables",
+    "read": "_io.public",
     "load": "_estimators.saving",
     "save": "_estimators.saving",
 }

@@ -1,6 +1,9 @@
 """The ``nearkin`` program, also run as ``python -m nearkin``."""
 
 import gc
+import io
+import signal
+import sys
 
 from nearkin.cli import main
 
@@ -10,6 +13,10 @@ _COLLECT_AFTER = 200_000
 
 def run() -> None:
     gc.set_threshold(_COLLECT_AFTER)
+    # Unwinding deletes the drafts of unfinished files, which dying at once would leave behind.
+    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
+    if isinstance(sys.stdout, io.TextIOWrapper):  # Its encoding may lack a name's letters.
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         main(prog_name="nearkin")
     finally:

@@ -1,7 +1,11 @@
 """What shows only in a real process: imports, pipes and redirections."""
 
+import os
+import signal
 import subprocess
 import sys
+
+import pytest
 
 NEARKIN = [sys.executable, "-m", "nearkin"]
 
@@ -43,3 +47,26 @@ def test_a_file_given_on_standard_input_is_not_overwritten(classifier, new_pets,
         done = subprocess.run(command, stdin=file, capture_output=True, text=True)
     assert done.returncode == 1
     assert "is an input" in done.stderr
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="needs POSIX signals")
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
+def test_a_signal_ends_predict_on_a_quiet_pipe_and_leaves_no_draft(classifier, tmp_path, number):
+    with subprocess.Popen(
+        [*NEARKIN, "predict", classifier, "-", "-o", tmp_path / "out.csv"],
+        stdin=subprocess.PIPE,
+        stderr=subprocess.DEVNULL,
+        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
+    ) as child:
+        # This returns only once several blocks have been read.
+        child.stdin.write(b"height,weight,coat,x\n" + (b"20,4,long," + b"x" * 990 + b"\n") * 10_000)
+        child.stdin.flush()
+        child.send_signal(number)
+        assert child.wait(60) != 0
+    assert not list(tmp_path.iterdir())
+
+
+def test_any_name_prints_to_any_stream(tmp_path):
+    (tmp_path / "t.csv").write_text("日本語,b\n1,2\n3,4\n", "utf-8")
+    command, env = [*NEARKIN, "describe", tmp_path / "t.csv"], {"PYTHONIOENCODING": "cp1252"}
+    assert b"\\u65e5" in subprocess.check_output(command, env=os.environ | env)

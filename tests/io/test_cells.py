@@ -5,9 +5,9 @@ from datetime import datetime
 import pyarrow as pa
 import pytest
 
-from nearkin._io.cells import as_numbers
 from nearkin._io.read import read
 from nearkin._io.records import ReadOptions
+from nearkin._tables.spellings import as_numbers
 
 
 @pytest.fixture
@@ -105,3 +105,35 @@ def test_two_spellings_of_a_category_are_pointed_out(file):
 def test_as_numbers():
     assert as_numbers(pa.array(["1,5", None, "007"]), ",").to_pylist() == [1.5, None, 7]
     assert as_numbers(pa.array(["1", "yes"])) is None
+
+
+@pytest.mark.parametrize(
+    "years", [[1968, 1969, 1955, 1990], [1998, 2003, 1961], [2024, 2054], [2024], [1985]]
+)
+def test_two_digit_years_stay_together(years, column):
+    assert [day.year for day in column([f"1/31/{year % 100:02}" for year in years])] == years
+
+
+@pytest.mark.parametrize(
+    ("cells", "expected"),
+    [
+        (["2024-01", "2024-04"], [datetime(2024, 1, 1), datetime(2024, 4, 1)]),
+        (["2024Q1", "2024-Q2"], [datetime(2024, 1, 1), datetime(2024, 4, 1)]),
+        (["Jan 2024", "April 2024"], [datetime(2024, 1, 1), datetime(2024, 4, 1)]),
+        (["2011-12", "2012-13"], ["2011-12", "2012-13"]),
+        (["0:30", "1:05 pm", "2 days 00:00:01.5"], [1800, 47_100, 172_801.5]),
+        (["1 day", "2 days"], [1, 2]),
+    ],
+)
+def test_periods_and_durations(cells, expected, column):
+    assert column(cells) == expected
+
+
+def test_a_day_that_does_not_exist_is_refused(column):
+    with pytest.raises(ValueError, match='"30/02/2024" is not a date'):
+        column(["28/02/2024", "29/02/2024", "30/02/2024", "01/03/2024"])
+
+
+def test_one_column_settles_the_date_order_of_another(file):
+    table = read(file("a,b\n01/02/2024,31/01/2024\n")).values
+    assert table["a"].to_pylist() == [datetime(2024, 2, 1)]

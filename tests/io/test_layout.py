@@ -9,6 +9,7 @@ import pytest
 from nearkin._io import delimited, layout
 from nearkin._io.read import joined, read, read_batches
 from nearkin._io.records import ReadOptions
+from nearkin._tables import Column
 
 CLEAN = "city,mass,count,label\nKöln,1.5,1200,yes\nSão Paulo,-2.25,3,no\nOslo,30.5,7,yes\n"
 HEADER, BODY = CLEAN.split("\n", 1)
@@ -18,7 +19,7 @@ EXPECTED = {
     "count": [1200, 3, 7],
     "label": ["yes", "no", "yes"],
 }
-KINDS = {"city": "text", "mass": "number", "count": "number", "label": "text"}
+COLUMNS = list(map(Column, EXPECTED, ["category", "number", "number", "category"]))
 SAME = {
     "windows": CLEAN.replace("\n", "\r\n").encode("cp1252"),
     "old mac": CLEAN.replace("\n", "\r"),
@@ -57,7 +58,7 @@ SAME = {
 def test_every_form_of_a_table_reads_the_same(form, file):
     path = file(SAME[form])
     assert read(path).values.to_pydict() == EXPECTED
-    assert joined(read_batches(path, ReadOptions(), KINDS)).values.to_pydict() == EXPECTED
+    assert joined(read_batches(path, ReadOptions(), COLUMNS)).values.to_pydict() == EXPECTED
 
 
 @pytest.mark.parametrize(
@@ -149,4 +150,5 @@ def test_what_the_csv_module_writes_comes_back_across_any_block_size(seed, file,
     path = file(text.getvalue())
     whole = read(path)
     assert [list(row.values()) for row in whole.values.to_pylist()] == rows
-    assert joined(read_batches(path, ReadOptions(), whole.kinds)).values == whole.values
+    columns = list(map(Column.from_field, whole.values.schema))
+    assert joined(read_batches(path, ReadOptions(), columns)).values == whole.values

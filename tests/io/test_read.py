@@ -18,15 +18,19 @@ from shared_data import shared
 
 from nearkin._io import arrays, delimited, source
 from nearkin._io.names import find_columns
+from nearkin._io.pictures import Look
 from nearkin._io.read import joined, read, read_batches, read_labels, read_lines
 from nearkin._io.records import ReadOptions
+from nearkin._tables import Column
 
-KINDS = {"Body Mass": "number", "land": "code"}
+COLUMNS = [Column("Body Mass", "number"), Column("land", "category", categories=["DE", "FR"])]
 ORDER = ["Body Mass", "land", "y"]
 
 
-def stream(path, kinds=KINDS, order=ORDER, **options):
-    return joined(read_batches(path, ReadOptions(**options), kinds, order=order)).values.to_pydict()
+def stream(path, columns=COLUMNS, order=ORDER, **options):
+    return joined(
+        read_batches(path, ReadOptions(**options), columns, order=order)
+    ).values.to_pydict()
 
 
 def npy(array):
@@ -148,7 +152,7 @@ def test_a_folder_of_pictures(tmp_path):
 
     Image.new("RGB", (3, 2), (9, 9, 9)).save(colour := tmp_path / "cat/d.png")
     assert read(tmp_path).image_shape == (2, 3, 3)
-    (grey,) = read_batches(colour, ReadOptions(), None, image_shape=(2, 3))
+    (grey,) = read_batches(colour, ReadOptions(), None, look=Look((2, 3), lambda: data.values))
     assert grey.values.tolist() == [[9] * 6]
     Image.new("L", (4, 4)).save(tmp_path / "cat/e.png")
     with pytest.raises(ValueError, match=r'"cat/e.png" is 4 x 4 pixels, not 3 x 2'):
@@ -192,11 +196,11 @@ def test_a_stream_gives_the_training_columns(text, file):
 
 def test_a_file_with_no_header_may_leave_out_the_target(file):
     order = ["y", "Body Mass", "land", "unused"]
-    (batch,) = read_batches(file("1.5,DE,7\n"), ReadOptions(), KINDS, order=order, targets=["y"])
+    (batch,) = read_batches(file("1.5,DE,7\n"), ReadOptions(), COLUMNS, order=order, targets=["y"])
     assert batch.values.to_pylist() == [{"Body Mass": 1.5, "land": "DE"}]
 
 
-def test_a_stream_keeps_the_training_kinds_and_carries_ids(file):
+def test_a_stream_keeps_the_training_columns_and_carries_ids(file):
     path = file("id,land,Body Mass\n007,01,0\n008,02,5\n")
     assert stream(path, text=("ID",), missing=("1=0", "gone=1")) == {
         "Body Mass": [None, 5],
@@ -227,7 +231,7 @@ def test_a_stream_is_read_only_as_far_as_needed(monkeypatch):
     content = io.BytesIO(("Body Mass,land\n" + "1,éééé\n" * 100_000).encode())
     monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(content))
     done = 0
-    for batch in read_batches("-", ReadOptions(), KINDS):
+    for batch in read_batches("-", ReadOptions(), COLUMNS):
         done += len(batch.values)
         assert content.tell() < done * 11 + 100_000
     assert done == 100_000

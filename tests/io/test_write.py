@@ -1,5 +1,6 @@
 import csv
 import gzip
+import os
 from datetime import datetime
 
 import pyarrow as pa
@@ -66,3 +67,19 @@ def test_errors_name_the_output(tmp_path):
         pass
     with pytest.raises(ValueError, match=r"name a \.csv"), table_writer(tmp_path / "out.xlsx"):
         pass
+
+
+def test_a_replaced_file_keeps_its_group(file):
+    if not hasattr(os, "chown") or not (os.geteuid() == 0 or os.getgroups()[1:]):
+        pytest.skip("needs a second group")
+    path, group = file("old"), max({*os.getgroups(), 4242 * (os.geteuid() == 0)} - {os.getegid()})
+    os.chown(path, -1, group)
+    with atomic_write(path) as out:
+        out.write(b"new")
+    assert path.stat().st_gid == group
+
+
+def test_a_descriptor_is_appended_to(file):
+    with open(path := file("old "), "ab") as log, atomic_write(f"/dev/fd/{log.fileno()}") as out:
+        out.write(b"new")
+    assert path.read_text() == "old new"

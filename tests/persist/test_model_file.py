@@ -139,14 +139,19 @@ def npy(array):
 
 
 def test_the_cases_cover_every_public_estimator():
-    public = {name for name in nearkin.__all__ if name[0].isupper()} - {"Explanation"}
+    public = {name for name in nearkin.__all__ if name[0].isupper()} - {
+        "Explanation",
+        "TableWarning",
+    }
     assert {case[0] for case in CASES.values()} == public == set(ESTIMATORS)
 
 
 @pytest.mark.parametrize("name", sorted(RECORDS.keys() - {"searcher"}))
 def test_the_format_names_every_field_of_a_record(name):
     record = RECORDS[name]
-    assert set(record.attributes.values()) == set(inspect.signature(record.kind).parameters)
+    unstored = {"metadata", "split"}  # The file holds the first apart, and the second is a cache.
+    parameters = set(inspect.signature(record.kind).parameters)
+    assert set(record.attributes.values()) == parameters - unstored
 
 
 def test_a_splitter_is_not_dropped_in_silence(path):

@@ -1,3 +1,5 @@
+import tracemalloc
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -29,14 +31,15 @@ def test_scalings_keep_order_and_ignore_units(scaling, unit):
     np.testing.assert_allclose(scaled, plain, atol=1e-9)
 
 
-def test_supervised_scaling_opens_a_gap_at_a_threshold():
+def test_supervised_scaling_stretches_a_threshold():
     rows = np.linspace(0, 1, 2000)[:, None]
     features = fit_features(rows, fit_schema(rows)[0].columns, "supervised", np.sign(rows - 0.5))
     steps = np.diff(features.apply(np.array([[0.1], [0.2], [0.45], [0.55]]))[:, 0])
     assert steps[2] > 5 * steps[0]
 
 
-def test_gaps_and_unseen_categories_are_finite_and_neutral():
+@pytest.mark.filterwarnings("ignore:.*not been seen")
+def test_missing_values_and_unseen_categories_are_finite_and_neutral():
     encoder = fit_encoder(pd.DataFrame({"x": [1, 2, 9, None], "c": list("abca")}), "none")
     encoded = encoder.encode(pd.DataFrame({"x": [None, 5], "c": ["new", " b "]}))
     np.testing.assert_array_equal(encoded, [[2, 1, 0, 0, 0], [5, 0, 0, 1, 0]])
@@ -67,3 +70,37 @@ def test_an_id_does_not_hide_a_duplicate():
     frame = pd.DataFrame({"id": range(60), "x": np.arange(60) % 30 / 7})
     assert duplicate_groups(frame).max() == 29
     assert duplicate_groups(frame, all_columns=True).max() == 59
+
+
+@pytest.mark.parametrize("is_guided", [False, True])
+def test_rare_categories_stay_distinct(is_guided):
+    schema, cells = fit_schema(pd.DataFrame({"brand": [f"b{n % 200}" for n in range(1000)]}))
+    guide = np.random.default_rng(0).normal(size=(1000, 1)) if is_guided else None
+    points = fit_features(cells, schema.columns, "standard", guide).apply(cells[:200])
+    assert pdist(points).min() > (0 if is_guided else 0.7)
+
+
+def test_many_categories_are_encoded_in_bounded_memory():
+    codes = np.random.default_rng(0).integers(50, size=(4000, 40))
+    encoder = fit_encoder(pd.DataFrame(codes).astype("category")[:500])
+    tracemalloc.start()
+    size = encoder.features.apply(codes.astype(float)).nbytes
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 1.5 * size
+
+
+@pytest.mark.parametrize(
+    ("texts", "query", "nearest_first"),
+    [
+        (["Joan Smart", "Catherine Johnson", "Carl Jones"], "Katherine Jonson", [1]),
+        (["12 Mill Lane, York", "9 Main Street, Leeds", "4 Hill Road"], "9 Mian Stret Leds", [1]),
+        (["Müller", "Miller", "Meier", None], "MULLER", [0, 1]),
+        (["a|b|c", "a|x", "x|y", "c|b|z"], "b|c|a", [0, 3, 1, 2]),
+    ],
+)
+def test_texts_are_alike_by_their_parts(texts, query, nearest_first):
+    encoder = fit_encoder(pd.DataFrame({"x": texts}), compare_names=True)
+    *rows, point = encoder.encode(pd.DataFrame({"x": [*texts, query]})).toarray()
+    order = np.linalg.norm(rows - point, axis=1).argsort()
+    assert order[: len(nearest_first)].tolist() == nearest_first

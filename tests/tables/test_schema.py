@@ -4,7 +4,7 @@ import polars as pl
 import pyarrow as pa
 import pytest
 
-from nearkin._tables import aside, fit_schema
+from nearkin._tables import TableWarning, aside, fit_schema
 
 
 @pytest.fixture
@@ -36,13 +36,13 @@ def test_kinds_and_reasons(frame):
         "CustomerId": aside.IDENTIFIER,
         "counter": aside.IDENTIFIER,
         "code": aside.IDENTIFIER,
-        "remark": aside.FREE_TEXT,
         "same": aside.CONSTANT,
         "nothing": aside.EMPTY,
     }
     kinds = {column.name: column.kind for column in schema.columns}
     assert [name for name in kinds if kinds[name] == "date"] == ["when", "spelled day"]
-    assert [name for name in kinds if kinds[name] == "text"] == ["colour", "postcode"]
+    assert [name for name in kinds if kinds[name] == "category"] == ["colour", "postcode"]
+    assert kinds["remark"] == "text"
 
 
 @pytest.mark.parametrize("convert", [pa.Table.from_pandas, pl.from_pandas])
@@ -73,10 +73,11 @@ def test_a_bad_number_names_its_column(frame, value, cause):
     assert cause in str(error.value)
 
 
-def test_a_lone_counter_is_used_but_lone_prose_is_refused(frame):
+def test_a_lone_counter_is_used_and_lone_codes_are_text(frame):
     assert [column.name for column in fit_schema(frame[["counter"]])[0].columns] == ["counter"]
-    with pytest.raises(ValueError, match="TfidfVectorizer"):
-        fit_schema(frame[["remark"]])
+    assert [column.kind for column in fit_schema(frame[["code"]])[0].columns] == ["text"]
+    with pytest.raises(ValueError, match=r"No column can be used.*same"):
+        fit_schema(frame[["same"]])
 
 
 def test_mixed_types_become_categories():
@@ -87,5 +88,38 @@ def test_mixed_types_become_categories():
 
 def test_categories_match_loosely_unless_that_is_ambiguous():
     schema, _ = fit_schema(pd.DataFrame({"a": ["Anvers", "b1", "B1"]}))
-    cells = schema.read(pd.DataFrame({"a": ["ANVERS.", "b1", "b1.", "new", None]}))
+    with pytest.warns(TableWarning):
+        cells = schema.read(pd.DataFrame({"a": ["ANVERS.", "b1", "b1.", "new", None]}))
     np.testing.assert_array_equal(cells[:, 0], [0, 2, -1, -1, np.nan])
+
+
+@pytest.mark.parametrize(
+    ("values", "kind"),
+    [
+        (pd.Categorical([11, 12, 90] * 10), "category"),
+        (pd.Categorical([1, 2, 3] * 10, ordered=True), "number"),
+        (pd.cut(np.arange(30), 3), "category"),
+        (["1.1", "1.10", "1.2"] * 10, "category"),
+        (["4", "6", "?"] * 10, "number"),
+        ([f"2023-01-{day:02}T10:00:00Z" for day in range(1, 31)], "date"),
+        (pd.period_range("2020", periods=30, freq="Q"), "date"),
+        (pd.to_timedelta(range(30), "s"), "number"),
+        (["red|big", "red", "small|blue|red"] * 10, "text"),
+        ([["red", "big"], ["red"], ["small", "red"]] * 10, "text"),
+        (["very much so", "not at all", "I cannot say"] * 10, "category"),
+    ],
+)
+def test_no_useful_column_is_lost(values, kind):
+    schema, _ = fit_schema(pd.DataFrame({"x": values, "other": np.arange(30) / 7}))
+    assert (schema.columns[0].name, schema.columns[0].kind) == ("x", kind)
+
+
+def test_columns_set_aside_are_warned_of_and_can_be_put_back(frame):
+    with pytest.warns(TableWarning, match='"counter" \\(it looks like an ID\\).*column_kinds'):
+        schema, _ = fit_schema(frame, warn=True)
+    assert schema.identifiers(frame)["counter"].to_pylist() == list(frame.counter)
+    kinds = {"counter": "keep", "code": "text", "year": "category", "price": "ignore"}
+    used = {column.name: column.kind for column in fit_schema(frame, kinds)[0].columns}
+    assert [used.get(name) for name in kinds] == ["number", "text", "category", None]
+    with pytest.raises(ValueError, match=r"columns that X lacks: \['cost'\]"):
+        fit_schema(frame, {"cost": "number"})

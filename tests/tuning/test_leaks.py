@@ -7,13 +7,15 @@ from shared_data import shared
 from sklearn.datasets import make_classification, make_friedman1
 
 from nearkin import KNeighborsClassifierCV, KNeighborsRegressorCV
-from nearkin._tables import twin_groups
+from nearkin._tables import number_duplicates
 from nearkin._tuning import splits
 from nearkin._tuning.repeats import joined_groups, numbered
 
 
 def holdout(X, y, groups=None, random_state=0):
-    return splits.holdout(joined_groups(twin_groups(X), groups), numbered(y), 0.2, random_state)
+    return splits.holdout(
+        joined_groups(number_duplicates(X), groups), numbered(y), 0.2, random_state
+    )
 
 
 def copies(random):

@@ -30,3 +30,15 @@ def test_a_summary_agrees_with_numpy(seed):
 )
 def test_stand_ins(values, stand_in):
     assert summarise("x", pa.array(values, pa.float64())).stand_in == stand_in
+
+
+@pytest.mark.parametrize(
+    ("name", "values"),
+    [
+        ("NumVisits", [0] * 9 + list(range(60, 120))),
+        ("x", [0] * 90 + list(range(60, 120))),
+        ("x", [0] * 9 + [*range(20, 32), *range(900, 950)]),
+    ],
+)
+def test_true_zeros_are_spared(name, values):
+    assert summarise(name, pa.array(values, pa.float64())).stand_in is None

@@ -9,7 +9,7 @@ from nearkin import _persist
 from nearkin._persist.values import Encoder, Unsavable
 
 #: The names that a file may give, which are the public ones.
-ESTIMATORS = [name for name in nearkin.__all__ if name[0].isupper() and name != "Explanation"]
+ESTIMATORS = {n for n in nearkin.__all__ if n[0].isupper()} - {"Explanation", "TableWarning"}
 #: Only `fit` reads these, so a splitter or a function among them can go back to its default.
 _FIT_ONLY = ("cv", "scoring", "random_state")
 
@@ -28,7 +28,8 @@ def save(
     path : str or path-like
         By convention the name ends in ``.nearkin``.
     metadata : dict, default=None
-        Numbers, text, lists, dicts and arrays to keep beside the model.
+        Numbers, text, lists, dicts and arrays to keep beside the model. By default a loaded model
+        keeps what its file had, such as the rows' IDs from ``nearkin train``.
 
     Examples
     --------
@@ -52,6 +53,8 @@ def save(
             )
             warnings.warn(message, stacklevel=2)
     output = getattr(model, "_sklearn_output_config", {}).get("transform")
+    if metadata is None and "model" in state:
+        metadata = state["model"].metadata
     _persist.write(path, _persist.ModelFile(name, parameters, state, output, metadata or {}))
 
 

@@ -56,6 +56,9 @@ class SelfTuning(Removable, BaseEstimator):
     duplicates : {"auto", "together", "natural"}, default="auto"
         "together" keeps identical rows on one side of every split; "natural" treats them as
         separate observations. "auto" is "together" unless the columns allow only a few rows.
+    column_kinds : dict, default=None
+        For some columns, by name or by position in an array: "number", "date", "category" or
+        "text" to say what it holds, "keep" to use it although it looks like an ID, or "ignore".
     algorithm : {"auto", "brute", "kd_tree", "ball_tree", "approximate"}, default="auto"
         The final model's search. Tuning is always exact.
     random_state : int, RandomState or None, default=0
@@ -113,6 +116,7 @@ class SelfTuning(Removable, BaseEstimator):
     cv: Any = "auto"
     scoring: Any = None
     duplicates: str = "auto"
+    column_kinds: dict[Any, str] | None = None
     algorithm: str = "auto"
     recall: float = 0.95
     random_state: Any = 0
@@ -142,7 +146,7 @@ class SelfTuning(Removable, BaseEstimator):
         Parameters
         ----------
         X : data frame, array-like or sparse matrix of shape (n_samples, n_features)
-            Numbers, categories, booleans and dates, with or without missing values.
+            Numbers, categories, booleans, dates, vectors and text, with or without missing values.
         y : array-like of shape (n_samples,) or (n_samples, n_outputs)
             Each row's target.
         groups : array-like of shape (n_samples,), optional
@@ -315,7 +319,7 @@ class SelfTuning(Removable, BaseEstimator):
         return self._model.y()
 
     def _dataset(self, X: Any, y: Any, groups: Any, classes: Any, **fit_params: Any) -> Dataset:
-        schema, cells = fit_schema(X)
+        schema, cells = fit_schema(X, self.column_kinds, warn=True)
         targets, weights = read_answers(self, y, classes, fit_params, cells.shape[0])
         return Dataset(schema, cells, targets, groups, weights, X)
 

@@ -1,6 +1,5 @@
-"""Files in and out: table readers and writers, and the model file.
+"""Table files in and out.
 
-Every tabular format becomes a grid of text cells first, so one piece of code finds the header,
-sets rows aside and reads numbers and dates, for whole files and for streams alike. Import from the
-modules themselves: this package loads nothing by itself.
+Every tabular format becomes a `Sheet` of Arrow columns, whose values `_tables` then reads as it
+does those of a data frame. Import from the modules themselves: this package loads nothing.
 """

@@ -7,9 +7,10 @@ from itertools import pairwise
 
 import numpy as np
 
-from nearkin._io.names import fold
+from nearkin._io.names import numbered_names
 from nearkin._io.records import ReadOptions, Row
-from nearkin._io.spellings import NOT_A_NUMBER, UNITS
+from nearkin._tables.loose import fold
+from nearkin._tables.spellings import NOT_A_NUMBER, UNITS
 
 #: Columns that the header is judged by.
 _JUDGED_COLUMNS = 2000
@@ -22,6 +23,8 @@ _VALUE = re.compile(
     re.I,
 )
 _UNIT = re.compile(rf"[(\[].*[)\]]|{UNITS}|[-%$€£]|units?", re.I)
+#: The second row of an Orange file gives each column's type, and the third its role.
+_ORANGE_TYPE = re.compile("[cdst]|continuous|discrete|string|time")
 
 
 def looks_like_value(cell: str) -> bool:
@@ -96,6 +99,10 @@ class Head:
             at = matches.index(max(matches))
             if any(is_word(cell) for cell in self.rows[at]) or max(matches) == len(known):
                 return at
+        if self.orange_types(0):
+            return 0
+        if expected and not self.valued and list(expected) == numbered_names(len(expected)):
+            return 0 if options.header else None  # as in the training file
         full = [at for at, row in enumerate(self.rows) if self.is_full(row)]
         first = 0 if options.skip_rows is not None else full[0]
         data = next((at for at in full if self.is_data(self.rows[at])), first + 1)
@@ -144,11 +151,21 @@ class Head:
             if options.skip_rows is not None:
                 return 0
             return next((at for at, row in enumerate(self.rows) if not self.is_remark(row)), 0)
+        if self.orange_types(header):
+            roles = self.rows[header + 2]
+            return header + 2 + all(re.fullmatch(r"class|meta|ignore|[cmiw]?", r) for r in roles)
         below = self.rows[header + 1] if header + 2 < len(self.rows) else []
         values, words = self.count(below)
         is_rule = bool(below) and all(re.fullmatch(r"(:?[-=+]+:?)?", cell) for cell in below)
         has_units = any(_UNIT.fullmatch(cell) for cell in below)
         return header + 1 + (is_rule or (words > 0 and not values and (has_units or words > 2)))
+
+    def orange_types(self, header: int) -> Row:
+        """Return the row of types below a header, if this is an Orange file."""
+        types = self.rows[header + 1] if header + 3 < len(self.rows) else []
+        known = sum(bool(_ORANGE_TYPE.fullmatch(cell)) for cell in types)
+        values, words = self.count(types)
+        return types if words > values == 0 and known >= max(2, len(types) - 1) else []
 
     def titles(self, header: int) -> Row:
         row = list(self.rows[header])

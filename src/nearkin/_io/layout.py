@@ -9,10 +9,11 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from nearkin._io.cells import as_numbers
 from nearkin._io.head import Head, is_word, looks_like_value
-from nearkin._io.names import distinct_names, numbered_names, shown
+from nearkin._io.names import distinct_names, numbered_names
 from nearkin._io.records import Grid, Log, ReadOptions, Row, Sheet
+from nearkin._tables.loose import shown
+from nearkin._tables.spellings import as_numbers
 
 #: Rows searched for the header: longer preambles against time on wide tables.
 HEAD_ROWS = 200
@@ -57,20 +58,26 @@ def find_table(grid: Grid, options: ReadOptions, log: Log, expected: Sequence[st
     named = [at for at, title in enumerate(titles) if title]
     last = named[-1] if named else head.last_used_column()
     below = grid.head[filled[start - 1] + 1 if start else filled[0] :]
-    cells = chain([block_of((row for row in below if row != [""]), width)], grid.rest(width))
+    below = [row for row in below if row != [""] or width == 1]
+    cells = chain([block_of(below, width)], grid.rest(width))
     blocks = _without_footer(_without_fillers(cells, titles, log), head, options, log)
+    names = distinct_names(titles) if named else numbered_names(width)
+    types = zip(names, [] if header is None else head.orange_types(header), strict=False)
     return Sheet(
-        distinct_names(titles) if named else numbered_names(width),
+        names,
         _checked(blocks, last),
         unnamed=frozenset(range(width)).difference(named),
+        kinds={name: "category" for name, type in types if type in ("d", "discrete")},
+        strings=frozenset(name for at, name in enumerate(names) if at in grid.strings),
+        decimal=grid.decimal,
     )
 
 
 def _without_fillers(blocks: Iterable[pa.Table], titles: Row, log: Log) -> Iterator[pa.Table]:
-    """Drop blank rows, comments and repeats of the header."""
+    """Drop blank rows, comments and repeats of the header. A lone column's blanks are cells."""
     counts: Counter[str] = Counter()
     for block in blocks:
-        fillers = {"blank": _rows_equal_to(block, [""] * len(titles))}
+        fillers = {"blank": _rows_equal_to(block, [""] * len(titles))} if titles[1:] else {}
         if any(titles):
             fillers["repeated header"] = _rows_equal_to(block, titles)
         if block.columns[-1].null_count:
@@ -107,11 +114,14 @@ def _without_footer(
             waiting = waiting.slice(len(waiting) - held)
         waiting = block if waiting is None else pa.concat_tables([waiting, block])
     assert waiting is not None
-    end = max(len(waiting) - (options.skip_footer or 0), 0)
+    end = len(waiting)
+    while end and not any(_cells(waiting, end - 1)):
+        end, log.ends_blank = end - 1, True
+    end = max(end - (options.skip_footer or 0), 0)
     footer: list[Row] = []
     while options.skip_footer is None and end > 1 and len(footer) < held:
         row = _cells(waiting, end - 1)
-        if not head.is_remark(row) and not _is_total(row, waiting.slice(0, end - 1)):
+        if any(row) and not head.is_remark(row) and not _is_total(row, waiting.slice(0, end - 1)):
             break
         footer.insert(0, row)
         end -= 1

@@ -39,11 +39,16 @@ class Counted(io.RawIOBase):
         return True
 
     def readinto(self, buffer: Any) -> int:
-        size: int = self._stream.readinto(memoryview(buffer)[:_CHUNK_BYTES])
+        size: int = self._stream.readinto1(memoryview(buffer)[:_CHUNK_BYTES])
         self.count += size
         if self._packed is not None:
             check_expansion(self.count, self._packed.count)
         return size
+
+
+def is_too_sparse(n_cells: int, n_filled: int) -> bool:
+    """Whether a full rectangle would be far larger than the cells that a file gives of it."""
+    return n_cells > FREE_CELLS + SPARSENESS * n_filled
 
 
 def check_workbook(file: BinaryIO) -> None:
@@ -69,7 +74,7 @@ def _check_span(sheet: Any) -> None:
             last_row = max(last_row, max(int(row) for _, row in cells))
     last_column = max(letters, key=lambda column: (len(column), column))
     width = sum((letter - 64) * 26**place for place, letter in enumerate(reversed(last_column)))
-    if width * last_row > FREE_CELLS + SPARSENESS * filled:
+    if is_too_sparse(width * last_row, filled):
         raise ValueError(
             f"a sheet reaches column {last_column.decode()} and row {last_row:,} but is nearly "
             "empty, which is past the limit; delete its stray cells"

@@ -5,26 +5,13 @@ import re
 import unicodedata
 from collections.abc import Sequence
 
-
-def fold(name: str) -> str:
-    """Return a name without its case, padding, spaces, underscores or Unicode variants."""
-    return re.sub(r"[\s_]+", "", unicodedata.normalize("NFKC", name).casefold())
-
-
-def match_columns(wanted: Sequence[str], names: Sequence[str]) -> list[int | None]:
-    """Return where each wanted name is. An exact match wins; a loose one must be the only one."""
-    exact = {name: at for at, name in enumerate(names)}
-    taken = set(wanted)
-    loose: dict[str, int | None] = {}
-    for at, name in enumerate(names):
-        if name not in taken:
-            loose[fold(name)] = None if fold(name) in loose else at
-    return [exact.get(name, loose.get(fold(name))) for name in wanted]
+from nearkin._tables.arrow import vector_name
+from nearkin._tables.loose import fold, match_names
 
 
 def find_column(reference: str, names: Sequence[str]) -> str:
     """Return the column meant by a name or a position (1 is the first, -1 the last)."""
-    (at,) = match_columns([reference], names)
+    (at,) = match_names([reference], names)
     if at is not None:
         return names[at]
     if not re.fullmatch(r"-?[0-9]{1,9}", reference):
@@ -43,7 +30,9 @@ def find_columns(references: Sequence[str], names: Sequence[str]) -> list[str]:
 
 
 def _expand(reference: str, names: Sequence[str]) -> Sequence[str]:
-    if match_columns([reference], names) == [None]:
+    if match_names([reference], names) == [None]:
+        if elements := [name for name in names if vector_name(name) == reference]:
+            return elements
         if "," in reference:
             return find_columns([part.strip() for part in reference.split(",")], names)
         if ".." in reference:
@@ -75,9 +64,3 @@ def distinct_names(header: Sequence[str]) -> list[str]:
             name = f"{name}_{position}"
         names[name] = None
     return list(names)
-
-
-def shown(text: str) -> str:
-    """Return a cell in quotes, short and on one line, for a message."""
-    plain = "".join(letter if letter.isprintable() else " " for letter in text[:40])
-    return f'"{plain}{"..." * (len(text) > 40)}"'

@@ -3,7 +3,7 @@
 import lzma
 import os
 import zlib
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from pathlib import Path
@@ -13,25 +13,29 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from nearkin._io import arrays, sheets
-from nearkin._io.cells import CellReader, as_numbers, stand_ins
+from nearkin._io import arrays, lines, parquet, pictures
+from nearkin._io.arff import arff_sheet
 from nearkin._io.delimited import delimited_grid
 from nearkin._io.layout import find_table
-from nearkin._io.names import find_columns, match_columns, no_such_column, numbered_names
-from nearkin._io.records import Data, Kind, Log, ReadOptions, Sheet
+from nearkin._io.names import numbered_names
+from nearkin._io.records import Data, Log, ReadOptions, Sheet
 from nearkin._io.source import open_source, open_text
+from nearkin._io.tables import stand_ins, table_batches, whole_table
+from nearkin._io.workbooks import workbook_grid
+from nearkin._tables.columns import Column
+from nearkin._tables.spellings import as_numbers
 
 PathLike: TypeAlias = str | os.PathLike[str]
 _GUESS = ReadOptions()
 
 
-def read(source: PathLike, options: ReadOptions = _GUESS) -> Data:
-    """Read all of a file, a folder of pictures, or standard input (``"-"``)."""
-    log = Log()
+def read(source: PathLike, options: ReadOptions = _GUESS, log: Log | None = None) -> Data:
+    """Read all of a file, a folder, or standard input (``"-"``)."""
+    log = log or Log()
     with _reading(source) as stack:
         content = _open(source, options, log, stack, whole=True)
         if isinstance(content, Sheet):
-            data = _whole_table(content, options, log)
+            data = whole_table(content, options, log)
         else:
             data = joined(_masked(batch, options) for batch in content)
     return replace(data, guesses=log.guesses, notes=log.notes)
@@ -40,29 +44,28 @@ def read(source: PathLike, options: ReadOptions = _GUESS) -> Data:
 def read_batches(
     source: PathLike,
     options: ReadOptions,
-    kinds: Mapping[str, Kind] | None,
+    columns: Sequence[Column] | None,
     *,
     order: Sequence[str] | None = None,
     targets: Collection[str] = (),
-    categories: Mapping[str, Collection[str]] | None = None,
-    image_shape: tuple[int, ...] | None = None,
+    look: pictures.Look | None = None,
 ) -> Iterator[Data]:
     """Yield a file's rows in constant memory, as the columns that a model was trained on.
 
     Parameters
     ----------
-    kinds : the columns wanted; those in ``options.text`` follow them. None wants all, as numbers
+    columns : the columns wanted; those in ``options.text`` follow them. None wants all, as numbers
     order : all the columns of the training file, which name those of a file with no header
     targets : those among them that such a file may leave out
-    categories : each column's known values, which are never taken for a word for missing
-    image_shape : the shape that pictures must have
+    look : what pictures are to be made like
     """
     log, told = Log(), 0
-    order = list(order or kinds or ())
+    order = list(order or (column.name for column in columns or ()))
+    prose = columns[0].name if columns and [c.kind for c in columns] == ["text"] else None
     with _reading(source) as stack:
-        content = _open(source, options, log, stack, expected=order, image_shape=image_shape)
+        content = _open(source, options, log, stack, expected=order, prose=prose, look=look)
         if isinstance(content, Sheet):
-            batches = _table_batches(content, options, log, kinds, order, targets, categories)
+            batches = table_batches(content, options, log, columns, order, targets)
         else:
             batches = (_masked(batch, options) for batch in content)
         for batch in batches:
@@ -73,7 +76,7 @@ def read_batches(
 def read_labels(source: PathLike, count: int) -> list[str | None]:
     """Read one label for each of `count` rows, spelled as given. One line more is a header."""
     options = ReadOptions(separator="none", header=False, skip_rows=0, skip_footer=0, text=("1",))
-    data = read(source, options)
+    data = read(source, options, log := Log())
     values = data.values
     if len(values.shape) > 1 and values.shape[1] > 1:
         raise ValueError(f"{source}: labels must be one column, not {values.shape[1]}")
@@ -84,9 +87,19 @@ def read_labels(source: PathLike, count: int) -> list[str | None]:
     first = pa.array(labels[:20], pa.string())
     if pc.all(pc.match_substring_regex(first, "[,;\t]")).as_py() and as_numbers(first) is None:
         raise ValueError(f"{source}: labels must be one column; save them without an index or IDs")
-    has_header = data.guesses["format"] in ("csv", "excel") and len(labels) == count + 1
-    if has_header and labels[0] not in labels[1:]:
+    is_text = data.guesses["format"] in ("csv", "excel")
+    may_be_header = is_text and labels[0] not in labels[1:]
+    if may_be_header and len(labels) == count + 1:
         del labels[0]
+    elif is_text and len(labels) > count:  # Blank lines only spaced the labels out.
+        labels = [label for label in labels if label is not None]
+        is_header = may_be_header and as_numbers(first[:1]) is None
+        del labels[: int(is_header)]
+    elif may_be_header and log.ends_blank and as_numbers(first[:1]) is None:
+        raise ValueError(
+            f'{source}: "{labels[0]}" is a label, or a header above labels of which the last is '
+            "missing; delete the blank last line, or write NA in it"
+        )
     if len(labels) != count:
         raise ValueError(f"{source}: there are {len(labels):,} labels for {count:,} rows")
     return labels
@@ -128,35 +141,63 @@ def _open(
     *,
     whole: bool = False,
     expected: Sequence[str] = (),
-    image_shape: tuple[int, ...] | None = None,
+    prose: str | None = None,
+    look: pictures.Look | None = None,
 ) -> Sheet | Iterator[Data]:
     path = os.fspath(source)
     if path != "-" and Path(path).is_dir():
-        log.guesses["format"] = "images"
-        files, labels = arrays.find_pictures(Path(path), log)
-        return arrays.picture_batches({f: Path(path, f) for f in files}, labels, image_shape)
+        return _open_folder(Path(path), look, log)
     opened = open_source(path, stack, whole=whole)
     format = options.format or opened.format()
     if options.format is None:
         log.guesses["format"] = format
     if format == "images":
-        return arrays.picture_batches({Path(path).name: opened.seekable()}, None, image_shape)
+        return pictures.picture_batches({Path(path).name: opened.seekable()}, None, look, log)
     if format in ("npy", "idx"):
         header = (arrays.npy_header if format == "npy" else arrays.idx_header)(opened.stream)
         return arrays.array_batches(opened.stream, header, whole=whole)
     if format == "parquet":
-        return sheets.parquet_sheet(opened.seekable())
+        return parquet.parquet_sheet(opened.seekable())
+    if format in ("jsonl", "libsvm"):
+        sheet = lines.json_sheet if format == "jsonl" else lines.libsvm_sheet
+        return sheet(opened.stream, expected, whole)
+    if format == "word2vec":
+        return lines.word2vec_sheet(opened.stream)
     if format == "excel":
         _refuse_other_archives(opened.head)
-        return find_table(
-            sheets.workbook_grid(opened.seekable(), options, log), options, log, expected
-        )
+        return find_table(workbook_grid(opened.seekable(), options, log), options, log, expected)
     text = open_text(opened, options.encoding)
     if options.encoding is None:
         log.guesses["encoding"] = text.encoding
     if format == "arff":
-        return sheets.arff_sheet(text)
-    return find_table(delimited_grid(text, options, log), options, log, expected)
+        return arff_sheet(text)
+    return find_table(delimited_grid(text, options, log, prose), options, log, expected)
+
+
+def _open_folder(folder: Path, look: pictures.Look | None, log: Log) -> Sheet | Iterator[Data]:
+    files = sorted(path.relative_to(folder) for path in _visible_files(folder, set()))
+    if (folder / "_delta_log").is_dir():
+        raise ValueError("a Delta table's files include deleted rows; export it as Parquet")
+    tables = [file for file in files if file.suffix.lower() in (".parquet", ".pq")]
+    if len(tables) > sum(file.suffix.lower() in pictures.SUFFIXES for file in files):
+        log.guesses["format"] = "parquet"
+        return parquet.parquet_folder_sheet(folder, tables)
+    log.guesses["format"] = "images"
+    named, labels = pictures.picture_names(files, log)
+    return pictures.picture_batches(
+        {n: folder / file for n, file in named.items()}, labels, look, log
+    )
+
+
+def _visible_files(folder: Path, above: set[Path]) -> Iterator[Path]:
+    above = above | {folder.resolve()}
+    for path in folder.iterdir():
+        if path.name.startswith((".", "__MACOSX", "_temporary")):
+            continue
+        if not path.is_dir():
+            yield path
+        elif path.resolve() not in above:
+            yield from _visible_files(path, above)
 
 
 def _refuse_other_archives(head: bytes) -> None:
@@ -166,92 +207,6 @@ def _refuse_other_archives(head: bytes) -> None:
         raise ValueError("this is a model, where data is needed")
     if first.endswith(b".npy"):
         raise ValueError("this is an .npz archive; save each array by itself with numpy.save")
-
-
-def _whole_table(sheet: Sheet, options: ReadOptions, log: Log) -> Data:
-    table = pa.concat_tables(_filled_blocks(sheet))
-    empty = {at for at in sheet.unnamed if _is_padding(sheet, table, at)}
-    if empty:
-        log.note(f"Set aside {len(empty)} empty column{'s' * (len(empty) > 1)} with no name.")
-    columns = {name: table[at] for at, name in enumerate(sheet.names) if at not in empty}
-    if len(sheet.unnamed) == len(sheet.names):
-        columns = dict(zip(numbered_names(len(columns)), columns.values(), strict=True))
-    names = list(columns)
-    text = [*find_columns(options.text, names), *sheet.categories]
-    reader = CellReader(options, stand_ins(options.missing, names, strict=True), log)
-    return Data(*reader.table(columns, {}, text))
-
-
-def _is_padding(sheet: Sheet, table: pa.Table, at: int) -> bool:
-    """Whether a column has neither a name nor a cell, as after a trailing separator."""
-    if at not in sheet.unnamed:
-        return False
-    return not pc.any(pc.not_equal(pc.utf8_trim_whitespace(table[at]), "")).as_py()
-
-
-def _table_batches(
-    sheet: Sheet,
-    options: ReadOptions,
-    log: Log,
-    kinds: Mapping[str, Kind] | None,
-    order: Sequence[str],
-    targets: Collection[str],
-    categories: Mapping[str, Collection[str]] | None,
-) -> Iterator[Data]:
-    blocks = _filled_blocks(sheet)
-    block: pa.Table | None = next(blocks)
-    if kinds is None:
-        names = sheet.names
-        text = find_columns(options.text, names)
-        used = [n for at, n in enumerate(names) if not _is_padding(sheet, block, at)]
-        kinds = dict.fromkeys((name for name in used if name not in text), "number")
-    else:
-        inputs = [name for name in order if name not in targets]
-        wanted = [name for name in order if name in kinds]
-        names = _names_in_file(sheet, block, [order, inputs, wanted], kinds)
-    places = dict(zip(kinds, match_columns(list(kinds), names), strict=True))
-    found = {name: at for name, at in places.items() if at is not None}
-    if absent := [name for name in kinds if name not in found]:
-        others = [name for at, name in enumerate(names) if at not in found.values()]
-        raise no_such_column(absent[0], names, others)
-    for name in find_columns(options.text, names):
-        if names.index(name) not in found.values():
-            found[name] = names.index(name)
-    known = list(dict.fromkeys(order or found))
-    missing = stand_ins(options.missing, known, strict=False)
-    reader = CellReader(options, missing, log, categories)
-    while block is not None:
-        columns = {name: block[at] for name, at in found.items()}
-        yield Data(*reader.table(columns, kinds, list(found)))
-        block = next(blocks, None)
-
-
-def _filled_blocks(sheet: Sheet) -> Iterator[pa.Table]:
-    blocks = (block for block in sheet.blocks if len(block))
-    if (first := next(blocks, None)) is None:
-        raise ValueError("the table has no rows below its header; if it has none, pass --no-header")
-    yield first
-    del first
-    yield from blocks
-
-
-def _names_in_file(
-    sheet: Sheet, block: pa.Table, layouts: list[Sequence[str]], wanted: Collection[str]
-) -> list[str]:
-    """Return the file's own names, or those of the known layout that has as many columns."""
-    names = sheet.names
-    had_no_names = layouts[0] == numbered_names(len(layouts[0]))
-    if len(sheet.unnamed) < len(names) and not (had_no_names and set(names).isdisjoint(wanted)):
-        return names
-    used = max((at + 1 for at in range(len(names)) if not _is_padding(sheet, block, at)), default=0)
-    layouts = [layout for layout in layouts if set(wanted) <= set(layout)] or [list(wanted)]
-    fitting = [list(layout) for layout in layouts if used <= len(layout) <= len(names)]
-    if not fitting:
-        counts = " or ".join(map(str, sorted({len(layout) for layout in layouts})))
-        raise ValueError(
-            f"columns without names go by position, but there are {used}, not {counts}"
-        )
-    return min(fitting, key=len)
 
 
 def _masked(data: Data, options: ReadOptions) -> Data:

@@ -2,19 +2,18 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
-from typing import Literal, TypeAlias
+from typing import TypeAlias
 
 import pyarrow as pa
 
 from nearkin._types import Array
 
-#: Read as float64, ``timestamp[us]`` or strings, with null for a missing cell. In a column of
-#: codes, such as countries, ``NA`` is a value.
-Kind: TypeAlias = Literal["number", "date", "text", "code"]
 Guesses: TypeAlias = dict[str, str | int | bool]
 Row: TypeAlias = list[str]
 
-FORMATS = ("csv", "excel", "parquet", "arff", "npy", "idx", "images")
+#: Cells in one block: fewer calls against the memory of a stream.
+BLOCK_CELLS = 1 << 20
+FORMATS = ("csv", "excel", "parquet", "arff", "jsonl", "libsvm", "word2vec", "npy", "idx", "images")
 
 
 @dataclass(frozen=True)
@@ -65,8 +64,8 @@ class Data:
 
     Attributes
     ----------
-    values : a table, or a 1-D or 2-D array for .npy, IDX and images
-    kinds : how each column of a table was read
+    values : a table of float64, ``timestamp[us]`` and strings, with null for missing, or a 1-D or
+        2-D array for .npy, IDX and images
     image_shape : the shape of one row, when rows are images
     labels, files : each image's subfolder and path, for a folder of images
     guesses : what was guessed, under the name of the option that overrides it
@@ -74,7 +73,6 @@ class Data:
     """
 
     values: pa.Table | Array
-    kinds: dict[str, Kind] = field(default_factory=dict)
     image_shape: tuple[int, ...] | None = None
     labels: list[str] | None = None
     files: list[str] | None = None
@@ -103,6 +101,8 @@ class Log:
 
     guesses: Guesses = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
+    #: Whether a file of one column ends in blank lines, which may be missing values.
+    ends_blank: bool = False
 
     def note(self, sentence: str) -> None:
         if sentence not in self.notes:
@@ -118,6 +118,9 @@ class Grid:
 
     head: list[Row]
     rest: Callable[[int], Iterator[pa.Table]]
+    #: As in `Sheet`, but by position.
+    strings: frozenset[int] = frozenset()
+    decimal: str | None = None
 
 
 @dataclass
@@ -128,5 +131,9 @@ class Sheet:
     blocks: Iterator[pa.Table]
     #: The positions of the columns that the file gave no name.
     unnamed: frozenset[int] = frozenset()
-    #: The columns that the file declares to be categories.
-    categories: frozenset[str] = frozenset()
+    #: The kinds that the file declares, other than by the types of the blocks.
+    kinds: dict[str, str] = field(default_factory=dict)
+    #: The columns that hold strings although the format has a type for numbers.
+    strings: frozenset[str] = frozenset()
+    #: The decimal mark, where the format settles it.
+    decimal: str | None = None

@@ -19,6 +19,9 @@ HEAD_BYTES = 1 << 22
 _MAX_CHAOS = 0.2
 
 _PACKINGS = {rb"\x1f\x8b": gzip.open, rb"BZh\d1AY&SY": bz2.open, rb"\xfd7zXZ\0": lzma.open}
+_LIBSVM_LINE = (
+    rb"(?:[-+\d.,e]++(?:[ \t]+(?:qid|\d+):[-+\d.eE]++)*+[ \t\r]*(?:#[^\n]*)?(?:\n|\Z)|\Z)"
+)
 _SIGNATURES = {
     rb"PAR1": "parquet",
     rb"\x93NUMPY": "npy",
@@ -26,11 +29,15 @@ _SIGNATURES = {
     rb"PK\x03\x04|\xd0\xcf\x11\xe0": "excel",
     rb"\x89PNG|\xff\xd8\xff|GIF8[79]a|II\*\0|MM\0\*|BM....\0\0\0\0|RIFF....WEBP": "images",
     rb"(?:\xef\xbb\xbf)?(?:\s|%[^\r\n]*+)*+(?i:@relation)\s": "arff",
+    rb'(?:\xef\xbb\xbf)?(?:\s|(?:#|//|```)[^\n]*)*+\{ *"[^\n]*\}\s*(?:\n[{#/`]|\Z)': "jsonl",
+    # Times such as 12:30 look like index:value too, so some early pair must not be one.
+    rb"(?=.{0,999}?[ ]\d+:(?![0-5]\d\s))(?:#[^\n]*\n)*+" + _LIBSVM_LINE * 2: "libsvm",
+    rb"\d+ \d+\s*\n(?:[^ \n]+(?: -?\d[-+\d.e]*+){2,}+ ?\r?(?:\n|\Z)){2}": "word2vec",
 }
 
 
 @dataclass
-class Source:
+class Unpacked:
     """Unpacked bytes: `stream` gives them all, and `head` is a look at the first."""
 
     head: bytes
@@ -49,10 +56,15 @@ class Source:
         return self.file
 
 
-def open_source(path: str, stack: ExitStack, *, whole: bool) -> Source:
+def open_source(path: str, stack: ExitStack, *, whole: bool) -> Unpacked:
     """Open `path` until `stack` closes. With `whole`, the head of a text file is all of it."""
+    if path == "-" and sys.stdin is None:
+        raise ValueError("it is closed")
     file = sys.stdin.buffer if path == "-" else stack.enter_context(open(path, "rb"))  # noqa: SIM115
-    source = _look(file, file if file.seekable() and path != "-" else None)
+    if file.seekable() and path != "-":
+        source = _look(file, file)
+    else:  # Passing through Python for each piece of a pipe lets a signal be seen between them.
+        source = _look(io.BufferedReader(Counted(file)), None)
     for mark, unpack in _PACKINGS.items():
         if re.match(mark, source.head):
             packed = Counted(source.stream)
@@ -63,13 +75,13 @@ def open_source(path: str, stack: ExitStack, *, whole: bool) -> Source:
         raise ValueError("the file is empty")
     if whole and source.format() in ("csv", "arff"):
         content = source.stream.read()
-        return Source(content, io.BytesIO(content), None)
+        return Unpacked(content, io.BytesIO(content), None)
     return source
 
 
-def _look(stream: BinaryIO, file: BinaryIO | None) -> Source:
+def _look(stream: BinaryIO, file: BinaryIO | None) -> Unpacked:
     head = stream.read(HEAD_BYTES)
-    return Source(head, io.BufferedReader(_Rejoined(head, stream)), file)
+    return Unpacked(head, io.BufferedReader(_Rejoined(head, stream)), file)
 
 
 class _Rejoined(io.RawIOBase):
@@ -85,7 +97,7 @@ class _Rejoined(io.RawIOBase):
         return self._head.readinto(buffer) or self._rest.readinto(buffer)
 
 
-def open_text(source: Source, encoding: str | None) -> io.TextIOWrapper:
+def open_text(source: Unpacked, encoding: str | None) -> io.TextIOWrapper:
     """Return the source as text with plain line ends."""
     try:
         return io.TextIOWrapper(source.stream, encoding or _guess_encoding(source.head))

@@ -13,7 +13,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from nearkin._io.atomic import atomic_write
-from nearkin._io.spellings import Column, matches
+from nearkin._tables.spellings import Values, matches
 
 Write: TypeAlias = Callable[[pa.Table], None]
 
@@ -32,12 +32,16 @@ def table_writer(path: str | os.PathLike[str] | None) -> Iterator[Write]:
     only if the block ends without an error.
     """
     if path is None or path == "-":
+        if sys.stdout is None:
+            raise ValueError("standard output is closed; name a file with -o")
         sys.stdout.flush()
         yield _text_writer(sys.stdout.buffer, ",", on_screen=sys.stdout.isatty())
         sys.stdout.buffer.flush()
         return
     name = Path(path).name.lower()
-    if name.endswith((".xlsx", ".xls", ".ods", ".npy", ".json", ".arff", ".zip", ".bz2", ".xz")):
+    if name.endswith(
+        (".xlsx", ".xls", ".ods", ".npy", ".json", ".jsonl", ".arff", ".zip", ".bz2", ".xz")
+    ):
         raise ValueError(f"cannot write {path}: name a .csv, .tsv, .csv.gz or .parquet file")
     with ExitStack() as stack:
         file: Any = stack.enter_context(atomic_write(path))
@@ -66,7 +70,7 @@ def _parquet_writer(file: Any, stack: ExitStack) -> Write:
 def _text_writer(file: Any, separator: str, *, on_screen: bool) -> Write:
     has_header = False
 
-    def write_rows(columns: list[Column]) -> None:
+    def write_rows(columns: list[Values]) -> None:
         # A lone empty cell needs quotes, or its row would pass for a blank line.
         empty = '""' if len(columns) == 1 else ""
         cells = [_cells(column, on_screen).fill_null(empty) for column in columns]
@@ -88,7 +92,7 @@ def _text_writer(file: Any, separator: str, *, on_screen: bool) -> Write:
     return write
 
 
-def _cells(column: Column, on_screen: bool) -> Column:
+def _cells(column: Values, on_screen: bool) -> Values:
     """Return a column as CSV cells in which text stays text."""
     text = pc.cast(column, pa.string())
     if pa.types.is_timestamp(column.type):

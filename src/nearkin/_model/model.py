@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from numbers import Integral
 from typing import TYPE_CHECKING, Any, NamedTuple, Self, TypeAlias
 
@@ -11,6 +11,7 @@ import numpy as np
 from nearkin._model.ballots import Ballots
 from nearkin._model.explanation import Explanation
 from nearkin._model.filters import make_filter, row_numbers
+from nearkin._model.metadata import with_rows_added, with_rows_removed
 from nearkin._model.references import ReferenceSet
 from nearkin._model.targets import Classes, Targets
 from nearkin._model.votes import Vote
@@ -58,6 +59,8 @@ class Model(ABC):
     sample_weights: FloatArray | None = None
     class_weight: Any = None
     n_jobs: int | None = None
+    #: What the file that the model was loaded from held beside it.
+    metadata: dict[str, Any] = field(default_factory=dict)
 
     if TYPE_CHECKING:  # Each kind of model stores these or works them out.
 
@@ -149,7 +152,8 @@ class Model(ABC):
         if weights is not None or self.sample_weights is not None:
             parts = (self.sample_weights, self.n_rows), (weights, n_new)
             weights = np.concatenate([np.ones(n) if given is None else given for given, n in parts])
-        return replace(self, targets=targets, sample_weights=weights)._with_rows_added(X)
+        model = replace(self, targets=targets, sample_weights=weights)._with_rows_added(X)
+        return replace(model, metadata=with_rows_added(self.metadata, self.n_rows, model.n_rows))
 
     def without(self, rows: Any) -> Self:
         """Return the model that lacks some rows: a mask, or their numbers. Later rows move up."""
@@ -160,7 +164,8 @@ class Model(ABC):
             return self
         targets = None if self.targets is None else self.targets.without(rows)
         weights = None if self.sample_weights is None else np.delete(self.sample_weights, rows)
-        return replace(self, targets=targets, sample_weights=weights)._with_rows_removed(rows)
+        model = replace(self, targets=targets, sample_weights=weights)._with_rows_removed(rows)
+        return replace(model, metadata=with_rows_removed(self.metadata, self.n_rows, rows))
 
     def decide(self, ballots: Ballots) -> Array:
         """Return the prediction that each query's ballots make."""

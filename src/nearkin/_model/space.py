@@ -22,12 +22,15 @@ class Space:
     def embed(self, cells: Matrix) -> Matrix:
         if self.mixing is None:
             return self.features.apply(cells)
-        if sp.issparse(cells) and not len(self.features.medians):
+        if sp.issparse(cells) and len(self.features.numbers) > len(self.features.medians):
             return self.features.apply(cells) @ self.mixing.T
-        return in_blocks(self._embed_block, cells.toarray() if sp.issparse(cells) else cells)
+        cells = cells.toarray() if sp.issparse(cells) else cells
+        return in_blocks(self._embed_block, cells, self.features.width)
 
     def _embed_block(self, cells: Array) -> Array:
-        return (self.mixing @ self.features.apply(cells).T).T.copy()
+        points = (self.mixing @ self.features.apply(cells).T).T
+        # The many coordinates of a text are rough anyway, so they take half the memory.
+        return points.astype(np.float32 if self.features.texts else points.dtype, order="C")
 
     def column_weights(self, cells: Matrix) -> FloatArray:
         """Return each column's share of the spread that the points of `cells` have."""

@@ -16,7 +16,7 @@ from nearkin._model.row_weights import row_weights
 from nearkin._model.space import Space
 from nearkin._model.voters import choose_voters, renumbered, with_new_rows
 from nearkin._search import Filter
-from nearkin._tables import Schema, twin_groups
+from nearkin._tables import Schema, join_cells, number_duplicates
 from nearkin._types import Array, FloatArray, IntArray, Matrix
 
 # A number is out of range once it lies this many training ranges outside that range.
@@ -163,7 +163,7 @@ class TunedModel(Model):
         keys = [key for key in (where.allowed, where.groups) if key is not None]
         if not (keys and self.merges_duplicates and self.n_duplicates):
             return self
-        finer = twin_groups(np.column_stack([self.duplicates, *keys]))
+        finer = number_duplicates(np.column_stack([self.duplicates, *keys]))
         if finer.max() == self.duplicates.max():
             return self
         # Identical rows that the filter tells apart need voters of their own.
@@ -176,7 +176,7 @@ class TunedModel(Model):
         if sp.issparse(self.cells):
             cells = sp.vstack([self.cells, sp.csr_array(more)], "csr")
         else:
-            cells = np.concatenate([self.cells, more.toarray() if sp.issparse(more) else more])
+            cells = join_cells([self.cells, more.toarray() if sp.issparse(more) else more])
         duplicates = with_new_rows(self.duplicates, cells, self.n_rows)
         return replace(self, cells=cells, duplicates=duplicates)._with_voters(self.voter_rows)
 

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 import scipy.sparse as sp
 
-from nearkin._tables import twin_groups
+from nearkin._tables import number_duplicates
 from nearkin._types import Array, FloatArray, IntArray, Matrix
 
 
@@ -27,7 +27,7 @@ def choose_voters(duplicates: IntArray, targets: Array, weights: FloatArray | No
     if duplicates.max() + 1 < len(rows):
         sizes = np.bincount(duplicates)
         repeated, shares = sizes[duplicates] > 1, np.ones(len(rows)) if weights is None else weights
-        pairs = twin_groups(np.column_stack([duplicates[repeated], targets[repeated]]))
+        pairs = number_duplicates(np.column_stack([duplicates[repeated], targets[repeated]]))
         firsts = rows[repeated][np.unique(pairs, return_index=True)[1]]
         split = np.bincount(pairs, shares[repeated]) / sizes[duplicates[firsts]]
         rows, shares = np.append(rows[~repeated], firsts), np.append(shares[~repeated], split)
@@ -63,7 +63,7 @@ def with_new_rows(duplicates: IntArray, cells: Matrix, n_old: int) -> IntArray:
             alike = alike[np.isin(old, new) | (old != old)]
             if len(alike) <= len(new):
                 break
-    groups = twin_groups(cells[np.append(alike, np.arange(n_old, cells.shape[0]))])
+    groups = number_duplicates(cells[np.append(alike, np.arange(n_old, cells.shape[0]))])
     old, new = np.split(groups, [len(alike)])
     numbers = np.arange(groups.max() + 1) + (duplicates.max() - old.max(initial=-1))
     numbers[old] = duplicates[alike]

@@ -7,6 +7,7 @@ import struct
 import zipfile
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from typing import BinaryIO
 
 import numpy as np
@@ -126,6 +127,7 @@ def _read(file: BinaryIO) -> ModelFile:
     content = version1.convert(content) if is_first else content
     if "model" in content.state:
         check_model(content.state["model"])
+        content.state["model"] = replace(content.state["model"], metadata=content.metadata)
     return content
 
 

@@ -19,6 +19,8 @@ def check_model(model: Any) -> None:
     n_columns = len(model.schema.columns)
     _require(model.cells.shape[1] == n_columns, "its column names do not fit its columns")
     if isinstance(model, TunedModel):
+        texts = getattr(model.cells, "texts", {}).values()
+        _require(all(len(each) == n_rows for each in texts), "its texts do not fit its rows")
         width = model.space.embed(model.cells[:1]).shape[1]
         _require(width == references.searcher.n_columns, "its preprocessing does not fit its rows")
         _check_per_row("duplicates", model.duplicates, n_rows)

@@ -14,9 +14,10 @@ from nearkin._model.leaks import Leak
 from nearkin._model.space import Space
 from nearkin._model.tuned import KCurve, TunedModel, TuningResult
 from nearkin._search import Searcher, make_searcher
-from nearkin._tables import Column, Features, Schema
+from nearkin._tables import Column, Features, Schema, TextCells
 from nearkin._tables.categories import Lookup
 from nearkin._tables.scaling import Curve, Scaler
+from nearkin._tables.text import TextModel, TfIdf
 from nearkin._types import Matrix
 
 
@@ -77,9 +78,16 @@ RECORDS = {
     "classes": Record(Classes, "codes=values labels=classes"),
     "numbers": Record(Numbers, "values is_flat"),
     "schema": Record(Schema, "columns set_aside names named is_matrix"),
-    "column": Record(Column, "name kind place categories"),
+    "column": Record(
+        Column,
+        "name kind place categories missing unit decimal date_order first_year zone terms keep "
+        "missing_share",
+    ),
     "space": Record(Space, "features mixing"),
-    "features": Record(Features, "numbers medians scaler gaps cycles lookups"),
+    "features": Record(Features, "numbers medians scaler incomplete cycles lookups texts"),
+    "text_cells": Record(TextCells, "numbers texts"),
+    "text_model": Record(TextModel, "tf_idf slopes known held_out"),
+    "tf_idf": Record(TfIdf, "column terms seen weights"),
     "scaler": Record(Scaler, "shift slope curves"),
     "scaling_curve": Record(Curve, "column knots heights"),
     "category_lookup": Record(Lookup, "column table"),

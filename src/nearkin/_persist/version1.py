@@ -1,16 +1,19 @@
 """Convert a file of format version 1, which stored each estimator's attributes by name."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
+from nearkin._io.names import numbered_names
+from nearkin._io.tables import stand_ins
 from nearkin._model import Classes, Numbers, PlainModel, ReferenceSet, Vote
 from nearkin._model.calibration import IntervalCalibration
 from nearkin._model.row_weights import row_weights
 from nearkin._model.tuned import TunedModel, TuningResult
 from nearkin._model.voters import choose_voters
 from nearkin._persist.records import RECORDS, ModelFile
-from nearkin._tables import twin_groups
+from nearkin._tables import Schema, number_duplicates
 
 _SEARCHER = RECORDS["searcher"]
 
@@ -32,6 +35,7 @@ BUILDERS: dict[str, Any] = {
         name: RECORDS[name]._replace(fields=f"{RECORDS[name].fields} {renamed}")
         for name, renamed in [
             ("set_calibration", "surprises=scores"),
+            ("features", "gaps=incomplete"),
             ("smoothing", "doubt=floor"),
         ]
     },
@@ -46,12 +50,33 @@ def convert(content: ModelFile) -> ModelFile:
         state = {"rows": old["_fit_X"], "names": old.get("feature_names_in_")}
     else:
         state = {"model": (_tuned if estimator.endswith("CV") else _plain)(parameters, old)}
+    if estimator.endswith("CV"):
+        state["model"] = replace(state["model"], schema=_schema(state["model"].schema, metadata))
+    if {"kinds", "date_order"} <= metadata.keys():  # The train command wrote it.
+        metadata = {**metadata, "names": list(metadata["kinds"])}
+        del metadata["kinds"], metadata["date_order"]
     if estimator == "LocalOutlierFactor":
         state |= {"k": old["n_neighbors_"], "offset": old["offset_"]}
         state |= {"k_distances": old["_k_distances"], "densities": old["_densities"]}
         state["scores"] = old["negative_outlier_factor_"]
     output = old.get("_sklearn_output_config", {}).get("transform")
     return ModelFile(estimator, parameters, state, output, metadata)
+
+
+def _schema(schema: Schema, metadata: dict[str, Any]) -> Schema:
+    """Move what was noted of a training file into its columns. Zoned times were taken in UTC."""
+    names = schema.names
+    if not schema.named:
+        names = metadata.get("pixels") or numbered_names(len(names))
+    flags = metadata.get("missing", ()) if "kinds" in metadata else ()
+    missing = stand_ins(flags, list(metadata.get("kinds") or names), strict=False)
+    as_dates = {"zone": "UTC", "first_year": 1969, "date_order": metadata.get("date_order") or ""}
+    changes: dict[str, Any] = {"text": {"kind": "category"}, "date": as_dates, "number": {}}
+    columns = [
+        replace(column, missing=missing.get(names[column.place], []), **changes[column.kind])
+        for column in schema.columns
+    ]
+    return replace(schema, columns=columns)
 
 
 def _classes(old: dict[str, Any]) -> list[Any]:
@@ -86,7 +111,7 @@ def _tuned(parameters: dict[str, Any], old: dict[str, Any]) -> TunedModel:
         targets = Classes(np.column_stack([np.searchsorted(*o) for o in outputs]), _classes(old))
     else:
         targets = Numbers.of(y)
-    duplicates = twin_groups(fit["cells"])
+    duplicates = number_duplicates(fit["cells"])
     merges = old["_merging"] and parameters["duplicates"] != "natural"
     merges = merges and np.array_equal(duplicates, fit["identities"])
     found = "best_params_ best_score_ scoring_ n_splits_ cv_results_ best_index_ k_curve_"
@@ -116,7 +141,7 @@ def _sample_weights(fit: dict[str, Any], targets: Any, merged: Any, parameters: 
     stored = np.zeros(n_rows)
     stored[voter_rows] = 1.0 if fit["weights"] is None else fit["weights"]
     expected = np.ones(len(rows)) if expected is None else expected
-    pairs = twin_groups(np.column_stack([merged, targets.values]))
+    pairs = number_duplicates(np.column_stack([merged, targets.values]))
     factors = np.zeros(len(rows))
     factors[pairs[rows]] = stored[rows] / np.where(expected > 0, expected, 1.0)
     return None if np.allclose(factors, factors[0], 1e-12, 0) else factors[pairs]

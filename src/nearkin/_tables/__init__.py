@@ -1,15 +1,18 @@
-"""Raw tables in, numbers out: column kinds, scaling, categories and missing values.
+"""Raw tables in, numbers out: column kinds, scaling, categories, text and missing values.
 
 Two steps. A `Schema` reads a table into *cells*: one number per used column, in original units,
 with categories numbered and NaN for missing. `Features` then turns cells into the matrix in which
 distances are measured. Both are learned from training rows and hold nothing but plain arrays.
 """
 
-from nearkin._tables.duplicates import duplicate_groups, twin_groups
+from nearkin._tables.cells import TextCells, join_cells
+from nearkin._tables.columns import Column, TableWarning
+from nearkin._tables.duplicates import duplicate_groups, number_duplicates
 from nearkin._tables.encoder import Encoder, fit_encoder
 from nearkin._tables.features import Features, fit_features
+from nearkin._tables.inference import fit_schema
 from nearkin._tables.scaling import SCALINGS
-from nearkin._tables.schema import Column, Schema, fit_schema
+from nearkin._tables.schema import Schema
 
 __all__ = [
     "SCALINGS",
@@ -17,9 +20,12 @@ __all__ = [
     "Encoder",
     "Features",
     "Schema",
+    "TableWarning",
+    "TextCells",
     "duplicate_groups",
     "fit_encoder",
     "fit_features",
     "fit_schema",
-    "twin_groups",
+    "join_cells",
+    "number_duplicates",
 ]

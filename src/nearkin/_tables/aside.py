@@ -1,4 +1,4 @@
-"""Recognise the columns that cannot say which rows are alike."""
+"""Recognise free text, and the columns that cannot say which rows are alike."""
 
 import re
 
@@ -9,7 +9,7 @@ from nearkin._types import FloatArray
 EMPTY = "every value is missing"
 CONSTANT = "every value is the same"
 IDENTIFIER = "it looks like an ID"
-FREE_TEXT = "it looks like free text"
+IGNORED = "it was to be ignored"
 
 # With fewer distinct values than this, a column may be all distinct by chance.
 MIN_IDS = 20
@@ -20,7 +20,21 @@ MAX_DISTINCT_SHARE = 0.5
 MIN_NAMED_SHARE = 0.25
 # A row counter with rows held out or deleted spans up to this many times its length.
 MAX_COUNTER_SPAN = 2
-MIN_PROSE_WORDS = 3
+# The mean number of words from which mostly distinct strings are text and not IDs: when names
+# are compared, when learning, and when they are few or repeat. Lower would learn from noise.
+MIN_NAME_WORDS, MIN_TEXT_WORDS, MIN_PROSE_WORDS = 0.8, 1.8, 3
+# Up to this many repeated phrases, such as a survey's answers, are categories.
+MAX_PHRASES = 64
+# Strings such as a|b are tags if they have this many parts on average, and the parts recur.
+MIN_TAGS, MAX_DISTINCT_TAGS = 1.2, 0.9
+# Texts up to this mean length are also split into runs of letters, which forgive typing slips
+# and endings but take five times the time and memory of words.
+MAX_SPELLED_LENGTH = 400
+# Distinct strings that are looked at: surer guesses against time.
+SAMPLE_TEXTS = 500
+
+# Letters that are not part of a code such as A7 or a.b@c. Scripts without spaces count by sign.
+_WORD = re.compile(r"[\u0e00-\u0e7f\u3040-\u9fff]|(?<![\w@./-])[^\W\d_]{2,}(?![\w@/]|[.-]\d)")
 
 _ID_WORDS = {"id", "uid", "uuid", "pid", "key", "rowid", "unnamed"}
 _TIME_WORDS = {"t", "time", "step", "second", "minute", "hour", "day", "week", "month", "year"}
@@ -46,17 +60,45 @@ def reason_for_numbers(name: str, values: FloatArray, *, may_be_id: bool) -> str
     return IDENTIFIER if len(np.unique(present)) >= enough else None
 
 
-def reason_for_text(name: str, distinct: list[str], n_present: int, n_rows: int) -> str | None:
-    """Return why a text column should be set aside, if it should."""
+def reason_for_strings(name: str, distinct: list[str], n_present: int, n_rows: int) -> str | None:
+    """Return why a column of categories should be set aside, if it should."""
     if not distinct:
         return EMPTY
     if len(distinct) == 1:
         return CONSTANT if n_present == n_rows else None
     share = MIN_NAMED_SHARE if _words(name) & _ID_WORDS else MAX_DISTINCT_SHARE
-    if len(distinct) < MIN_IDS or len(distinct) <= share * n_present:
-        return None
-    n_words = np.mean([len(text.split()) for text in distinct[:100]])
-    return FREE_TEXT if n_words >= MIN_PROSE_WORDS else IDENTIFIER
+    return IDENTIFIER if len(distinct) >= MIN_IDS and len(distinct) > share * n_present else None
+
+
+def is_text(name: str, distinct: list[str], n_present: int, *, names_too: bool) -> bool:
+    """Whether strings are alike by what they contain, and not just by being equal.
+
+    With `names_too` that goes for single words as well, such as surnames.
+    """
+    if len(distinct) < 2 or _words(name) & _ID_WORDS:
+        return False
+    if terms_of(distinct) == "tags":
+        return True
+    sample = _sample(distinct)
+    n_words = np.mean([len(_WORD.findall(text)) for text in sample])
+    if len(distinct) <= MAX_DISTINCT_SHARE * n_present:
+        return bool(n_words >= MIN_PROSE_WORDS and len(distinct) > MAX_PHRASES)
+    if names_too:
+        return bool(n_words >= MIN_NAME_WORDS)
+    return bool(n_words >= (MIN_TEXT_WORDS if len(distinct) >= MIN_IDS else MIN_PROSE_WORDS))
+
+
+def terms_of(distinct: list[str]) -> str:
+    """Return what the texts of a column are best split into."""
+    sample = _sample(distinct) or [""]
+    tags = [tag.strip() for text in sample for tag in text.split("|")]
+    if len(tags) >= MIN_TAGS * len(sample) and len(set(tags)) < len(tags) * MAX_DISTINCT_TAGS:
+        return "tags"
+    return "letters" if np.mean(list(map(len, sample))) <= MAX_SPELLED_LENGTH else "words"
+
+
+def _sample(distinct: list[str]) -> list[str]:
+    return distinct[:: 1 + len(distinct) // SAMPLE_TEXTS]
 
 
 def _words(name: str) -> set[str]:

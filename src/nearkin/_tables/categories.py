@@ -6,9 +6,11 @@ import numpy as np
 
 from nearkin._types import FloatArray, IntArray
 
-# The commonest categories get a feature each and the rest share the origin: detail against width.
-# Fewer are needed when the target places the categories as well.
+# The commonest categories get a feature each: detail against width. Fewer are needed when the
+# target places the categories as well.
 MAX_ONE_HOT, MAX_ONE_HOT_GUIDED = 64, 16
+# The others get random directions in this many features: even distances against width.
+RARE_WIDTH, RARE_WIDTH_GUIDED = 32, 4
 # A category's mean target is shrunk as if it had this many more average rows.
 PRIOR_ROWS = 10
 # A category needs this many rows to be placed by its targets; a rarer one would only recall them.
@@ -38,9 +40,10 @@ def fit_lookup(
         table[common, 0] = np.array([1, -1])[: len(common)] / np.sqrt(2)
         return Lookup(column, table)
     if targets is None:
-        return Lookup(column, _one_hot(len(counts), common[:MAX_ONE_HOT]))
-    common = common[: max(1, min(MAX_ONE_HOT_GUIDED, int((counts >= MIN_ROWS).sum())))]
-    parts = _one_hot(len(counts), common), _mean_targets(rows, counts, targets)
+        return Lookup(column, _directions(len(counts), common, MAX_ONE_HOT, RARE_WIDTH))
+    n_common = max(1, min(MAX_ONE_HOT_GUIDED, int((counts >= MIN_ROWS).sum())))
+    directions = _directions(len(counts), common, n_common, RARE_WIDTH_GUIDED)
+    parts = directions, _mean_targets(rows, counts, targets)
     return Lookup(column, np.hstack(parts))
 
 
@@ -48,8 +51,15 @@ def _table_rows(codes: FloatArray, n_rows: int) -> IntArray:
     return np.where(np.isnan(codes), n_rows - 2, codes).astype(np.intp)
 
 
-def _one_hot(n_rows: int, chosen: IntArray) -> FloatArray:
-    return (np.arange(n_rows)[:, None] == chosen).astype(np.float64)
+def _directions(n_rows: int, used: IntArray, n_common: int, rare_width: int) -> FloatArray:
+    """Return a vector of length 1 for each `used` row: an axis for the first, then at random."""
+    if len(used) <= n_common + rare_width:
+        return (np.arange(n_rows)[:, None] == used).astype(np.float64)
+    table = np.zeros((n_rows, n_common + rare_width))
+    table[used[:n_common], :n_common] = np.eye(n_common)
+    rare = np.random.default_rng(0).normal(size=(len(used) - n_common, rare_width))
+    table[used[n_common:], n_common:] = rare / np.linalg.norm(rare, axis=1, keepdims=True)
+    return table
 
 
 def _mean_targets(rows: IntArray, counts: IntArray, targets: FloatArray) -> FloatArray:

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import scipy.sparse as sp
 
-from nearkin._tables.schema import fit_schema
+from nearkin._tables.inference import fit_schema
 from nearkin._types import IntArray, Matrix
 
 # Rows compared at a time: memory against the cost of a call.
@@ -16,18 +16,19 @@ BLOCK_ROWS = 8192
 def duplicate_groups(X: Any, *, all_columns: bool = False) -> IntArray:
     """Give identical rows of a raw table one number, counting from 0 by first appearance.
 
-    Rows that differ only in ID or free-text columns are identical, unless `all_columns`.
+    Rows that differ only in ID columns are identical, unless `all_columns`.
     """
-    return twin_groups(fit_schema(X, keep_all=all_columns)[1])
+    return number_duplicates(fit_schema(X, keep_all=all_columns)[1])
 
 
-def twin_groups(cells: Matrix) -> IntArray:
+def number_duplicates(cells: Matrix) -> IntArray:
     """Give identical rows of a matrix one number, counting from 0 by first appearance."""
     if sp.issparse(cells):
         seen: dict[bytes, int] = {}
         spans = pairwise(cells.indptr)
         keys = (cells.indices[a:b].tobytes() + cells.data[a:b].tobytes() for a, b in spans)
         return np.fromiter((seen.setdefault(key, len(seen)) for key in keys), np.intp)
+    cells = np.asarray(cells)
     first = np.sort(cells[:, 0])
     if (first[1:] > first[:-1]).all():  # One column often tells all rows apart.
         return np.arange(len(cells))

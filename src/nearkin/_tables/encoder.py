@@ -3,10 +3,18 @@
 from dataclasses import dataclass
 from typing import Any
 
+import scipy.sparse as sp
+
+from nearkin._tables.columns import Column
 from nearkin._tables.features import Features, fit_features
+from nearkin._tables.inference import fit_schema
 from nearkin._tables.scaling import SCALINGS
-from nearkin._tables.schema import Column, Schema, fit_schema
+from nearkin._tables.schema import Schema
+from nearkin._tables.text import TfIdf, fit_tf_idf
 from nearkin._types import Matrix
+
+#: The terms of a text that become coordinates: detail against the cost of a model fitted on them.
+MAX_TERMS = 20_000
 
 
 @dataclass(frozen=True)
@@ -15,6 +23,7 @@ class Encoder:
 
     schema: Schema
     features: Features
+    texts: list[TfIdf]
 
     @property
     def columns(self) -> list[Column]:
@@ -25,12 +34,22 @@ class Encoder:
         return self.schema.set_aside
 
     def encode(self, X: Any) -> Matrix:
-        return self.features.apply(self.schema.read(X))
+        """Return the rows' coordinates, which are sparse if there is text."""
+        cells = self.schema.read(X)
+        points = self.features.apply(cells)
+        if not self.texts:
+            return points
+        return sp.hstack([sp.csr_array(points), *(each.apply(cells) for each in self.texts)], "csr")
 
 
-def fit_encoder(X: Any, scaling: str = "standard") -> Encoder:
-    """Learn to scale and fill the numbers of `X`, and to one-hot encode its categories."""
+def fit_encoder(X: Any, scaling: str = "standard", *, compare_names: bool = False) -> Encoder:
+    """Learn to scale and fill the numbers of `X`, and to encode its categories and texts.
+
+    With `compare_names`, single words are text too, and even the rarest term counts.
+    """
     if scaling not in SCALINGS:
         raise ValueError(f"scaling must be one of {', '.join(SCALINGS)}; got {scaling!r}.")
-    schema, cells = fit_schema(X)
-    return Encoder(schema, fit_features(cells, schema.columns, scaling))
+    schema, cells = fit_schema(X, compare_names=compare_names)
+    most = None if compare_names else MAX_TERMS
+    texts = [fit_tf_idf(cells, at, c.terms, most) for at, c in enumerate(schema.columns) if c.terms]
+    return Encoder(schema, fit_features(cells, schema.columns, scaling), texts)

@@ -9,7 +9,7 @@ import scipy.sparse as sp
 from nearkin._types import Array, FloatArray
 
 #: "blend" averages "standard" and "rank". "supervised" also stretches a column where the target
-#: changes quickly, so that a threshold becomes a gap.
+#: changes quickly, so that rows on either side of a threshold lie far apart.
 SCALINGS = ("none", "standard", "minmax", "rank", "blend", "supervised")
 
 # A curve has about sqrt(rows) / 2 pieces, within these limits: detail against noise and time.

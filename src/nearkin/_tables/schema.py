@@ -1,7 +1,11 @@
-"""Decide what each column is, and read tables into cells."""
+"""The columns of a training table, and how any later table is read into cells."""
 
-import unicodedata
+import sys
+import warnings
 from dataclasses import dataclass
+from functools import cached_property
+from itertools import takewhile
+from traceback import walk_stack
 from typing import Any
 
 import numpy as np
@@ -10,31 +14,18 @@ import pyarrow.compute as pc
 import scipy.sparse as sp
 
 from nearkin._tables import aside
-from nearkin._tables.sources import (
-    ARROW_REFUSALS,
-    MICROSECONDS,
-    Source,
-    as_numbers,
-    as_text,
-    open_source,
-    stored_kind,
-)
-from nearkin._types import Array, FloatArray, Matrix
+from nearkin._tables.arrow import vector_name
+from nearkin._tables.cells import TextCells, text_hashes
+from nearkin._tables.columns import Column, TableWarning
+from nearkin._tables.dates import DATE
+from nearkin._tables.inputs import Input, open_input
+from nearkin._tables.loose import match_names
+from nearkin._tables.reader import ColumnReader
+from nearkin._tables.spellings import Values
+from nearkin._types import FloatArray, Matrix
 
-#: The cell of a category that the training rows did not have.
-UNSEEN = -1
-
-
-@dataclass(frozen=True)
-class Column:
-    """A used column. Its `kind` is "number", "date" or "text"."""
-
-    name: str
-    kind: str
-    #: Its position in the training table.
-    place: int
-    #: The sorted values of a text column.
-    categories: list[str]
+MICROSECONDS = 1e6
+_PLAIN_NUMBERS = {float, int, bool}
 
 
 @dataclass(frozen=True)
@@ -52,159 +43,132 @@ class Schema:
 
     def read(self, X: Any, owner: str = "the model") -> Matrix:
         """Return the cells of `X`, whose columns match by name if both have names."""
-        source = open_source(X)
-        by_name = self.named and source.named
-        if not by_name and len(source.names) != len(self.names):
-            raise ValueError(
-                f"X has {len(source.names)} features, but {owner} is expecting "
-                f"{len(self.names)} features as input."
-            )
-        if self.is_matrix and source.matrix is not None:
-            return _without_infinity(source.matrix, self.columns)
-        if sp.issparse(X):
-            source = open_source(X.toarray())
-        places = self._find(source) if by_name else [column.place for column in self.columns]
-        pairs = zip(self.columns, places, strict=True)
-        return _stack([_cells(c, source.column(place)) for c, place in pairs], self.columns)
+        table = open_input(X)
+        if table.matrix is not None and self._takes_matrix_as_it_is:
+            self._check_width(table, owner)
+            return without_infinity(table.matrix, self.columns)
+        table, places = self._find(open_input(X.toarray()) if sp.issparse(X) else table, owner)
+        cells, texts = np.empty((table.n_rows, len(self.columns))), {}
+        for at, (column, place) in enumerate(zip(self.columns, places, strict=True)):
+            if table.lists and (plain := _plain_cells(column, table.lists[place])):
+                cells[:, at] = plain
+                continue
+            values = _read_as_trained(column, table, place)
+            if column.kind == "text":
+                texts[at] = values = np.asarray(values)
+            cells[:, at] = cells_of(column, values)
+            if column.kind == "category" and (cells[:, at] < 0).any():
+                warn_of(column.unseen_remark(values))
+        if not np.isfinite(cells).all():
+            without_infinity(cells, self.columns)
+            for at in np.flatnonzero(np.isnan(cells).all(axis=0)).tolist():
+                warn_of(self.columns[at].blank_remark(len(cells)))
+        return TextCells(cells, texts) if texts else cells
 
     def restore(self, cells: Matrix) -> Any:
-        """Return cells in original units, in a form that `read` accepts."""
+        """Return cells in original units, in a form that `read` and `fit_schema` accept."""
         if self.is_matrix:
             return cells
-        used = {c.name: _original(c, cells[:, at]) for at, c in enumerate(self.columns)}
-        if self.named:
-            return pa.table(used)
-        return pa.table({name: used.get(name, pa.nulls(len(cells))) for name in self.names})
+        used = {c.name: (c, _original(c, cells, at)) for at, c in enumerate(self.columns)}
+        blank = pa.nulls(len(cells), pa.float64())
+        names = used if self.named else self.names
+        pairs = [used.get(name) or (Column(name, "number"), blank) for name in names]
+        fields = [column.as_field(values.type) for column, values in pairs]
+        return pa.table([values for _, values in pairs], schema=pa.schema(fields))
 
-    def _find(self, source: Source) -> list[int]:
-        places = {name: place for place, name in enumerate(source.names)}
-        missing = [column.name for column in self.columns if column.name not in places]
-        if missing:
-            raise ValueError(f"X lacks columns that the model was fitted on: {missing[:10]}.")
-        return [places[column.name] for column in self.columns]
+    def identifiers(self, X: Any) -> dict[str, Values]:
+        """Return the values of the training table's columns that were set aside as IDs."""
+        wanted = [name for name, why in self.set_aside.items() if why == aside.IDENTIFIER]
+        table = open_input(X) if wanted else None
+        return {name: table.column(table.names.index(name)) for name in wanted if table}
 
+    @cached_property
+    def _takes_matrix_as_it_is(self) -> bool:
+        return self.is_matrix and not any(column.missing for column in self.columns)
 
-def fit_schema(X: Any, *, keep_all: bool = False) -> tuple[Schema, Matrix]:
-    """Return the schema of a training table, and its cells.
+    def _find(self, table: Input, owner: str) -> tuple[Input, list[Any]]:
+        """Return the table, with its vectors split if need be, and the place of each column."""
+        if table.names != self.names:
+            table = table.with_vectors_split(vectors) if (vectors := self._vectors) else table
+            # Numbers as names identify columns too, but only if they are the same numbers.
+            if (self.named and table.named) or set(table.names) == set(self.names):
+                wanted = [column.name for column in self.columns]
+                places = match_names(wanted, table.names)
+                if absent := [name for name, at in zip(wanted, places, strict=True) if at is None]:
+                    raise ValueError(
+                        f"X lacks columns that the model was fitted on: {absent[:10]}."
+                    )
+                return table, places
+            self._check_width(table, owner)
+        return table, [column.place for column in self.columns]
 
-    With `keep_all`, or when no column would be left, constant, ID and text columns are kept.
-    """
-    source = open_source(X)
-    if source.matrix is not None:
-        columns = [Column(name, "number", place, []) for place, name in enumerate(source.names)]
-        schema = Schema(columns, {}, source.names, named=False, is_matrix=True)
-        return schema, _without_infinity(source.matrix, columns)
+    @cached_property
+    def _vectors(self) -> set[str | None]:
+        return set(map(vector_name, self.names)) - {None}
 
-    found, reasons = {}, {}
-    for place, name in enumerate(source.names):
-        values = source.column(place)
-        if stored_kind(values) is None and values.null_count < len(values):
-            reasons[name] = f"its type, {values.type}, has no distance"
-            continue
-        column, cells = found[name] = _interpret(name, place, values)
-        if not keep_all and (reason := _reason(column, cells)):
-            reasons[name] = reason
-    if len(reasons) == len(source.names):
-        reasons = _without_numbers(reasons, [column for column, _ in found.values()])
-    used = [pair for name, pair in found.items() if name not in reasons]
-    columns = [column for column, _ in used]
-    schema = Schema(columns, reasons, source.names, source.named, is_matrix=False)
-    return schema, _stack([cells for _, cells in used], columns)
-
-
-def _without_numbers(reasons: dict[str, str], columns: list[Column]) -> dict[str, str]:
-    """Take back the numbers: when they are all there is, 1, 2, 3... is no ID."""
-    numbers = {c.name for c in columns if c.kind != "text" and reasons[c.name] != aside.EMPTY}
-    if not numbers:
-        listed = "; ".join(f'"{name}": {why}' for name, why in list(reasons.items())[:5])
-        raise ValueError(
-            f"No column can be used ({listed}). Add numbers or categories, or turn text into "
-            "vectors first, for example with TfidfVectorizer."
-        )
-    return {name: why for name, why in reasons.items() if name not in numbers}
+    def _check_width(self, table: Input, owner: str) -> None:
+        if len(table.names) != len(self.names):
+            raise ValueError(
+                f"X has {len(table.names)} features, but {owner} is expecting "
+                f"{len(self.names)} features as input."
+            )
 
 
-def _interpret(name: str, place: int, values: pa.Array) -> tuple[Column, FloatArray]:
-    kind = stored_kind(values) or "number"
-    if kind != "text":
-        column = Column(name, kind, place, [])
-        return column, _cells(column, values)
-    distinct = as_text(values).unique().drop_null().sort()
-    kind = _spelled_kind(distinct, len(values))
-    column = Column(name, kind, place, distinct.to_pylist() if kind == "text" else [])
-    return column, _cells(column, values)
+def warn_of(sentence: str | None) -> None:
+    """Warn, if there is anything to say, in the name of the nearest caller outside nearkin."""
+    if sentence:
+        modules = (frame.f_globals.get("__name__", "") for frame, _ in walk_stack(sys._getframe()))
+        depth = sum(1 for _ in takewhile(lambda name: name.startswith("nearkin."), modules))
+        warnings.warn(sentence, TableWarning, stacklevel=depth + 1)
 
 
-def _spelled_kind(distinct: pa.Array, n_rows: int) -> str:
-    """Tell dates and measurements that are stored as text from categories, such as postcodes."""
-    for kind in ("number", "date"):
-        try:
-            numbers = as_numbers(distinct, kind)
-        except ARROW_REFUSALS:
-            continue
-        if np.isinf(numbers).any() or not len(numbers):
-            break
-        many = len(numbers) > aside.MAX_DISTINCT_SHARE * n_rows
-        return kind if kind == "date" or many or (numbers % 1 > 0).any() else "text"
-    return "text"
-
-
-def _reason(column: Column, cells: FloatArray) -> str | None:
-    if column.kind == "text":
-        n_present = np.count_nonzero(~np.isnan(cells))
-        return aside.reason_for_text(column.name, column.categories, int(n_present), len(cells))
-    _without_infinity(cells[:, None], [column])
-    return aside.reason_for_numbers(column.name, cells, may_be_id=column.kind == "number")
-
-
-def _cells(column: Column, values: pa.Array) -> FloatArray:
-    try:
-        if column.kind != "text":
-            return as_numbers(values, column.kind)
-        text = as_text(values)
-    except ARROW_REFUSALS as error:
-        raise ValueError(
-            f'Column "{column.name}" cannot be read as the {column.kind} column that it was in '
-            f"training: {error}"
-        ) from None
-    categories = pa.array(column.categories, text.type)
-    codes = pc.index_in(text, categories)
-    if codes.null_count > text.null_count:
-        codes = pc.coalesce(codes, _loose_codes(text, categories))
-    missing = text.is_null().to_numpy(zero_copy_only=False)
-    return np.where(missing, np.nan, codes.fill_null(UNSEEN).to_numpy())
-
-
-def _loose_codes(text: pa.Array, categories: pa.Array) -> pa.Array:
-    """Match whatever the case, Unicode form or final full stop, where just one category fits."""
-    coded = text.dictionary_encode()
-    places: dict[str, int | None] = {}
-    for place, key in enumerate(map(_loose, categories.to_pylist())):
-        places[key] = None if key in places else place
-    found = [places.get(_loose(value)) for value in coded.dictionary.to_pylist()]
-    return pa.array(found, pa.int32()).take(coded.indices)
-
-
-def _loose(text: str) -> str:
-    return unicodedata.normalize("NFKC", text).casefold().removesuffix(".")
-
-
-def _original(column: Column, cells: Array) -> pa.Array:
-    missing = np.isnan(cells)
+def _plain_cells(column: Column, values: list[Any]) -> list[Any] | None:
+    """Return the cells of a few values, if all are plain numbers or known categories."""
+    types = set(map(type, values))
     if column.kind == "number":
-        return pa.array(cells, mask=missing)
-    whole = np.where(missing, 0, cells * MICROSECONDS if column.kind == "date" else cells)
-    numbers = pa.array(whole.round().astype(np.int64), mask=missing)
+        return values if types <= _PLAIN_NUMBERS and not column.missing else None
+    if column.kind != "category" or not types <= {str, float}:
+        return None
+    codes = [column.exact_codes.get(value) if value == value else value for value in values]
+    return None if None in codes else codes
+
+
+def _read_as_trained(column: Column, table: Input, place: int) -> Values:
+    values, reader = table.column(place), ColumnReader(warn_of)
+    written = table.described.get(table.names[place], column)
+    if written.zone not in ("", column.zone) and values.type == DATE:
+        values = pc.assume_timezone(values, written.zone, ambiguous="earliest")
+    values = reader.read(column, values)[1]
+    if column.kind == "number" and written.unit not in ("", column.unit):
+        return reader.in_own_unit(column, values, written.unit)[1]
+    return values
+
+
+def cells_of(column: Column, values: Values) -> FloatArray:
+    """Return the cells of values that have been read. Dates become seconds since 1970."""
+    if column.kind == "category":
+        return column.codes(values)
+    if column.kind == "text":
+        return text_hashes(np.asarray(values))
     if column.kind == "date":
-        return numbers.cast(pa.timestamp("us"))
-    return pa.array(column.categories, pa.string()).take(numbers)
+        return np.asarray(values.cast(pa.int64()).cast(pa.float64(), safe=False)) / MICROSECONDS
+    return np.asarray(values)
 
 
-def _stack(cells: list[FloatArray], columns: list[Column]) -> FloatArray:
-    return _without_infinity(np.column_stack(cells), columns)
+def _original(column: Column, cells: Matrix, at: int) -> Values:
+    if column.kind == "text":
+        return pa.array(cells.texts[at], pa.string())
+    numbers = cells[:, at]
+    if column.kind == "number":
+        return pa.array(numbers, pa.float64(), mask=np.isnan(numbers))
+    if column.kind == "date":
+        ticks = np.nan_to_num(numbers * MICROSECONDS).round().astype(np.int64)
+        return pa.array(ticks, DATE, mask=np.isnan(numbers))
+    codes = pa.array(np.nan_to_num(numbers).astype(np.int64), mask=~(numbers >= 0))
+    return pa.array(column.categories, pa.string()).take(codes)
 
 
-def _without_infinity(cells: Matrix, columns: list[Column]) -> Matrix:
+def without_infinity(cells: Matrix, columns: list[Column]) -> Matrix:
     if sp.issparse(cells):
         if not np.isfinite(cells.data).all():
             raise ValueError("Input X contains NaN or infinity, which a sparse matrix must not.")

@@ -7,8 +7,7 @@ import numpy as np
 import pyarrow as pa
 
 from nearkin._model import Targets
-from nearkin._tables import Schema, aside, fit_schema
-from nearkin._tables.sources import open_source
+from nearkin._tables import Schema, fit_schema
 from nearkin._tuning.clues import Clue
 from nearkin._tuning.samples import Sample
 from nearkin._tuning.targets import spreads_of
@@ -39,8 +38,7 @@ class Dataset(NamedTuple):
         """Return the used columns and the IDs. A bare matrix has neither names nor dates."""
         if self.schema.is_matrix:
             return list(self.more_clues)
-        names = [name for name, why in self.schema.set_aside.items() if why == aside.IDENTIFIER]
-        ids = {name: open_source(self.X).column(self.schema.names.index(name)) for name in names}
+        ids = self.schema.identifiers(self.X)
         return [*self.more_clues, *clues_of(pa.table(ids)), *_clues(self.schema, self.cells)]
 
     def can_spare(self, name: str) -> bool:
@@ -55,8 +53,9 @@ class Dataset(NamedTuple):
         return self._replace(schema=schema, cells=self.cells[:, kept])
 
     def without_subject(self, name: str | None) -> "Dataset":
-        """Set a column aside as the subjects' identifier, if the table has it."""
-        if name not in self.schema.names:
+        """Set a column aside as the subjects' identifier, unless the user asked for it."""
+        kept = (column.name for column in self.schema.columns if column.keep)
+        if name not in self.schema.names or name in kept:
             return self
         rest = self.without(name)
         reasons = rest.schema.set_aside | {name: SUBJECT}
@@ -65,6 +64,8 @@ class Dataset(NamedTuple):
 
 def clues_of(table: pa.Table) -> list[Clue]:
     """Return every column of a table as a clue."""
+    # IDs were kept as strings only for their spelling, so let their kinds be guessed afresh.
+    table = pa.table(table.columns, table.column_names)
     return _clues(*fit_schema(table, keep_all=True)) if table.num_columns else []
 
 

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from nearkin._model.leaks import Leak
-from nearkin._tables import twin_groups
+from nearkin._tables import number_duplicates
 from nearkin._tuning.clues import Clue
 from nearkin._tuning.dataset import Dataset
 from nearkin._tuning.forward import forward_split, time_at, time_columns, times_of
@@ -63,7 +63,7 @@ class SplitPolicy(NamedTuple):
 
     def links(self, data: Dataset) -> Links:
         """`data` must already lack the subject column."""
-        copies, unlinked = twin_groups(data.cells), np.arange(data.cells.shape[0])
+        copies, unlinked = number_duplicates(data.cells), np.arange(data.cells.shape[0])
         groups, natural = joined_groups(copies, self.groups), self.duplicates == "natural"
         if self.duplicates == "auto":
             largest = [

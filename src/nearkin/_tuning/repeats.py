@@ -50,7 +50,7 @@ def look_natural(cells: Matrix, duplicates: IntArray, targets: Array) -> bool:
     if sp.issparse(cells) or len(disagree) < 0.2 * (np.bincount(duplicates) > 1).sum():
         return False
     possible = 1
-    for column in cells[firsts].T:
+    for column in np.asarray(cells[firsts]).T:
         possible *= len(np.unique(column))
         if possible > 10 * len(duplicates):
             return False

@@ -6,8 +6,11 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 import scipy.sparse as sp
 
+from nearkin._model import Classes
 from nearkin._model.space import Space
+from nearkin._sampling import evenly_spaced
 from nearkin._tables import Features, fit_features
+from nearkin._tables.text import WORDING_WIDTH, TextModel, fit_text_model
 from nearkin._tuning.learning import Learner
 from nearkin._tuning.relevance import linear_trends, relevance
 from nearkin._tuning.samples import Sample
@@ -35,6 +38,12 @@ NEGLIGIBLE = 0.01
 # mostly rare categories: speed against detail. This many of the heaviest and of the most relevant
 # always stay.
 FAINT, N_SAFE = 0.05, 64
+# A text's wording counts this much beside its scores: neighbours that read alike against accuracy.
+# It counts less as other columns take over, and not at all once the text has under the second
+# share of the spread.
+WORDING_WEIGHT, MIN_TEXT_SHARE = 0.5, 0.25
+# Rows from which those shares are measured: steadiness against time.
+SHARE_ROWS = 1000
 
 
 class Recipe(NamedTuple):
@@ -85,7 +94,22 @@ class SpaceMaker:
         key = recipe.scaling, recipe.feature_weights
         if key not in self._spaces:
             self._spaces[key] = self._learn(*key)
-        return self._spaces[key]
+        if not self._texts:
+            return self._spaces[key]
+        is_manhattan = recipe.metric == "manhattan"
+        if (key, is_manhattan) not in self._spaces:
+            worded = _with_wording(self._spaces[key], self._sample, is_manhattan)
+            self._spaces[key, is_manhattan] = worded
+        return self._spaces[key, is_manhattan]
+
+    @cached_property
+    def _texts(self) -> list[TextModel]:
+        sample = self._sample
+        columns = {at: column.terms for at, column in enumerate(sample.columns) if column.terms}
+        if not columns:
+            return []
+        targets = sample.targets.values if isinstance(sample.targets, Classes) else sample.guide()
+        return [fit_text_model(sample.cells, at, terms, targets) for at, terms in columns.items()]
 
     @cached_property
     def _on_log_scale(self) -> "SpaceMaker":
@@ -102,7 +126,7 @@ class SpaceMaker:
             mixing = weighted.mixing if weights == "learned" else _rotated(weighted)
             return Space(weighted.features, mixing)
         guide = sample.guide() if scaling == "supervised" else None
-        features = fit_features(sample.cells, sample.columns, scaling, guide)
+        features = fit_features(sample.cells, sample.columns, scaling, guide, self._texts)
         if weights == "none":
             return Space(features, None)
         factors = np.array([weights[column.place] for column in sample.columns], np.float64)
@@ -114,8 +138,8 @@ class SpaceMaker:
         if len(sample) > limit:
             sample = sample.take(np.random.default_rng(self._seed).permutation(len(sample))[:limit])
         guide = sample.guide()
-        features = fit_features(sample.cells, sample.columns, scaling, guide)
-        values = features.apply(sample.cells).astype(np.float64)
+        features = fit_features(sample.cells, sample.columns, scaling, guide, self._texts)
+        values = features.apply(sample.cells)[:, : _unworded_width(features)].astype(np.float64)
         values -= values.mean(axis=0)
         unit = float(np.abs(values).mean()) or 1.0
         values /= unit
@@ -132,6 +156,34 @@ class SpaceMaker:
         return _Weighted(
             features, learner, mixing, np.ascontiguousarray((points * factors)[:, kept])
         )
+
+
+def _unworded_width(features: Features) -> int:
+    return features.width - WORDING_WIDTH * len(features.texts)
+
+
+def _with_wording(space: Space, sample: Sample, is_manhattan: bool) -> Space:
+    """Add each text's wording to a space, in step with the weight that its scores have there.
+
+    No single coordinate of the wording says anything, so their weights cannot be learned.
+    """
+    features, width = space.features, _unworded_width(space.features)
+    mixing = sp.eye_array(width, format="csr") if space.mixing is None else space.mixing[:, :width]
+    values = features.apply(sample.cells[evenly_spaced(len(sample), SHARE_ROWS)])[:, :width]
+    variances = values.var(axis=0) * mixing.power(2).sum(axis=0)
+    by_column = np.bincount(features.sources[:width], variances)
+    spreads = np.sqrt(by_column[[text.tf_idf.column for text in features.texts]])
+    shares = spreads / (np.sqrt(by_column.sum()) or 1.0)
+    factors = WORDING_WEIGHT * spreads * shares**2 * (shares >= MIN_TEXT_SHARE)
+    if not by_column.any():  # Too few rows to learn scores from.
+        factors += 1
+    if isinstance(sample.targets, Classes) and sample.targets.width == 2:
+        factors *= 2  # Only the side that a score lies on matters, so it can bear more blur.
+    if is_manhattan:  # Summed over many coordinates, differences come to far more than squared.
+        factors /= np.sqrt(WORDING_WIDTH)
+    factors = np.repeat(factors, WORDING_WIDTH)
+    wording = sp.diags_array(factors, format="csr")[np.flatnonzero(factors)]
+    return Space(features, sp.csr_array(sp.block_diag([mixing, wording])))
 
 
 def _starting_point(values: FloatArray, guide: FloatArray) -> tuple[sp.csr_array, Array]:

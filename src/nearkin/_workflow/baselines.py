@@ -3,8 +3,9 @@
 import warnings
 
 import numpy as np
+import scipy.sparse as sp
 from sklearn.dummy import DummyClassifier
-from sklearn.linear_model import LogisticRegression, RidgeCV
+from sklearn.linear_model import LogisticRegression, Ridge, RidgeCV
 
 from nearkin._sampling import random_rows
 from nearkin._tables import fit_encoder
@@ -68,7 +69,9 @@ def _linear(saved: Saved, test: Examples, scoring: Scoring) -> Baseline:
     return Baseline(name + suffix, scores.values)
 
 
-def _ridge(X: Matrix, y: Array) -> RidgeCV:
+def _ridge(X: Matrix, y: Array) -> Ridge | RidgeCV:
+    if sp.issparse(X):  # Choosing a penalty would take a matrix of rows by rows.
+        return Ridge().fit(X, y)
     return RidgeCV(alphas=np.logspace(-2, 3, 6)).fit(X, y)
 
 

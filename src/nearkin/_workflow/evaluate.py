@@ -9,7 +9,7 @@ import pyarrow as pa
 
 from nearkin._io.names import find_columns
 from nearkin._io.read import joined
-from nearkin._io.records import Data, Kind, ReadOptions
+from nearkin._io.records import Data, ReadOptions
 from nearkin._model import Model
 from nearkin._tables import duplicate_groups
 from nearkin._types import Array
@@ -52,7 +52,7 @@ def evaluate(
 def _with_targets_renamed(saved: Saved, references: Sequence[str]) -> Saved:
     """Take each reference for a column of the training file, or else for a new name."""
     try:
-        names = find_columns(references, list(saved.origin.kinds))
+        names = find_columns(references, saved.origin.names)
     except ValueError:
         several = saved.n_targets > len(references)
         names = re.split(r"\s*,\s*", ",".join(references)) if several else list(references)
@@ -64,9 +64,9 @@ def read_test(
 ) -> tuple[Data, Examples]:
     """Read a file of test rows with their answers."""
     progress.update("Reading the test rows")
-    kinds = {name: _answer_kind(saved, name) for name in saved.targets if labels is None}
+    wanted = saved.answer_columns if labels is None else []
     classes = np.unique(np.concatenate(saved.model.classes or [np.empty(0)]))
-    data = joined(saved.reader.batches(source, options, progress, kinds, classes.tolist()))
+    data = joined(saved.reader.batches(source, options, progress, wanted))
     answers = read_answers(data, labels)
     if answers is None and isinstance(data.values, pa.Table):
         answers = data.values.select(find_columns(saved.targets, data.values.column_names))
@@ -82,12 +82,6 @@ def read_test(
     if saved.task != "regression":
         y = in_model_spelling(y, classes, progress)
     return data, Examples(take(saved.reader.features(data), kept), y, kept)
-
-
-def _answer_kind(saved: Saved, name: str) -> Kind:
-    if saved.task == "regression":
-        return "number"
-    return "code" if saved.origin.kinds.get(name) == "code" else "text"
 
 
 def assess(

@@ -10,6 +10,8 @@ import pyarrow as pa
 from nearkin._io.names import distinct_names, find_columns, numbered_names
 from nearkin._io.read import read_labels
 from nearkin._io.records import Data, ReadOptions
+from nearkin._io.tables import stand_ins
+from nearkin._tables import Column
 from nearkin._types import Array, IntArray
 from nearkin._workflow.paths import Source
 from nearkin._workflow.records import Rows
@@ -39,6 +41,30 @@ def without_columns(table: pa.Table, references: Sequence[str]) -> pa.Table:
     if not rest.num_columns:
         raise ValueError("no column is left to compare rows by; if one should be, pass --separator")
     return rest
+
+
+def keeping_columns(rows: Rows, references: Sequence[str]) -> Rows:
+    """Mark some columns of a table as never to be set aside. An array keeps all of its own."""
+    if not isinstance(rows, pa.Table):
+        return rows
+    return _described(
+        rows, {n: {"keep": True} for n in find_columns(references, rows.column_names)}
+    )
+
+
+def with_stand_ins(table: pa.Table, missing: Sequence[str]) -> pa.Table:
+    """Mark the columns of a table that was an array with their values of ``--missing``."""
+    words = stand_ins(missing, table.column_names, strict=True)
+    return _described(table, {name: {"missing": each} for name, each in words.items() if each})
+
+
+def _described(table: pa.Table, changes: dict[str, dict[str, Any]]) -> pa.Table:
+    def changed(field: pa.Field) -> pa.Field:
+        column = Column.from_field(field) or Column(field.name, "number")
+        return replace(column, **changes[field.name]).as_field(field.type)
+
+    fields = [changed(field) if field.name in changes else field for field in table.schema]
+    return pa.table(table.columns, schema=pa.schema(fields))
 
 
 def chosen_columns(rows: Rows, references: Sequence[str]) -> pa.Table | None:

@@ -8,6 +8,7 @@ import math
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
+from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
@@ -81,7 +82,10 @@ def predict(
 
     with table_writer(output) as write, ThreadPoolExecutor(2) as threads:
         written = threads.submit(lambda: None)
-        for carried, X, answer in _answers(saved, _read_ahead(batches, threads), extras):
+        # Ctrl-C could not stop another thread that waits on a pipe, so this one reads those.
+        if Path(source).is_file() or Path(source).is_dir():
+            batches = _read_ahead(batches, threads)
+        for carried, X, answer in _answers(saved, batches, extras):
             answer, n_seen = decide(answer), n_seen + count_training_rows(saved.model, X, answer)
             written.result()
             written = threads.submit(put, carried, answer)

@@ -1,31 +1,38 @@
 """Read a new file the way that an earlier one was read."""
 
-from collections.abc import Collection, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from collections.abc import Callable, Collection, Iterator, Sequence
+from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import pyarrow as pa
-import pyarrow.compute as pc
 
+from nearkin._io.pictures import Look
 from nearkin._io.read import read_batches
-from nearkin._io.records import Data, Kind, ReadOptions
+from nearkin._io.records import Data, ReadOptions
+from nearkin._sampling import evenly_spaced
+from nearkin._tables import Column
 from nearkin._types import Array, IntArray
 from nearkin._workflow.inputs import as_array, as_table, guess_sentences, keeping_text, rows_of
 from nearkin._workflow.paths import Source
 from nearkin._workflow.progress import Progress
 from nearkin._workflow.records import Rows
-from nearkin._workflow.wording import listing
+
+#: Training pictures that show what a new one should look like: a steady view against time.
+EXAMPLE_PICTURES = 200
 
 
 @dataclass(frozen=True)
 class Origin:
-    """What is remembered of a training file. A model saved from Python has the defaults."""
+    """What is remembered of a training file, beyond the model's schema.
+
+    A model saved from Python has the defaults.
+    """
 
     targets: Sequence[str] = ()
-    #: How each column was read, in the file's order, which names those of a headerless file.
-    kinds: Mapping[str, Kind] = field(default_factory=dict)
+    #: All the file's columns, in order, which name those of a file with no header.
+    names: Sequence[str] = ()
+    #: The values of ``--missing``, for the targets and for pictures, which the schema lacks.
     missing: Sequence[str] = ()
-    date_order: str | None = None
     image_shape: tuple[int, ...] | None = None
     #: The columns of a table that were given to the model as the pixels of an image.
     pixels: Sequence[str] = ()
@@ -37,13 +44,8 @@ class Origin:
     @classmethod
     def of(cls, data: Data, options: ReadOptions, **more: Any) -> Self:
         """Remember how a file was read."""
-        return cls(
-            kinds=data.kinds,
-            missing=options.missing,
-            date_order=options.date_order,
-            image_shape=data.image_shape,
-            **more,
-        )
+        names = data.values.column_names if isinstance(data.values, pa.Table) else ()
+        return cls(names=names, missing=options.missing, image_shape=data.image_shape, **more)
 
 
 @dataclass(frozen=True)
@@ -51,52 +53,42 @@ class QueryReader:
     """Reads the columns that a model or an encoder uses."""
 
     origin: Origin
-    #: The used columns, each with a name, a kind and any categories.
-    columns: Sequence[Any]
+    columns: Sequence[Column]
     #: Whether they came from a table, and so are known by name.
     named: bool
+    #: How many training rows there are, and a function that returns some of them.
+    n_rows: int
+    fetch: Callable[[IntArray], Rows]
 
     def batches(
         self,
         source: Source,
         options: ReadOptions,
         progress: Progress,
-        answers: Mapping[str, Kind] | None = None,
-        labels: Collection[str] = (),
+        answers: Sequence[Column] = (),
     ) -> Iterator[Data]:
-        """Yield a file's rows: the used columns, the ``answers`` and those in ``options.text``.
-
-        Among the answers, the model's ``labels`` are never taken for missing.
-        """
-        origin, answers, kinds = self.origin, answers or {}, None
-        options = replace(
-            options,
-            missing=(*origin.missing, *options.missing),
-            date_order=options.date_order or origin.date_order,
+        """Yield a file's rows: the used columns, the ``answers`` and those in ``options.text``."""
+        origin, wanted = self.origin, [*self.columns, *answers] if self.named else None
+        options = replace(options, missing=(*origin.missing, *options.missing))
+        if not self.named:
+            options = keeping_text(options, *(column.name for column in answers))
+        look = Look(origin.image_shape, self._examples) if origin.image_shape else None
+        batches = read_batches(
+            source, options, wanted, order=origin.names, targets=origin.targets, look=look
         )
-        if self.named:
-            kinds = {c.name: origin.kinds.get(c.name, c.kind) for c in self.columns} | {**answers}
-        else:
-            options = keeping_text(options, *answers)
-        order = list(origin.kinds) or None
-        categories = {c.name: c.categories for c in self.columns if c.categories}
-        familiar = {name: pa.array(values) for name, values in categories.items()}
-        for batch in read_batches(
-            source,
-            options,
-            kinds,
-            order=order,
-            targets=origin.targets,
-            categories={**categories, **dict.fromkeys(answers, labels)},
-            image_shape=origin.image_shape,
-        ):
+        unremarked = list(self.columns) if self.named else []
+        for batch in batches:
             progress.tell([*guess_sentences(batch), *batch.notes])
             if len(self.columns) > 1 and batch.values.shape == (len(self.columns),):
                 batch.values = batch.values[None]  # a lone vector is one row
-            if kinds is not None and not isinstance(batch.values, pa.Table):
-                batch.values = self._with_names(rows_of(batch), kinds)
-            _point_out_new_values(batch.values, familiar, progress)
+            if wanted is not None and not isinstance(batch.values, pa.Table):
+                batch.values = self._with_names(rows_of(batch), [c.name for c in wanted])
+            unremarked = [c for c in unremarked if not _remark_on(c, batch.values, progress)]
             yield batch
+
+    def _examples(self) -> Array:
+        rows = self.fetch(evenly_spaced(self.n_rows, EXAMPLE_PICTURES))
+        return as_array(rows) if isinstance(rows, pa.Table) else rows
 
     def features(self, batch: Data) -> Rows:
         """Return just the used columns of a batch."""
@@ -112,7 +104,7 @@ class QueryReader:
 
     def _with_names(self, rows: Array, wanted: Collection[str]) -> pa.Table:
         """Name an array's columns as the training file's, with or without its targets."""
-        order = list(self.origin.kinds)
+        order = list(self.origin.names)
         inputs = [name for name in order if name not in self.origin.targets]
         for names in (order, inputs, list(wanted)):
             if len(names) == rows.shape[1] and set(wanted) <= set(names):
@@ -120,15 +112,13 @@ class QueryReader:
         raise _wrong_width(rows, len(wanted))
 
 
-def _point_out_new_values(rows: Rows, familiar: dict[str, pa.Array], progress: Progress) -> None:
-    """Name the categories that training never met, and stop watching the columns that have any."""
-    for name, known in list(familiar.items()):
-        values = rows[name].unique().drop_null().cast(pa.string())
-        if new := values.filter(pc.invert(pc.is_in(values, known))).to_pylist():
-            progress.note(
-                f'Column "{name}" has values that have not been seen before: {listing(new, 3)}.'
-            )
-            del familiar[name]
+def _remark_on(column: Column, rows: pa.Table, progress: Progress) -> bool:
+    """Say so if a column is blank or has categories that training never met; return whether."""
+    values = rows[column.name]
+    is_blank = values.null_count == len(values)
+    if remark := column.blank_remark(len(values)) if is_blank else column.unseen_remark(values):
+        progress.note(remark)
+    return bool(remark)
 
 
 def _wrong_width(rows: Array, expected: int) -> ValueError:

@@ -5,6 +5,7 @@ from typing import Self
 
 from nearkin import _persist
 from nearkin._model import Model
+from nearkin._tables import Column
 from nearkin._types import IntArray
 from nearkin._workflow.inputs import Columns, named_columns
 from nearkin._workflow.paths import Source, source_name
@@ -57,18 +58,32 @@ class Saved:
     @property
     def reader(self) -> QueryReader:
         """A reader of new rows for this model."""
-        schema = self.model.schema
-        if pixels := self.origin.pixels:
-            pairs = zip(schema.columns, pixels, strict=True)
-            return QueryReader(self.origin, [replace(c, name=name) for c, name in pairs], True)
-        return QueryReader(self.origin, schema.columns, schema.named)
+        model, columns, pixels = self.model, self.model.schema.columns, self.origin.pixels
+        if pixels:
+            columns = [replace(c, name=name) for c, name in zip(columns, pixels, strict=True)]
+        named = model.schema.named or bool(pixels)
+        return QueryReader(self.origin, columns, named, model.n_rows, model.training_rows)
 
-    def identify(self, rows: IntArray) -> Columns:
-        """Return columns for some of the model's rows: place in the file, IDs and answers."""
+    @property
+    def answer_columns(self) -> list[Column]:
+        """How to read the targets. A known label is never taken for a word for missing."""
+        if (classes := self.model.classes) is None:
+            return [Column(name, "number") for name in self.targets]
+        labels = sorted({str(label) for output in classes for label in output})
+        return [Column(name, "category", categories=labels) for name in self.targets]
+
+    def identify(self, rows: IntArray, *, with_text: bool = True) -> Columns:
+        """Return columns for some of the model's rows: place in the file, IDs, answers and text."""
         positions, ids = self.origin.positions, self.origin.ids
         answers = self.model.y(rows).reshape(len(rows), self.n_targets)
+        texts = [column.name for column in self.model.schema.columns if column.kind == "text"]
         return [
             ("row", rows if positions is None else positions[rows]),
             *(named_columns(ids.take(rows)) if ids else ()),
             *zip(self.targets, answers.T, strict=True),
+            *(
+                named_columns(self.model.training_rows(rows).select(texts))
+                if texts and with_text
+                else ()
+            ),
         ]

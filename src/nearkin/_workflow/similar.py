@@ -3,6 +3,7 @@
 import difflib
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -15,12 +16,15 @@ from nearkin._io.records import Data, ReadOptions
 from nearkin._io.write import table_writer
 from nearkin._persist import is_model_file
 from nearkin._tables import fit_encoder
+from nearkin._tables.arrow import vector_name
+from nearkin._tables.loose import fold
 from nearkin._types import FloatArray, IntArray
 from nearkin._workflow.inputs import (
     Columns,
     as_table,
     chosen_columns,
     guess_sentences,
+    keeping_columns,
     keeping_text,
     named_columns,
     rows_of,
@@ -49,6 +53,7 @@ class Likeness:
     ids: Sequence[str] = ()
     #: A file with a name for each row, one a line.
     names: Source | None = None
+    keep: Sequence[str] = ()
 
 
 @dataclass(frozen=True)
@@ -59,7 +64,6 @@ class Catalogue:
     positions: IntArray
     ids: pa.Table | None
     reader: QueryReader
-    fetch: Callable[[IntArray], Rows]
     search: Callable[[Rows, int], tuple[FloatArray, IntArray]]
     #: The columns that show some rows, starting with their place in the file.
     show: Callable[[IntArray], Columns]
@@ -92,7 +96,7 @@ def similar(
         catalogue = _data_catalogue(source, likeness, options, progress)
     results: Iterable[pa.Table]
     if queries is None:
-        results = _among_own_rows(catalogue, rows, like, k)
+        results = _among_own_rows(catalogue, rows, like, k, progress)
     else:
         results = _for_file(
             catalogue, catalogue.reader.batches(queries, options, progress), k, progress
@@ -109,10 +113,10 @@ def _model_catalogue(saved: Saved) -> Catalogue:
         return model.nearest(queries, min(k, model.n_searchable))
 
     def show(rows: IntArray) -> Columns:
-        return saved.identify(rows) + _readable(model.training_rows(rows))
+        return saved.identify(rows, with_text=False) + _readable(model.training_rows(rows))
 
     positions = np.arange(model.n_rows) if origin.positions is None else origin.positions
-    return Catalogue(positions, origin.ids, saved.reader, model.training_rows, search, show)
+    return Catalogue(positions, origin.ids, saved.reader, search, show)
 
 
 def _data_catalogue(
@@ -124,12 +128,18 @@ def _data_catalogue(
     everything = X = rows_of(data)
     names = _row_names(data, likeness.names)
     ids = names
+    if data.guesses.get("format", options.format) == "word2vec" and not withheld:
+        withheld = ["word"]  # Words are alike by their vectors, however they are spelled.
     if withheld:
         everything = as_table(everything)
         X = without_columns(everything, withheld)
         ids = names or chosen_columns(everything, likeness.ids)
     named = isinstance(X, pa.Table)
-    encoder = fit_encoder(X, scaling=likeness.scaling or ("standard" if named else "none"))
+    # Scaling the elements of an embedding would only distort it.
+    is_plain = not named or all(map(vector_name, X.column_names))
+    scaling = likeness.scaling or ("none" if is_plain else "standard")
+    X = keeping_columns(X, likeness.keep)
+    encoder = fit_encoder(X, scaling, compare_names=True)
     progress.tell(f'Not comparing "{name}": {why}.' for name, why in encoder.set_aside.items())
     index = NearestNeighbors(**likeness.settings).fit(encoder.encode(X))
     if named and not likeness.ids and names is None:
@@ -142,8 +152,9 @@ def _data_catalogue(
     return Catalogue(
         positions=np.arange(len(X)),
         ids=ids,
-        reader=QueryReader(Origin.of(data, options), encoder.columns, named),
-        fetch=lambda rows: take(X, rows),
+        reader=QueryReader(
+            Origin.of(data, options), encoder.columns, named, len(X), partial(take, X)
+        ),
         search=lambda queries, k: index.kneighbors(encoder.encode(queries), min(k, len(X))),
         show=show,
     )
@@ -163,18 +174,19 @@ def _row_names(data: Data, source: Source | None) -> pa.Table | None:
 
 def _readable(rows: Rows) -> Columns:
     """Return a table's columns. Those of vectors and images would tell the reader nothing."""
-    return named_columns(rows) if isinstance(rows, pa.Table) else []
+    columns = named_columns(rows) if isinstance(rows, pa.Table) else []
+    return [(name, values) for name, values in columns if not vector_name(name)]
 
 
 def _among_own_rows(
-    catalogue: Catalogue, numbers: Sequence[int], names: Sequence[str], k: int
+    catalogue: Catalogue, numbers: Sequence[int], names: Sequence[str], k: int, progress: Progress
 ) -> list[pa.Table]:
     """Return the neighbours of some of the catalogue's own rows, each left out of its own list."""
     own = np.array(
         [_numbered(catalogue, number) for number in numbers]
-        + [_named(catalogue, name) for name in names]
+        + [_named(catalogue, name, progress) for name in names]
     )
-    distances, rows = catalogue.search(catalogue.fetch(own), k + 1)
+    distances, rows = catalogue.search(catalogue.reader.fetch(own), k + 1)
     others = np.argsort(rows == own[:, None], axis=1, kind="stable")[:, :-1]
     distances, rows = np.take_along_axis(distances, others, 1), np.take_along_axis(rows, others, 1)
     labels = [*map(str, numbers), *names] if names else numbers
@@ -190,16 +202,26 @@ def _numbered(catalogue: Catalogue, number: int) -> int:
     raise ValueError(f"there is no row {number}; {reason}")
 
 
-def _named(catalogue: Catalogue, name: str) -> int:
-    """Return the first row with this name, or failing that with this name in another case."""
+def _named(catalogue: Catalogue, name: str, progress: Progress) -> int:
+    """Return the first row with this name, or failing that with this name spelled otherwise."""
     if catalogue.ids is None or not catalogue.ids.num_columns:
         raise ValueError("the rows have no names for --like to find; pass --id or --names")
     columns = [column.cast(pa.string()) for column in catalogue.ids.columns]
-    for spell in (lambda text: text, pc.utf8_lower):
-        for column in columns:
-            if (row := pc.index(spell(column), spell(pa.scalar(name))).as_py()) >= 0:
-                return row
     known = [text for column in columns for text in column.unique().drop_null().to_pylist()]
+    key = fold(name)
+    spellings = pa.array(
+        [name] if name in known else [t for t in known if fold(t) == key], "string"
+    )
+    for column in columns:
+        if len(rows := np.flatnonzero(pc.is_in(column, spellings))):
+            if len(rows) > 1:
+                places = catalogue.positions[rows]
+                listed = ", ".join(map(str, places[:5])) + ", ..." * (len(rows) > 5)
+                progress.note(
+                    f'"{name}" fits {len(rows):,} rows ({listed}). Took the first; --row picks '
+                    "another."
+                )
+            return int(rows[0])
     close = difflib.get_close_matches(name, known, n=1)
     raise ValueError(f'no row is named "{name}"' + "".join(f'; did you mean "{c}"?' for c in close))
 

@@ -1,13 +1,13 @@
 """Turn the answer columns of a file into what an estimator learns from."""
 
 import re
-from collections import Counter
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from nearkin._io.cells import as_numbers
+from nearkin._tables.loose import fold, folded_places, look_alikes
+from nearkin._tables.spellings import as_numbers
 from nearkin._types import Array, FloatArray, IntArray
 from nearkin._workflow.progress import Progress
 from nearkin._workflow.wording import count, listing
@@ -56,7 +56,7 @@ def _holds_classes(column: pa.ChunkedArray, decimal: str) -> bool:
 
 
 def _numbers(column: pa.ChunkedArray, decimal: str) -> FloatArray | None:
-    numbers = column if column.type == pa.float64() else as_numbers(column, decimal=decimal)
+    numbers = column if column.type == pa.float64() else as_numbers(column, decimal)
     return None if numbers is None else np.asarray(numbers)
 
 
@@ -103,24 +103,18 @@ def check_classes(y: Array, names: list[str], progress: Progress) -> None:
             f"{listing(names)} has {len(labels):,} different values in {len(y):,} rows, too many "
             "to learn as classes; choose another target"
         )
-    spellings = Counter(map(_loosely, labels))
-    if alike := [label for label in labels if spellings[_loosely(label)] > 1]:
+    if alike := look_alikes(map(str, labels)):
         progress.note(f"The labels {listing(alike)} look alike but are taken as different classes.")
-
-
-def _loosely(label: object) -> str:
-    """Return a label without the case, full stop or ``.0`` that another program may give it."""
-    return re.sub(r"(?<=[0-9])[.,]0+$|\.$", "", str(label).strip().casefold())
 
 
 def in_model_spelling(truth: Array, classes: Array, progress: Progress) -> Array:
     """Spell test labels as the model does, and say which of them it has never seen."""
-    exact = {str(label): label for label in classes.tolist()}
-    spellings = Counter(map(_loosely, exact))
-    loose = {_loosely(text): exact[text] for text in exact if spellings[_loosely(text)] == 1}
+    labels = classes.tolist()
+    exact = {str(label): label for label in labels}
+    loose = {key: labels[at] for key, at in folded_places(exact).items() if at is not None}
     distinct, codes = np.unique(truth, return_inverse=True)
     given = [str(label) for label in distinct]
-    unseen = [text for text in given if text not in exact and _loosely(text) not in loose]
+    unseen = [text for text in given if text not in exact and fold(text) not in loose]
     if len(unseen) == len(given):
         raise ValueError(
             f"the model knows the labels {listing(list(exact))} but the test rows have only "
@@ -128,9 +122,9 @@ def in_model_spelling(truth: Array, classes: Array, progress: Progress) -> Array
         )
     if unseen:
         progress.note(f"The model never saw {listing(unseen)}, so such rows count as mistakes.")
-    matched = [exact.get(text, loose.get(_loosely(text), text)) for text in given]
+    matched = [exact.get(text, loose.get(fold(text), text)) for text in given]
     if changed := [at for at, text in enumerate(given) if text != str(matched[at])]:
-        before, after = (listing([labels[at] for at in changed]) for labels in (given, matched))
+        before, after = (listing([each[at] for at in changed]) for each in (given, matched))
         progress.note(f"Took the test labels {before} to mean {after}.")
     if classes.dtype.kind == "i" and all(map(_PLAIN_INTEGER.fullmatch, unseen)):
         matched = [int(label) for label in matched]

@@ -126,7 +126,7 @@ def train_on(
 
 def _point_out_stand_ins(known: TrainingData, progress: Progress) -> None:
     columns = [column for column in known.description.columns if column.stand_in is not None]
-    if columns and known.origin.kinds:
+    if columns and known.origin.names:
         suspects = listing([f"{column.name}={column.stand_in:.0f}" for column in columns], 6)
         progress.note(f"These may stand for missing values; if so, pass --missing: {suspects}.")
 

@@ -16,9 +16,11 @@ from nearkin._workflow.inputs import (
     as_array,
     as_table,
     chosen_columns,
+    keeping_columns,
     read_answers,
     rows_of,
     take,
+    with_stand_ins,
     without_columns,
 )
 from nearkin._workflow.paths import Source
@@ -41,6 +43,8 @@ class Roles:
     ignore: Sequence[str] = ()
     ids: Sequence[str] = ()
     group: Sequence[str] = ()
+    #: Inputs that are not to be set aside, whatever they look like.
+    keep: Sequence[str] = ()
     #: "classification" or "regression", where it is not to be inferred.
     task: str | None = None
     image_shape: tuple[int, ...] | None = None
@@ -68,17 +72,18 @@ def prepare(
     name: str, data: Data, roles: Roles, options: ReadOptions, progress: Progress
 ) -> TrainingData:
     """Split the columns by role, and keep the rows that have an answer."""
-    rows = as_table(rows_of(data)) if roles.references else rows_of(data)
+    rows = rows_of(data)
+    if not _is_table(rows) and (roles.references or (options.missing and not data.image_shape)):
+        rows = with_stand_ins(as_table(rows), options.missing)
     answers = _answers(rows, data, roles)
     kept = answered_rows(answers, progress)
     y, regression = _targets(answers.take(kept), roles, data, progress)
     X = without_columns(rows, roles.references) if roles.references else rows
+    X = keeping_columns(X, roles.keep)
     files = pa.table({"file": data.files}) if data.files else None
     ids = chosen_columns(rows, roles.ids) or files
     groups = chosen_columns(rows, roles.group)
     shown = replace(data, values=rows, image_shape=_image_shape(data, roles, X))
-    if _is_table(rows) and not data.kinds:
-        shown.kinds = dict.fromkeys(rows.column_names, "number")
     if regression and roles.targets:
         shown.values = _with_numbers(rows, answers.column_names, kept, y)
     pixels = X.column_names if roles.image_shape and _is_table(X) else []

@@ -29,8 +29,11 @@ def main() -> None:
     nearkin train data.csv --target Outcome --model m.nearkin --report r.html
     nearkin predict m.nearkin new.csv -o predictions.csv
 
-    DATA is a CSV, TSV, Excel, Parquet, ARFF, .npy or IDX file, gzipped or not, a folder of images
-    with a subfolder for each class, or - for standard input. COL is a column's name, its position
+    DATA is a CSV, TSV, Excel, Parquet, ARFF, JSON lines, libsvm, word2vec, .npy or IDX file,
+    gzipped or not, a folder of Parquet files, a folder of images with a subfolder for each class,
+    or - for standard input.
+
+    COL is a column's name, its position
     (1 is the first, -1 the last), a list such as a,b or a range such as -6..-1.
     """
 
@@ -80,6 +83,7 @@ def describe(data: str, as_json: bool, reading: dict[str, Any]) -> None:
 @options.as_json
 @option("--task", type=Choice(["classification", "regression"]), help="Inferred unless given.")
 @options.columns("--ignore", help="Do not learn from these.")
+@options.columns("--keep", help="Learn from these, even if they look like IDs.")
 @options.columns("--id", "ids", help="Name the neighbours by these, and do not learn from them.")
 @options.columns("--group", help="Keep rows that share this, such as a patient, on one side.")
 @option("--image-shape", metavar="HxW", callback=options.parse_shape, help="If rows are images.")
@@ -230,6 +234,7 @@ def predict(
 @options.columns("--id", "ids", help="The columns that name the rows; they are not compared.")
 @option("--names", metavar="FILE", help="A name for each row, one a line.")
 @options.columns("--ignore", help="Do not compare these.")
+@options.columns("--keep", help="Compare these, even if they look like IDs.")
 @options.distance
 @options.reading
 def similar(
@@ -239,6 +244,7 @@ def similar(
     ids: tuple[str, ...],
     names: str | None,
     ignore: tuple[str, ...],
+    keep: tuple[str, ...],
     settings: dict[str, Any],
     reading: dict[str, Any],
     **asked: Any,
@@ -258,7 +264,10 @@ def similar(
         from nearkin._io.records import ReadOptions
         from nearkin._workflow.similar import Likeness, similar
 
-        likeness, how = Likeness(settings, scaling, ignore, ids, names), ReadOptions(**reading)
+        likeness, how = (
+            Likeness(settings, scaling, ignore, ids, names, keep),
+            ReadOptions(**reading),
+        )
         similar(source, queries, output, likeness=likeness, options=how, progress=progress, **asked)
     _say_written("the neighbours", output)
 

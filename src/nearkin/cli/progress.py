@@ -45,7 +45,10 @@ class ProgressBar(PrintedProgress):
 @contextmanager
 def showing_progress(*, streams_to_stdout: bool = False) -> Iterator[Progress]:
     """Give a `Progress` that also takes the libraries' warnings as notes."""
+    from nearkin._tables import TableWarning
+
     with _progress(streams_to_stdout) as progress, warnings.catch_warnings():
+        warnings.simplefilter("ignore", TableWarning)  # The commands say these once, as notes.
         warnings.showwarning = lambda message, *_, **__: progress.tell([f"Warning: {message}"])
         yield progress
 

@@ -1,0 +1,104 @@
+"""Weka's ARFF files. SciPy's reader lacks strings and sparse rows, and liac-arff lacks dates."""
+
+import re
+from collections.abc import Iterator
+from itertools import islice
+from typing import TextIO
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from nearkin._io.layout import block_of
+from nearkin._io.names import distinct_names
+from nearkin._io.records import BLOCK_CELLS, Row, Sheet
+from nearkin._tables.loose import shown
+from nearkin._tables.spellings import Values, null_where
+
+_QUOTED = r"""'(?:[^'\\]|\\.)*+'|"(?:[^"\\]|\\.)*+\""""
+_ATTRIBUTE = re.compile(rf"@attribute\s+({_QUOTED}|[^\s{{]+)\s*(.+)", re.I)
+_ARFF_CELL = re.compile(rf"(?:^|[,\t])\s*+({_QUOTED}|[^,\t]*)")
+_SPARSE_CELL = re.compile(rf"(?:^|,)\s*+(\d+)\s+({_QUOTED}|[^,]*)")
+#: A line up to its comment, and the weight that may end a row.
+_CONTENT = re.compile(rf"(?:(?<![^\s,{{])(?:{_QUOTED})|[^%])*+")
+_WEIGHT = re.compile(r",\s*\{[-+\d.e\s]+\}$")
+#: Java's date patterns, as strptime spells them.
+_DATE_PARTS = {
+    "yyyy": "%Y",
+    "yy": "%y",
+    "MMMM": "%B",
+    "MMM": "%b",
+    "MM": "%m",
+    "M": "%m",
+    "dd": "%d",
+    "d": "%d",
+    "HH": "%H",
+    "H": "%H",
+    "hh": "%I",
+    "mm": "%M",
+    "ss": "%S",
+    "a": "%p",
+}
+
+
+def arff_sheet(text: TextIO) -> Sheet:
+    """Return the columns of a Weka file, dense or sparse."""
+    lines = (_CONTENT.findall(line)[0] if "%" in line else line for line in text)
+    content = filter(None, (line.removeprefix("\ufeff").strip() for line in lines))
+    titles, types, levels = [], [], []
+    for line in content:
+        if line.lower().startswith("@data"):
+            break
+        if attribute := _ATTRIBUTE.match(line):
+            if attribute[2].lower().startswith("relational"):
+                raise ValueError("relational ARFF attributes cannot be read")
+            titles.append(_unquoted(attribute[1]))
+            types.append(attribute[2])
+            nominal = re.match(r"\{(.*)\}", attribute[2])
+            levels.append(list(map(_unquoted, _ARFF_CELL.findall(nominal[1]))) if nominal else [])
+    if not titles:
+        raise ValueError("the ARFF file declares no attributes")
+    names = distinct_names(titles)
+    zeros = [values[0] if values else "0" for values in levels]
+
+    def blocks() -> Iterator[pa.Table]:
+        while part := list(islice(content, max(1, BLOCK_CELLS // len(names)))):
+            block = block_of((_arff_row(line, zeros) for line in part), len(names))
+            yield pa.table(list(map(_typed, block.columns, types, levels)), block.column_names)
+
+    strings = [name for name, type in zip(names, types, strict=True) if type.lower() == "string"]
+    return Sheet(names, blocks(), strings=frozenset(strings), decimal=".")
+
+
+def _typed(cells: Values, type: str, levels: Row) -> Values:
+    """Return declared categories as a dictionary, and dates in their declared format."""
+    cells = null_where(cells, pc.equal(cells, "?"))
+    if set(levels) - {"0", "1"}:
+        return cells.dictionary_encode()
+    pattern = _unquoted(type[4:]) if type.lower().startswith("date") else ""
+    parts = [part[0] for part in re.finditer(r"'[^']*'|(.)\1*", pattern)]
+    if not parts or any(part.isalpha() and part not in _DATE_PARTS for part in parts):
+        return cells
+    format = "".join(_DATE_PARTS.get(part, part.strip("'")) for part in parts)
+    dates = pc.strptime(cells, format, "us", error_is_null=True)
+    if strays := cells.filter(dates.is_null()).drop_null()[:1].to_pylist():
+        raise ValueError(f'{shown(strays[0])} is not a date in the declared format "{pattern}"')
+    return dates
+
+
+def _arff_row(line: str, zeros: Row) -> Row:
+    line = _WEIGHT.sub("", line) if line.endswith("}") else line
+    if line.startswith("{"):
+        cells = dict(enumerate(zeros))
+        cells.update((int(at), cell) for at, cell in _SPARSE_CELL.findall(line.strip("{}")))
+        row = list(cells.values())
+    else:
+        row = _ARFF_CELL.findall(line.removesuffix(","))
+    if len(row) != len(zeros):
+        raise ValueError(f"the row {shown(line)} does not have {len(zeros)} cells")
+    return list(map(_unquoted, row))
+
+
+def _unquoted(cell: str) -> str:
+    cell = cell.strip()
+    is_quoted = len(cell) > 1 and cell[0] == cell[-1] and cell[0] in "'\""
+    return re.sub(r"\\(['\"\\%])", r"\1", cell[1:-1]) if is_quoted else cell

@@ -1,0 +1,110 @@
+"""Reduce Arrow's many types to the few that columns are read from."""
+
+import json
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from pyarrow import types
+
+from nearkin._tables.spellings import Values, matches, null_where, try_cast
+from nearkin._types import FloatArray
+
+ARROW_REFUSALS = (pa.ArrowInvalid, pa.ArrowTypeError, pa.ArrowNotImplementedError, OverflowError)
+#: NumPy's name for each of pandas' periods.
+_PERIOD_UNITS = {"Y": "Y", "Q": "3M", "M": "M", "W": "W", "D": "D", "h": "h", "min": "m", "s": "s"}
+_STRINGS = (pa.large_string(), pa.string_view(), pa.binary(), pa.large_binary())
+_LISTS = (pa.ListType, pa.LargeListType, pa.FixedSizeListType)
+
+
+def is_numeric(type: pa.DataType) -> bool:
+    checks = (types.is_integer, types.is_floating, types.is_decimal, types.is_boolean)
+    return any(check(type) for check in checks)
+
+
+def is_readable(type: pa.DataType) -> bool:
+    """Whether `simplified` values of this type can be numbers, dates, categories or text."""
+    is_time = types.is_temporal(type) and not types.is_interval(type)
+    return is_numeric(type) or is_time or type == pa.string() or types.is_dictionary(type)
+
+
+def simplified(values: Values, field: pa.Field | None = None) -> Values:
+    """Return numbers, times, strings or lists, or a dictionary for declared categories.
+
+    pandas' periods become their first moments and its intervals become categories. Where pandas
+    is not loaded, only the `field` shows what they are.
+    """
+    if isinstance(values, pa.ChunkedArray):
+        values = values.combine_chunks()
+    about = (field and field.metadata) or {}
+    name, details = about.get(b"ARROW:extension:name", b""), about.get(b"ARROW:extension:metadata")
+    if isinstance(values, pa.ExtensionArray):
+        details = getattr(values.type, "__arrow_ext_serialize__", bytes)()
+        name, values = values.type.extension_name.encode(), values.storage
+    if name == b"pandas.period":
+        return _period_starts(values, json.loads(details or "")["freq"].split("-")[0])
+    if name == b"pandas.interval":
+        closed = json.loads(details or "")["closed"]
+        low, high = (pc.cast(pc.struct_field(values, at), pa.string()) for at in (0, 1))
+        ends = "(["[closed in ("left", "both")], ")]"[closed in ("right", "both")]
+        return pc.binary_join_element_wise(
+            ends[0], low, ", ", high, ends[1], ""
+        ).dictionary_encode()
+    if types.is_dictionary(values.type):
+        decoded = simplified(values.dictionary).take(values.indices)
+        is_scale = values.type.ordered and is_numeric(decoded.type)
+        is_category = is_numeric(decoded.type) or decoded.type == pa.string()
+        return decoded.dictionary_encode() if is_category and not is_scale else decoded
+    if types.is_null(values.type) or values.type in _STRINGS:
+        strings = try_cast(values, pa.string())
+        return values if strings is None else strings
+    return values
+
+
+def _period_starts(ordinals: Values, frequency: str) -> Values:
+    if frequency not in _PERIOD_UNITS:
+        return ordinals
+    starts = np.asarray(ordinals.fill_null(0)).astype(f"M8[{_PERIOD_UNITS[frequency]}]")
+    # pandas counts weeks from Monday 22 December 1969, and NumPy from 1 January.
+    starts = starts.astype("M8[us]") - np.timedelta64(10 * (frequency == "W"), "D")
+    return pa.array(starts, mask=np.asarray(ordinals.is_null()))
+
+
+def as_tags(values: Values) -> Values:
+    """Return lists as strings such as ``a|b|c``, and anything else as it is."""
+    if not isinstance(values.type, _LISTS) or types.is_nested(values.type.value_type):
+        return values
+    lists = try_cast(values, pa.list_(pa.string()))
+    return values if lists is None else pc.binary_join(lists, "|")
+
+
+def as_vectors(values: Values) -> FloatArray | None:
+    """Return equally long lists of numbers, or strings that spell them, as a matrix."""
+    if values.type == pa.string():
+        if not pc.any(pc.starts_with(values[:64], "[")).as_py() and len(values[:64].drop_null()):
+            return None
+        values = null_where(values, matches(values, r"\s*"))
+        if not pc.all(matches(values, r"(?s)\[.*\]\s*")).as_py():
+            return None
+        items = pc.utf8_trim(pc.replace_substring(values, ",", " "), "[] \n")
+        values = try_cast(pc.ascii_split_whitespace(items), pa.list_(pa.float64()))
+    if values is None or not isinstance(values.type, _LISTS):
+        return None
+    lengths = pc.unique(pc.list_value_length(values)).drop_null().to_pylist()
+    if len(lengths) != 1 or not lengths[0] or not is_numeric(values.type.value_type):
+        return None
+    matrix = np.full((len(values), lengths[0]), np.nan, order="F")
+    numbers = pc.cast(pc.list_flatten(values), pa.float64(), safe=False)
+    matrix[np.asarray(values.is_valid())] = np.asarray(numbers).reshape(-1, lengths[0])
+    return matrix
+
+
+def element_names(name: str, length: int) -> list[str]:
+    """Return the names of the columns that a column of vectors is split into."""
+    return [f"{name}[{at}]" for at in range(length)]
+
+
+def vector_name(name: str) -> str | None:
+    """Return the column of vectors that a name such as ``v[3]`` is an element of."""
+    stem, bracket, index = name.removesuffix("]").rpartition("[")
+    return stem if bracket and name.endswith("]") and index.isdecimal() else None
