@@ -43,7 +43,9 @@ def assert_same(got, expected):
         assert_array_equal(ours, theirs, strict=True)
 
 
-@pytest.mark.parametrize(("metric", "k"), [("euclidean", 12), ("euclidean", 240), ("cosine", 1)])
+@pytest.mark.parametrize(
+    ("metric", "k"), [("euclidean", 12), ("euclidean", 240), ("cosine", 1), ("inner_product", 9)]
+)
 def test_neighbours_match_one_process(client, metric, k):
     options = {"n_neighbors": k, "metric": metric}
     expected = nearkin.NearestNeighbors(**options).fit(ROWS).kneighbors(QUERIES)

@@ -32,6 +32,7 @@ FIXED = {
 MODELS = {
     "classifier": KNeighborsClassifier(4, weights="triangular", class_weight="balanced"),
     "cosine": KNeighborsClassifier(3, metric="cosine", tie_break="nearest"),
+    "inner product": KNeighborsRegressor(3, metric="inner_product", weights="softmax"),
     "regressor": KNeighborsRegressor(5, weights="distance", metric="manhattan"),
     "radius classifier": RadiusNeighborsClassifier(2.0, outlier_label="most_frequent"),
     "radius regressor": RadiusNeighborsRegressor(9.0, weights="gaussian"),

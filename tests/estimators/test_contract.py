@@ -140,9 +140,11 @@ def test_outlier_factors_of_hard_inputs(rows, queries):
     assert_allclose(factors, density[near].mean(axis=1) / density, rtol=rtol)
 
 
-def test_outlier_factors_warn_of_a_pile_of_duplicates():
+@pytest.mark.parametrize("novelty", [False, True])
+def test_outlier_factors_warn_of_a_pile_of_duplicates(novelty):
+    model = nearkin.LocalOutlierFactor(4, novelty=novelty)
     with pytest.warns(UserWarning, match="Duplicate values"):
-        model = nearkin.LocalOutlierFactor(4).fit(np.r_[np.zeros((9, 2)), normal(40, 2)])
+        model.fit(np.r_[np.zeros((9, 2)), normal(40, 2)])
     assert np.isfinite(model.negative_outlier_factor_).all()
 
 
@@ -371,6 +373,37 @@ def test_a_row_at_an_undefined_distance_gets_no_weight(weights):
 def test_imputer_takes_a_donor_at_distance_zero_alone():
     imputer = KNNImputer(n_neighbors=2, weights="distance")
     assert imputer.fit_transform([[4, 2, np.nan], [4, 2, 7], [5, 2, 100]])[0, 2] == 7
+
+
+def test_imputer_takes_pandas_marker(tmp_path):
+    frame = pd.DataFrame({"a": [0, 1, 9], "b": [5, pd.NA, 7]}, dtype="Int64")
+    nearkin.save(KNNImputer(missing_values=pd.NA, n_neighbors=1).fit(frame), tmp_path / "model")
+    assert nearkin.load(tmp_path / "model").transform(frame).tolist() == [[0, 5], [1, 5], [9, 7]]
+
+
+@pytest.mark.parametrize("form", [np.asarray, np.float32, sp.csr_array])
+def test_inner_product_is_minus_the_dot_product(form):
+    rows, queries = np.split(np.random.default_rng(0).integers(-3, 4, (400, 6)) * 1.0, [350])
+    products = queries @ rows.T
+    model = NearestNeighbors(n_neighbors=7, radius=-9, metric="inner_product").fit(form(rows))
+    distances, indices = model.kneighbors(form(queries))
+    assert_array_equal(indices, np.argsort(-products, axis=1, kind="stable")[:, :7])
+    assert_array_equal(distances, np.sort(-products)[:, :7])
+    assert_array_equal(model.radius_neighbors_graph(form(queries)).toarray(), products >= 9)
+
+
+@pytest.mark.parametrize(
+    "model",
+    [
+        nearkin.KNeighborsClassifier(weights="distance"),
+        nearkin.RadiusNeighborsRegressor(weights="gaussian"),
+        nearkin.LocalOutlierFactor(3),
+        nearkin.KNeighborsRegressorCV(),
+    ],
+)
+def test_what_needs_distances_of_zero_or_more_refuses_inner_product(model):
+    with pytest.raises(ValueError, match="inner_product"):
+        model.set_params(metric="inner_product").fit(normal(30, 2), np.arange(30) % 2)
 
 
 def test_cosine_search_builds_no_matrix():

@@ -197,6 +197,13 @@ def test_explain_accounts_for_the_prediction(model, y):
             assert_allclose(why.shares[i] @ y[rows], why.predictions[i])
 
 
+def test_an_explanation_prints_labels_as_text():
+    why = KNeighborsClassifier(1).fit([[0], [5]], ["<b>\x1b[2J", "c"]).explain([[2]])
+    assert repr(why).split("\n")[-1].split() == ["0", "2", "100.0%", "<b>", "[2J"]
+    assert "&lt;b&gt;" in why._repr_html_()
+    assert "<b>" not in why._repr_html_()
+
+
 @pytest.mark.filterwarnings("ignore:Outlier label")
 @pytest.mark.parametrize(
     ("y", "label"), [(["a", "b"], "unknown"), (np.uint8([1, 2]), -1), ([True, False], -1)]
@@ -216,7 +223,8 @@ def test_an_outlier_label_is_not_squeezed_into_the_dtype_of_y(y, label):
         [2.0, -1.0, 0.0],
         pd.Series(["b", "é", "a"]),
         pd.Series(["b", "c", "a"], dtype="category"),
-        pd.Series([3, 1, 2], dtype="Int64"),
+        pd.Series([2**60 + 1, 2**60, 2], dtype="Int64"),
+        pd.Series([True, False, True], dtype="boolean"),
         pl.Series(["b", "é", "a"]),
     ],
 )

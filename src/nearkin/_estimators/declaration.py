@@ -16,7 +16,7 @@ leaf_size : int, default=DEFAULT
     Accepted as in scikit-learn. It has no effect.
 metric : str, callable or DistanceMetric, default=DEFAULT
     The distance: any that scikit-learn's neighbours take, such as "euclidean", "manhattan",
-    "cosine" or "precomputed".
+    "cosine" or "precomputed"; or "inner_product", whose distance is minus the dot product.
 p : float, default=DEFAULT
     The power of the Minkowski metric: 1 is Manhattan, and 2 is Euclidean.
 metric_params : dict, default=DEFAULT

@@ -86,6 +86,8 @@ class LocalOutlierFactor(NearestSearching, neighbors.LocalOutlierFactor):
         -------
         self
         """
+        if self.metric == "inner_product":
+            raise ValueError("Densities need distances of 0 or more, so not inner_product's.")
         model = self._fitted_model(X)
         if self.n_neighbors > model.n_rows:
             warnings.warn(

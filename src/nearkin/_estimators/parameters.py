@@ -14,6 +14,7 @@ from sklearn.neighbors import VALID_METRICS
 from nearkin._model import WEIGHTS
 
 TREES = ("kd_tree", "ball_tree")
+#: The metrics whose distances are never negative. The only other is "inner_product".
 METRIC_NAMES = sorted({name for names in VALID_METRICS.values() for name in names})
 NAMED_POWERS = {1: "manhattan", 2: "euclidean", math.inf: "chebyshev"}
 
@@ -52,7 +53,11 @@ RULES: dict[str, tuple[Rule, ...]] = {
     "contamination": (_one_of("auto"), _number("a float in (0, 0.5]", lambda x: 0 < x <= 0.5)),
     "include_self": (_BOOLEAN, _one_of("auto")),
     "leaf_size": (_COUNT,),
-    "metric": (_one_of(*METRIC_NAMES), _CALLABLE, _instance("a DistanceMetric", DistanceMetric)),
+    "metric": (
+        _one_of(*METRIC_NAMES, "inner_product"),
+        _CALLABLE,
+        _instance("a DistanceMetric", DistanceMetric),
+    ),
     "metric_params": (_NONE, _instance("a dict", dict)),
     "mode": (_one_of("connectivity", "distance"),),
     "n_jobs": (_NONE, _number("an int other than 0", lambda value: value != 0, whole=True)),
@@ -66,11 +71,22 @@ RULES: dict[str, tuple[Rule, ...]] = {
     "weights": (_one_of(*WEIGHTS), _CALLABLE, _NONE),
 }
 _RULES_WITH_RECALL = RULES | {"algorithm": (_ALGORITHM, _one_of("approximate"))}
+_RULES_FOR_INNER_PRODUCT = {
+    "radius": (_NONE, _number("a float", lambda value: not math.isnan(value))),
+    "weights": (
+        Rule(
+            "'uniform', 'softmax' or a callable, as inner_product's distances can be negative",
+            lambda value: callable(value) or value in ("uniform", "softmax", None),
+        ),
+    ),
+}
 
 
 def check_parameters(parameters: dict[str, Any], owner: str) -> None:
     """Refuse any of `parameters` that breaks its rules. `owner` is named in the message."""
     table = _RULES_WITH_RECALL if "recall" in parameters else RULES
+    if isinstance(metric := parameters.get("metric"), str) and metric == "inner_product":
+        table = table | _RULES_FOR_INNER_PRODUCT
     for name, value in parameters.items():
         if name not in table:
             continue

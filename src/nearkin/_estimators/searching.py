@@ -120,7 +120,8 @@ class Searching(HoldsModel):
         if X is None:
             return model, None
         queries = query_rows(self, X)
-        if self.algorithm in TREES and sp.issparse(queries) and not sp.issparse(model.cells):
+        is_dense = not model.references.searcher.is_sparse
+        if self.algorithm in TREES and is_dense and sp.issparse(queries):
             raise ValueError(
                 f"{self.algorithm} does not work with sparse matrices: use algorithm='auto'."
             )
@@ -235,7 +236,7 @@ class RadiusSearching(Searching):
             raise ValueError("return_distance must be True if sort_results is True.")
         model, queries = self._ask(X)
         distances, rows, starts = model.within(
-            queries, self._radius(radius), sort_results, **filters
+            queries, self._radius(radius), sort_results, return_distance, **filters
         )
         indices = split_by_query(rows, starts)
         return (split_by_query(distances, starts), indices) if return_distance else indices
@@ -267,8 +268,10 @@ class RadiusSearching(Searching):
         """
         _check_mode(mode)
         model, queries = self._ask(X)
-        sort = sort_results and mode == "distance"
-        return _graph(model.within(queries, self._radius(radius), sort, **filters), model, mode)
+        measure = mode == "distance"
+        radius = self._radius(radius)
+        found = model.within(queries, radius, sort_results and measure, measure, **filters)
+        return _graph(found, model, mode)
 
     def _radius(self, given: Any) -> Any:
         if given is None and self.radius is None:

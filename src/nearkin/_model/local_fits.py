@@ -32,19 +32,20 @@ def fitted_shares(
 ) -> FloatArray:
     """Return the shares of the first `k` neighbours, as (ridge, query, neighbour).
 
-    `points` holds the training rows and the queries. Fits measure Euclidean distance among the
-    neighbours, whichever metric found them.
+    `points` holds the training rows, or their searcher, and the queries. Fits measure Euclidean
+    distance among the neighbours, whichever metric found them.
     """
     rows, queries = points
-    if sp.issparse(rows) or sp.issparse(queries):
+    if sp.issparse(queries) or sp.issparse(rows[found.rows[:0, 0]]):
         raise ValueError(f"weights={name!r} needs dense X.")
     fit, vote = (_linear, "triangular") if name == "local_linear" else (_kriging, "uniform")
     shares = nearest_ballots(found, k, vote, row_weights=row_weights).shares().reshape(-1, k)
     result = np.empty((len(ridges), *shares.shape))
-    size = max(1, BLOCK_CELLS // (k * max(k, rows.shape[1])))
+    size = max(1, BLOCK_CELLS // (k * max(k, queries.shape[1])))
     for start in range(0, len(shares), size):
         block = slice(start, start + size)
-        offsets = np.subtract(rows[found.rows[block, :k]], queries[block, None], dtype=np.float64)
+        near = rows[found.rows[block, :k].ravel()].reshape(-1, k, queries.shape[1])
+        offsets = np.subtract(near, queries[block, None], dtype=np.float64)
         reach = found.distances[block, k - 1, None, None]
         offsets /= np.where(reach > 0, reach, 1.0)  # Squares then neither overflow nor underflow.
         result[:, block] = fit(offsets, shares[block], ridges)

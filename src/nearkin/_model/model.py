@@ -106,7 +106,7 @@ class Model(ABC):
 
     def training_rows(self, rows: Any = None) -> Any:
         """Return some or all training rows in original units: an Arrow table, or a matrix."""
-        return self.schema.restore(self.cells if rows is None else self.cells[np.ravel(rows)])
+        return self.schema.restore(self.cells if rows is None else self._cells_of(np.ravel(rows)))
 
     def embed(self, X: Any) -> Matrix:
         """Return the points of `X`."""
@@ -120,12 +120,14 @@ class Model(ABC):
         distances, rows = model.references.searcher.nearest(points, k, self.n_jobs, where=where)
         return Neighbours(distances, model._training_row_numbers(rows))
 
-    def within(self, X: Any, radius: Any, sort: bool, **filters: Any) -> Neighbourhoods:
+    def within(
+        self, X: Any, radius: Any, sort: bool, distances: bool = True, **filters: Any
+    ) -> Neighbourhoods:
         """Return the training rows within `radius`: in order, or with `sort` nearest first."""
         model, queries = self._queries(X, filters)
         points, where = model._batch(queries, EVERY_QUERY)
         found = model.references.searcher.within(
-            points, radius, self.n_jobs, sort=sort, where=where
+            points, radius, self.n_jobs, sort=sort, where=where, distances=distances
         )
         return found._replace(rows=model._training_row_numbers(found.rows))
 
@@ -267,6 +269,9 @@ class Model(ABC):
     @property
     def _voter_targets(self) -> Any:
         return self.references.targets
+
+    def _cells_of(self, rows: IntArray) -> Matrix:
+        return self.cells[rows]
 
     def _under(self, where: Filter) -> Self:
         """Return a model of the same rows, none of whose reference rows `where` splits."""

@@ -29,10 +29,11 @@ class PlainModel(Model):
     def schema(self) -> "Schema":
         from nearkin._tables import Column, Schema  # Only a table needs Arrow.
 
-        names = self.names or [f"x{place}" for place in range(self.references.searcher.n_columns)]
+        searcher = self.references.searcher
+        names = self.names or [f"x{place}" for place in range(searcher.n_columns)]
         columns = [Column(name, "number", place, []) for place, name in enumerate(names)]
         named = self.names is not None
-        return Schema(columns, {}, names, named, is_matrix=not named or sp.issparse(self.cells))
+        return Schema(columns, {}, names, named, is_matrix=not named or searcher.is_sparse)
 
     @property
     def cells(self) -> Matrix:
@@ -52,6 +53,9 @@ class PlainModel(Model):
     def params(self) -> dict[str, Any]:
         metric = self.references.searcher.metric
         return {"n_neighbors": self.vote.k, "metric": metric, "weights": self.vote.weights}
+
+    def _cells_of(self, rows: IntArray) -> Matrix:
+        return self.references.searcher.take(rows)
 
     def _with_rows_added(self, X: Any) -> Self:
         return self._searching(self.references.searcher.extended(self._read(X)))
@@ -79,7 +83,7 @@ class PlainModel(Model):
         where = where and where.take(batch)
         if cells is None:
             own = np.arange(n_queries)[batch]
-            return self.cells[batch], (where or Filter()).without_own(own, n_queries)
+            return self._cells_of(own), (where or Filter()).without_own(own, n_queries)
         return cells[batch], where
 
     def _most_left_out(self) -> int:

@@ -39,7 +39,9 @@ class ReferenceSet:
             where = replace(where, allowed=mask if where.allowed is None else mask & where.allowed)
         if vote.radius is not None:
             sort = sort or vote.depends_on_order
-            within = self.searcher.within(queries, vote.radius, n_jobs, sort=sort, where=where)
+            within = self.searcher.within(
+                queries, vote.radius, n_jobs, sort=sort, where=where, distances=sort
+            )
             return vote.ballots(within, self.weights)
         found = self.searcher.nearest(queries, vote.n_needed(available), n_jobs, where=where)
         if where is None or found.rows[:, -1].min() >= 0:
@@ -57,5 +59,5 @@ class ReferenceSet:
         return cast._replace(weights=weights.ravel(), is_normalised=vote.ridge is not None)
 
     def _weighed(self, found: Neighbours, queries: Matrix, vote: Vote) -> Ballots:
-        points = None if vote.ridge is None else (self.searcher.rows, queries)
+        points = None if vote.ridge is None else (self.searcher, queries)
         return vote.on_target_scale(vote.ballots(found, self.weights, points), self.targets)

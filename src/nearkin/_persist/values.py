@@ -37,6 +37,8 @@ class Encoder:
             return {"float": repr(value)}
         if value is None or isinstance(value, bool | int | float | str):
             return value
+        if type(value).__name__ == "NAType":  # pandas' missing value
+            return None
         for name, record in RECORDS.items():
             if isinstance(value, record.kind):
                 return {name: self.fields(record.taken_apart(value))}

@@ -108,6 +108,8 @@ class Searcher:
         pieces = [part.take(rows[homes == at] - part.first) for at, part in enumerate(current)]
         return storage.concatenate(pieces)[homes.argsort(kind="stable").argsort()]
 
+    __getitem__ = take
+
     @property
     def measured_recall(self) -> float:
         """The share of the true neighbours that searches find."""
