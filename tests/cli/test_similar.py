@@ -59,3 +59,50 @@ def test_a_model_shows_its_rows_with_their_names(nearkin, classifier, pets, new_
         nearkin.table(f"similar {{}} {how}", classifier) for how in ("--like 00003", "--row 3")
     )
     assert by_name.row.tolist() == by_row.row.tolist()
+
+
+@pytest.fixture
+def films():
+    rng = np.random.default_rng(0)
+    return pd.DataFrame(
+        {
+            "title": [f"Film {row}" for row in range(80)],
+            "genres": rng.choice(["Comedy", "Drama|Comedy", "Drama", "Dark Comedy"], 80),
+            "country": rng.choice(["FR", "IN", "KR"], 80),
+            "year": rng.integers(2000, 2003, 80),
+            "a": rng.normal(size=80),
+            "b": rng.normal(size=80),
+        }
+    )
+
+
+@pytest.mark.parametrize("queries", ["--all", "{0}"])
+@pytest.mark.parametrize(
+    ("flags", "allows"),
+    [
+        ("--where genres=comedy", lambda f, _: f.genres.isin(["Comedy", "Drama|Comedy"])),
+        (
+            "--where country=FR --where 3=IN --where year=2001",
+            lambda f, _: (f.country != "KR") & (f.year == 2001),
+        ),
+        ("--same country,year", lambda f, q: (f.country == q.country) & (f.year == q.year)),
+        ("--within 0.3", lambda f, q: np.hypot(f.a - q.a, f.b - q.b) <= 0.3),
+    ],
+)
+def test_filters_give_the_nearest_allowed_rows(nearkin, films, write, queries, flags, allows):
+    line = f"similar {{0}} {queries} --id title --ignore 2..4 --scaling none -k 9 {flags}"
+    found, expected = nearkin.table(line, write(films)), []
+    for query, film in films.iterrows():
+        allowed = films[allows(films, film) & ((films.index != query) | (queries != "--all"))]
+        nearest = np.hypot(allowed.a - film.a, allowed.b - film.b).nsmallest(9).index
+        expected += [[query, rank, row] for rank, row in enumerate(nearest, 1)]
+    assert found[["query", "rank", "row"]].values.tolist() == expected
+
+
+def test_a_model_lists_its_near_duplicates(nearkin, pets, write, tmp_path):
+    data = write(pd.concat([pets, pets[7:8].assign(tag="twin")]))
+    nearkin("train {} --target kind --id tag QUICK --model {}", data, tmp_path / "m")
+    found = nearkin.table("similar {} --all --within 0 --same kind", tmp_path / "m")
+    assert found[["query_tag", "tag"]].values.tolist() == [["00007", "twin"], ["twin", "00007"]]
+    assert "a larger -k" in nearkin("similar {} --all --within 9", tmp_path / "m").stderr
+    assert nearkin.table("similar {} --row 0 --within 0", tmp_path / "m").empty

@@ -230,3 +230,21 @@ def test_a_tuned_model_keeps_its_space_as_rows_change():
         model.partial_fit(table[:3], y[:2])
     with pytest.raises(ValueError, match="every training row"):
         model.remove(slice(None))
+
+
+def test_categories_and_texts_come_and_go_with_their_rows(tmp_path):
+    rng = np.random.default_rng(0)
+    words = rng.choice(["good", "bad", "dull", "fine", "long", "film", "plot", "cast"], (90, 9))
+    frame = pd.DataFrame({"city": rng.choice(list("abcd"), 90), "review": map(" ".join, words)})
+    y, old = (words == "good").sum(axis=1) + (frame.city == "c"), (frame.city != "a").values
+    model = KNeighborsRegressorCV(3, column_kinds={"review": "text"}).fit(frame[old], y[old])
+    points = model.embed(frame[old])
+    model.partial_fit(frame[~old], y[~old])
+    rows, points = pd.concat([frame[old], frame[~old]]), np.r_[points, model.embed(frame[~old])]
+    kept = (rows.city != "b").values
+    nearkin.save(model.remove(~kept), tmp_path / "model")
+    model = nearkin.load(tmp_path / "model")
+    assert model.training_rows().to_pydict() == rows[kept].to_dict("list")
+    assert_array_equal(model.embed(None), points[kept])
+    with pytest.warns(nearkin.TableWarning, match='"b"'):
+        model.predict(rows[~kept])

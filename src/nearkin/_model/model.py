@@ -98,6 +98,10 @@ class Model(ABC):
         """Return the same model with another number of neighbours."""
         return replace(self, vote=self.vote._replace(k=k))
 
+    def with_duplicates_apart(self) -> Self:
+        """Return the same model, in which each of several identical rows is found and votes."""
+        return self
+
     def y(self, rows: Any = EVERY_QUERY) -> Array:
         """Return the targets of some or all training rows; no columns if the model has none."""
         if self.targets is None:

@@ -16,7 +16,7 @@ from nearkin._model.row_weights import row_weights
 from nearkin._model.space import Space
 from nearkin._model.voters import choose_voters, renumbered, with_new_rows
 from nearkin._search import Filter
-from nearkin._tables import Schema, join_cells, number_duplicates
+from nearkin._tables import Schema, changes, join_cells, number_duplicates
 from nearkin._types import Array, FloatArray, IntArray, Matrix
 
 # A number is out of range once it lies this many training ranges outside that range.
@@ -112,6 +112,11 @@ class TunedModel(Model):
         heaviest_first = sorted(self.column_weights.items(), key=lambda item: -item[1])
         return replace(why, far=far, columns=dict(heaviest_first))
 
+    def with_duplicates_apart(self) -> Self:
+        if not (self.merges_duplicates and self.n_duplicates):
+            return self
+        return replace(self, merges_duplicates=False)._with_voters(self.voter_rows)
+
     def in_original_units(self, rows: IntArray) -> Any:
         """Return the rows that a (query, neighbour) array names, as `Explanation.neighbours`."""
         rows = np.where(rows < 0, rows[:, :1], rows)
@@ -124,8 +129,11 @@ class TunedModel(Model):
         return {name: table[name].to_numpy().reshape(rows.shape) for name in names}
 
     def _read(self, X: Any) -> Matrix:
-        owner = "KNeighborsRegressorCV" if self.classes is None else "KNeighborsClassifierCV"
-        return self.schema.read(X, owner)
+        return self.schema.read(X, self._estimator_name)
+
+    @property
+    def _estimator_name(self) -> str:
+        return "KNeighborsRegressorCV" if self.classes is None else "KNeighborsClassifierCV"
 
     def _points(self, cells: Matrix) -> Matrix:
         return self.space.embed(sp.csr_array(cells) if sp.issparse(self.cells) else cells)
@@ -170,7 +178,8 @@ class TunedModel(Model):
         return self._with_voters(self.voter_rows, finer)
 
     def _with_rows_added(self, X: Any) -> Self:
-        more, n_targets = self._read(X), len(self.targets.values) if self.targets else 0
+        model = self._with_schema(self.schema.with_categories_of(X, self._estimator_name))
+        more, n_targets = model._read(X), len(self.targets.values) if self.targets else 0
         if more.shape[0] != n_targets - self.n_rows:
             raise ValueError(f"X has {more.shape[0]} rows, but y has {n_targets - self.n_rows}.")
         if sp.issparse(self.cells):
@@ -178,14 +187,25 @@ class TunedModel(Model):
         else:
             cells = join_cells([self.cells, more.toarray() if sp.issparse(more) else more])
         duplicates = with_new_rows(self.duplicates, cells, self.n_rows)
-        return replace(self, cells=cells, duplicates=duplicates)._with_voters(self.voter_rows)
+        return replace(model, cells=cells, duplicates=duplicates)._with_voters(self.voter_rows)
 
     def _with_rows_removed(self, rows: IntArray) -> Self:
         kept = np.delete(np.arange(self.n_rows), rows)
         new_numbers = np.full(self.n_rows, -1)
         new_numbers[kept] = np.arange(len(kept))
-        model = replace(self, cells=self.cells[kept], duplicates=renumbered(self.duplicates[kept]))
+        cells = self.cells[kept]
+        space = replace(
+            self.space, features=changes.without_absent_texts(self.space.features, cells)
+        )
+        model = replace(
+            self, cells=cells, duplicates=renumbered(self.duplicates[kept]), space=space
+        )
+        model = model._with_schema(changes.without_absent_categories(self.schema, cells))
         return model._with_voters(new_numbers[self.voter_rows])
+
+    def _with_schema(self, schema: Schema) -> Self:
+        features = changes.for_categories(self.space.features, self.schema, schema)
+        return replace(self, schema=schema, space=replace(self.space, features=features))
 
     def _with_voters(self, present: IntArray, identities: IntArray | None = None) -> Self:
         """Choose the voters again. `present` holds the training row of each point, or -1.

@@ -2,7 +2,7 @@
 
 import sys
 import warnings
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import takewhile
 from traceback import walk_stack
@@ -64,6 +64,18 @@ class Schema:
             for at in np.flatnonzero(np.isnan(cells).all(axis=0)).tolist():
                 warn_of(self.columns[at].blank_remark(len(cells)))
         return TextCells(cells, texts) if texts else cells
+
+    def with_categories_of(self, X: Any, owner: str = "the model") -> "Schema":
+        """Return the schema that knows the categories of `X` too, after its own."""
+        if self.is_matrix:
+            return self
+        table, places = self._find(open_input(X.toarray() if sp.issparse(X) else X), owner)
+        columns = list(self.columns)
+        for at, (column, place) in enumerate(zip(self.columns, places, strict=True)):
+            if column.kind == "category":
+                new = column.unseen(_read_as_trained(column, table, place))
+                columns[at] = replace(column, categories=column.categories + new) if new else column
+        return replace(self, columns=columns)
 
     def restore(self, cells: Matrix) -> Any:
         """Return cells in original units, in a form that `read` and `fit_schema` accept."""

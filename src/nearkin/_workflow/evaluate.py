@@ -60,9 +60,15 @@ def _with_targets_renamed(saved: Saved, references: Sequence[str]) -> Saved:
 
 
 def read_test(
-    saved: Saved, source: Source, labels: Source | None, options: ReadOptions, progress: Progress
+    saved: Saved,
+    source: Source,
+    labels: Source | None,
+    options: ReadOptions,
+    progress: Progress,
+    *,
+    learning: bool = False,
 ) -> tuple[Data, Examples]:
-    """Read a file of test rows with their answers."""
+    """Read a file of test rows with their answers. For `learning`, every label may be new."""
     progress.update("Reading the test rows")
     wanted = saved.answer_columns if labels is None else []
     classes = np.unique(np.concatenate(saved.model.classes or [np.empty(0)]))
@@ -80,7 +86,7 @@ def read_test(
     kept = answered_rows(answers, progress)
     y = as_targets(answers.take(kept), saved.task, str(data.guesses.get("decimal", ".")))
     if saved.task != "regression":
-        y = in_model_spelling(y, classes, progress)
+        y = in_model_spelling(y, classes, progress, all_new=learning)
     return data, Examples(take(saved.reader.features(data), kept), y, kept)
 
 
@@ -101,10 +107,7 @@ def assess(
             f"{n_seen:,} of the {len(test.y):,} test rows are the same as a row that the model was "
             "trained on. Unless new rows will be too, they flatter the score."
         )
-    clusters, balanced = clusters or Clusters(duplicate_groups(test.X)), saved.model.class_weight
-    scoring = Scoring(
-        saved.task, saved.targets, test.y, clusters, saved.model.y(), balanced is not None
-    )
+    scoring = scoring_of(saved, test, clusters)
     scores = scoring.score(predictions, probabilities)
     progress.update("Fitting the baselines")
     return Evaluation(
@@ -122,6 +125,13 @@ def assess(
         baselines=baselines(saved, test, scoring),
         notes=[note for note in progress.notes if note not in description.guesses],
     )
+
+
+def scoring_of(saved: Saved, test: Examples, clusters: Clusters | None = None) -> Scoring:
+    """Return the way to score answers for some test rows."""
+    clusters, model = clusters or Clusters(duplicate_groups(test.X)), saved.model
+    balanced = model.class_weight is not None
+    return Scoring(saved.task, saved.targets, test.y, clusters, model.y(), balanced)
 
 
 def try_model(model: Model, test: Examples, progress: Progress) -> tuple[Array, Array | None, int]:

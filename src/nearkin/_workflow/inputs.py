@@ -12,6 +12,7 @@ from nearkin._io.read import read_labels
 from nearkin._io.records import Data, ReadOptions
 from nearkin._io.tables import stand_ins
 from nearkin._tables import Column
+from nearkin._tables.arrow import vector_name
 from nearkin._types import Array, IntArray
 from nearkin._workflow.paths import Source
 from nearkin._workflow.records import Rows
@@ -102,6 +103,12 @@ def table_of(columns: Columns) -> pa.Table:
 def named_columns(table: pa.Table) -> Columns:
     """Return a table's columns with their names."""
     return list(zip(table.column_names, table.columns, strict=True))
+
+
+def readable(rows: Rows) -> Columns:
+    """Return a table's columns. Those of vectors and images would tell the reader nothing."""
+    columns = named_columns(rows) if isinstance(rows, pa.Table) else []
+    return [(name, values) for name, values in columns if not vector_name(name)]
 
 
 def read_answers(data: Data, labels: Source | None) -> pa.Table | None:

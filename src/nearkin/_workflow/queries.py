@@ -1,7 +1,7 @@
 """Read a new file the way that an earlier one was read."""
 
-from collections.abc import Callable, Collection, Iterator, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
 import pyarrow as pa
@@ -40,6 +40,8 @@ class Origin:
     positions: IntArray | None = None
     #: The columns that name each of the model's rows.
     ids: pa.Table | None = None
+    #: Some scores on the test rows, each with the ends of its 95% interval.
+    test_scores: Mapping[str, Sequence[float]] = field(default_factory=dict)
 
     @classmethod
     def of(cls, data: Data, options: ReadOptions, **more: Any) -> Self:

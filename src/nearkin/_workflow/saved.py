@@ -3,11 +3,13 @@
 from dataclasses import dataclass, fields, replace
 from typing import Self
 
+import numpy as np
+
 from nearkin import _persist
 from nearkin._model import Model
 from nearkin._tables import Column
 from nearkin._types import IntArray
-from nearkin._workflow.inputs import Columns, named_columns
+from nearkin._workflow.inputs import Columns, named_columns, readable
 from nearkin._workflow.paths import Source, source_name
 from nearkin._workflow.queries import Origin, QueryReader
 from nearkin._workflow.records import Task
@@ -25,17 +27,31 @@ class Saved:
     @classmethod
     def load(cls, path: Source, *, to_predict: bool = True) -> Self:
         """Read a model file that can predict, or else one that can search."""
-        name, _, state, _, metadata = _persist.read(path)
+        return cls.of(_persist.read(path), path, to_predict=to_predict)
+
+    @classmethod
+    def of(cls, content: _persist.ModelFile, path: Source, *, to_predict: bool) -> Self:
+        """Like `load`, for a file that has been read."""
+        name = content.estimator
         usable = _PREDICTORS + ("NearestNeighbors",) * (not to_predict)
         if name.removesuffix("CV") not in usable:
             raise ValueError(
                 f"{source_name(path)} holds a {name}; this command needs a model from nearkin "
                 f"train, or a {' or '.join(usable)}"
             )
-        known = {field.name for field in fields(Origin)}
-        return cls(
-            state["model"], Origin(**{key: metadata[key] for key in known & metadata.keys()})
-        )
+        return cls.around(content.state["model"])
+
+    @classmethod
+    def around(cls, model: Model) -> Self:
+        """Take the origin from a model's metadata."""
+        known = {field.name for field in fields(Origin)} & model.metadata.keys()
+        return cls(model, Origin(**{key: model.metadata[key] for key in known}))
+
+    @property
+    def positions(self) -> IntArray:
+        """Where each of the model's rows sits in its file."""
+        stored = self.origin.positions
+        return np.arange(self.model.n_rows) if stored is None else stored
 
     @property
     def task(self) -> Task:
@@ -71,6 +87,12 @@ class Saved:
             return [Column(name, "number") for name in self.targets]
         labels = sorted({str(label) for output in classes for label in output})
         return [Column(name, "category", categories=labels) for name in self.targets]
+
+    def show(self, rows: IntArray) -> Columns:
+        """Return all that is known of some of the model's rows, except vectors and pixels."""
+        is_table = not self.model.schema.is_matrix
+        values = readable(self.model.training_rows(rows)) if is_table else []
+        return self.identify(rows, with_text=False) + values
 
     def identify(self, rows: IntArray, *, with_text: bool = True) -> Columns:
         """Return columns for some of the model's rows: place in the file, IDs, answers and text."""

@@ -107,7 +107,7 @@ def check_classes(y: Array, names: list[str], progress: Progress) -> None:
         progress.note(f"The labels {listing(alike)} look alike but are taken as different classes.")
 
 
-def in_model_spelling(truth: Array, classes: Array, progress: Progress) -> Array:
+def in_model_spelling(truth: Array, classes: Array, progress: Progress, *, all_new: bool) -> Array:
     """Spell test labels as the model does, and say which of them it has never seen."""
     labels = classes.tolist()
     exact = {str(label): label for label in labels}
@@ -115,7 +115,7 @@ def in_model_spelling(truth: Array, classes: Array, progress: Progress) -> Array
     distinct, codes = np.unique(truth, return_inverse=True)
     given = [str(label) for label in distinct]
     unseen = [text for text in given if text not in exact and fold(text) not in loose]
-    if len(unseen) == len(given):
+    if len(unseen) == len(given) and not all_new:
         raise ValueError(
             f"the model knows the labels {listing(list(exact))} but the test rows have only "
             f"{listing(unseen)}; spell them as in the training data"

@@ -119,7 +119,9 @@ def train_on(
         progress.update("Saving")
         X, y = everything.X, everything.y
         final = estimator if plan.test else estimator.refit(X, y, policy.groups)
-        save(final, model, metadata=vars(known.origin))
+        scores = evaluation.scores
+        tested = {name: [scores.values[name], *ends] for name, ends in scores.intervals.items()}
+        save(final, model, metadata=vars(replace(known.origin, test_scores=tested)))
     set_aside = known.withheld | estimator.set_aside_
     return Training(**vars(evaluation), train=seen, split=split, set_aside=set_aside, leaks=leaks)
 

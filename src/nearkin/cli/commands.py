@@ -1,4 +1,4 @@
-"""The six commands."""
+"""The commands."""
 
 from typing import TYPE_CHECKING, Any
 
@@ -225,11 +225,44 @@ def predict(
 
 
 @main.command()
+@argument("model")
+@option("--add", metavar="DATA", help="Learn these rows, which have their answers.")
+@options.labels
+@option("--remove", multiple=True, metavar="COL=VALUE", help="Forget the rows with this value.")
+@options.reading
+def update(
+    model: str, add: str | None, labels: str | None, remove: list[str], reading: dict[str, Any]
+) -> None:
+    """Add rows to MODEL or remove some, without training again.
+
+    Removal comes first. The new rows are scored before they are learned, and the file is replaced
+    whole or not at all.
+    """
+    if not add and (labels or not remove):
+        raise click.UsageError("Give --add DATA, --remove COL=VALUE or both; --labels needs --add.")
+    check_paths([model, add, labels])
+    check_paths([], [model])
+    with showing_progress() as progress:
+        from nearkin._io.records import ReadOptions
+        from nearkin._workflow.update import update
+
+        how = ReadOptions(**reading)
+        done = update(model, add, remove, labels=labels, options=how, progress=progress)
+    sizes = f"Removed {done.n_removed:,} and added {done.n_added:,}, which leaves"
+    click.echo("\n".join([f"{sizes} {count(done.n_rows, 'row')}.", *done.sentences]))
+    _say_written("the model", model)
+
+
+@main.command()
 @argument("source", metavar="MODEL|DATA")
 @argument("queries", required=False)
 @option("--row", "rows", type=int, multiple=True, metavar="N", help="Ask about row N, from 0.")
 @option("--like", multiple=True, metavar="NAME", help="Ask about the row with this name.")
+@option("--all", "every_row", is_flag=True, help="Ask about every row.")
 @option("-k", type=IntRange(1), default=5, metavar="K", help="How many to find; 5 by default.")
+@option("--within", type=float, metavar="DISTANCE", help="List no row farther away than this.")
+@option("--where", multiple=True, metavar="COL=VALUE", help="Find only rows with this value.")
+@options.columns("--same", help="Find only rows with the query's own value of these.")
 @options.output
 @options.columns("--id", "ids", help="The columns that name the rows; they are not compared.")
 @option("--names", metavar="FILE", help="A name for each row, one a line.")
@@ -254,21 +287,20 @@ def similar(
     Searches the rows of a MODEL or of DATA for each row of the file QUERIES, or for one of their
     own, and lists what it finds as CSV.
     """
-    if bool(queries) == bool(asked["rows"] or asked["like"]):
-        raise click.UsageError("Give either a file of queries, or --row N or --like NAME.")
+    if bool(queries) + bool(asked["rows"] or asked["like"]) + asked["every_row"] != 1:
+        raise click.UsageError("Give either a file of queries, --all, or --row N or --like NAME.")
     output = None if output == "-" else output
     check_paths([source, queries, names], [output])
     scaling = settings.pop("scaling", None)
     settings = options.checked_search(settings)
     with showing_progress(streams_to_stdout=output is None) as progress:
         from nearkin._io.records import ReadOptions
-        from nearkin._workflow.similar import Likeness, similar
+        from nearkin._workflow.catalogue import Likeness
+        from nearkin._workflow.similar import Request, similar
 
-        likeness, how = (
-            Likeness(settings, scaling, ignore, ids, names, keep),
-            ReadOptions(**reading),
-        )
-        similar(source, queries, output, likeness=likeness, options=how, progress=progress, **asked)
+        likeness = Likeness(settings, scaling, ignore, ids, names, keep)
+        how: Any = {"likeness": likeness, "options": ReadOptions(**reading), "progress": progress}
+        similar(source, queries, output, request=Request(**asked), **how)
     _say_written("the neighbours", output)
 
 
