@@ -68,3 +68,9 @@ def test_embeddings_of_ones_own(run):
     np.save("vectors.npy", np.random.default_rng(0).normal(np.eye(4)[labels], 0.05))
     np.save("labels.npy", labels)
     assert float(run("embeddings", "vectors.npy", "labels.npy")["your vectors"]) == 1
+
+
+def test_recommend(run):
+    said = run("recommend")
+    hits = {name: int(text.split()[-3][:-1]) for name, text in said.items() if "hidden" in text}
+    assert min(hits["factors"], hits["similar users"]) > 2 * hits["most popular"]
