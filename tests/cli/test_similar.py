@@ -106,3 +106,10 @@ def test_a_model_lists_its_near_duplicates(nearkin, pets, write, tmp_path):
     assert found[["query_tag", "tag"]].values.tolist() == [["00007", "twin"], ["twin", "00007"]]
     assert "a larger -k" in nearkin("similar {} --all --within 9", tmp_path / "m").stderr
     assert nearkin.table("similar {} --row 0 --within 0", tmp_path / "m").empty
+
+
+def test_a_date_is_asked_for_as_the_file_writes_it(nearkin, films, write):
+    data = write(films.assign(seen=["01/02/2024", "02/01/2024", "30/01/2024", "01/02/2023"] * 20))
+    for date in ("01/02/2024", "2024-02-01"):
+        found = nearkin.table(f"similar {{}} --row 1 -k 80 --where seen={date}", data)
+        assert sorted(found.row) == list(range(0, 80, 4))

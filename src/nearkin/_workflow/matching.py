@@ -14,6 +14,7 @@ from nearkin._tables.reader import ColumnReader
 from nearkin._tables.spellings import Values
 from nearkin._types import Array, BoolArray
 from nearkin._workflow.inputs import Columns, named_columns, table_of
+from nearkin._workflow.queries import QueryReader
 
 
 def columns_meant(references: Sequence[str], columns: Columns, order: Sequence[str]) -> pa.Table:
@@ -22,19 +23,22 @@ def columns_meant(references: Sequence[str], columns: Columns, order: Sequence[s
     names = [
         name
         for each in references
-        for name in ([each] if each in table.column_names or not order else find_columns([each], order))
+        for name in (
+            [each] if each in table.column_names or not order else find_columns([each], order)
+        )
     ]
     return table.select(find_columns(names, table.column_names))
 
 
 def matching_rows(
-    columns: Columns, conditions: Sequence[str], order: Sequence[str], *, loosely: bool
+    columns: Columns, conditions: Sequence[str], reader: QueryReader, *, loosely: bool
 ) -> BoolArray:
     """Return the rows that meet the conditions COL=VALUE: one of those on each column named.
 
     `loosely` lets text differ in case and spacing, or be one of a cell's tags, as in a|b|c.
     """
     by_column: dict[str, BoolArray] = {}
+    used, order = {column.name: column for column in reader.columns}, reader.origin.names
     for condition in conditions:
         reference, equals, value = condition.partition("=")
         if not equals:
@@ -42,7 +46,7 @@ def matching_rows(
         (name, values), *others = named_columns(columns_meant([reference.strip()], columns, order))
         if others:
             raise ValueError(f"{shown(reference)} names several columns; give one")
-        found = _equal(name, values, value.strip(), loosely)
+        found = _equal(used.get(name, Column(name, "number")), values, value.strip(), loosely)
         by_column[name] = by_column.get(name, False) | found
     rows = np.logical_and.reduce(list(by_column.values()))
     if not rows.any():
@@ -50,14 +54,12 @@ def matching_rows(
     return rows
 
 
-def _equal(name: str, values: Values, text: str, loosely: bool) -> BoolArray:
+def _equal(column: Column, values: Values, text: str, loosely: bool) -> BoolArray:
     """Return the cells that hold a value; for an empty one, the missing cells."""
     known: list[str] = []
-    is_date = pa.types.is_timestamp(values.type)
     if not text:
         found = values.is_null()
-    elif is_date or pa.types.is_floating(values.type):
-        column = Column(name, "date" if is_date else "number")
+    elif pa.types.is_floating(values.type) or column.kind == "date":
         wanted = ColumnReader(lambda _: None).read(column, pa.chunked_array([[text]]))[1]
         found = pc.is_in(values, wanted.cast(values.type))
     else:
@@ -67,7 +69,7 @@ def _equal(name: str, values: Values, text: str, loosely: bool) -> BoolArray:
         found = pc.is_in(values, pa.array([text, *fits]))
     if not pc.any(found).as_py():
         hint = "".join(f"; did you mean {shown(c)}?" for c in closest(text, known))
-        raise ValueError(f'no row has {shown(text)} in column "{name}"{hint}')
+        raise ValueError(f'no row has {shown(text)} in column "{column.name}"{hint}')
     return np.asarray(found)
 
 

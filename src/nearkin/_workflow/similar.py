@@ -70,7 +70,7 @@ def similar(
         known = catalogue.show(np.arange(model.n_rows))
         same = columns_meant(request.same, known, order) if request.same else None
         if request.where:
-            filters["allowed"] = matching_rows(known, request.where, order, loosely=True)
+            filters["allowed"] = matching_rows(known, request.where, catalogue.reader, loosely=True)
     groups, k = same and group_keys(same), min(request.k, model.n_searchable)
     size, done, n_full = max(1, RESULT_BLOCK // k), 0, 0
     blocks = (

@@ -56,7 +56,7 @@ def update(
     n_before, sentences = saved.model.n_rows, list[str]()
     if remove:
         known = saved.show(np.arange(n_before))
-        rows = matching_rows(known, remove, saved.origin.names, loosely=False)
+        rows = matching_rows(known, remove, saved.reader, loosely=False)
         numbered = saved.model.metadata | {"positions": saved.positions}  # Rows keep their numbers.
         saved = Saved.around(replace(saved.model, metadata=numbered).without(rows))
     model, n_kept = saved.model, saved.model.n_rows
