@@ -29,8 +29,9 @@ THUMBNAIL_PIXELS = 48
 CHECKING_ROWS = 10
 #: The share of those rows that must agree on another label.
 AGREEMENT = 0.8
-#: A rare class is outvoted wherever it lies. If more of a class is, that says nothing of any row.
-MAX_OUTVOTED_SHARE = 0.2
+#: A class this small beside the largest may be outvoted wherever it lies. If that happens to more
+#: than this share of its rows, it says nothing of any one of them.
+RARE_CLASS_SIZE, MAX_OUTVOTED_SHARE = 0.5, 0.2
 #: How many typical errors a number must lie from its neighbours' median.
 STRAY_ERRORS = 5.0
 #: Rows checked x training rows x columns. More checks more labels, and takes longer.
@@ -133,8 +134,9 @@ def _judge_labels(
     rivals, counts = mode(votes, axis=1)
     overturned = (rivals != own) & (counts >= AGREEMENT * CHECKING_ROWS)
     for output, column in zip(overturned.T, own.T, strict=True):
-        usual = np.bincount(column, output) / np.maximum(np.bincount(column), 1)
-        output &= usual[column] <= MAX_OUTVOTED_SHARE
+        sizes = np.bincount(column)
+        is_rare = sizes < RARE_CLASS_SIZE * sizes.max()
+        output &= ~(is_rare & (np.bincount(column, output) > MAX_OUTVOTED_SHARE * sizes))[column]
     agreement = (overturned * counts / CHECKING_ROWS).sum(axis=1)
     return labels[np.where(overturned, rivals, own)], agreement
 

@@ -135,11 +135,11 @@ def _alert(leak: Leak, record: Evaluation) -> Alert:
     repeated = f"{record.data.duplicate_rows:,} of {record.data.rows:,} rows repeat an earlier one"
     if not record.data.duplicate_rows:
         repeated = "Rows repeat in the columns that the model uses"
-    quick = "Claimed by a quick model, on a random split"
+    quick = "A quick model on a random split"
     title, claimed, earned = {
         "duplicates": (repeated, "Claimed by k=1, with the leak", "Earned by k=1 on new rows"),
-        "subjects": ("The same subjects come back", quick, "Earned by it on new subjects"),
-        "time": ("The future is harder than the past", quick, "Earned by it on later dates"),
+        "subjects": ("The same subjects come back", quick, "The same on new subjects"),
+        "time": ("The future is harder than the past", quick, "The same on later dates"),
         "giveaway": ("The table holds the answer", "With the give-away", "Without"),
     }[leak.cause]
     claims = {claimed: leak.naive_score, earned: leak.honest_score}

@@ -41,13 +41,6 @@ class Scoring(NamedTuple):
             return scores if probabilities is None else _with_ranking(scores, self, probabilities)
 
 
-def headline_score(task: Task, truth: Array, predicted: Array) -> float:
-    """Return the RMSE of a regression, otherwise the share of right answers."""
-    if task == "regression":
-        return math.sqrt(np.mean(np.square(truth - predicted)))
-    return float(np.mean(truth == predicted))
-
-
 def _regression(truth: Array, predicted: Array, clusters: Clusters) -> Scores:
     errors = np.abs(truth - predicted)
     squares = np.square(errors).reshape(len(truth), -1).mean(axis=1)
