@@ -5,7 +5,7 @@ import pytest
 from sklearn import model_selection as selection
 from sklearn import neighbors
 from sklearn.datasets import make_classification, make_regression
-from sklearn.metrics import fbeta_score, make_scorer
+from sklearn.metrics import accuracy_score, fbeta_score, make_scorer
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
@@ -76,3 +76,17 @@ def test_scaling_is_learned_inside_each_fold():
     peer = make_pipeline(StandardScaler(), neighbors.KNeighborsRegressor(weights="distance", p=1))
     scores = [ours.cv_results_[f"split{n}_test_score"][0] for n in range(3)]
     np.testing.assert_allclose(scores, selection.cross_val_score(peer, X, y, cv=3))
+
+
+@pytest.mark.parametrize("weights", ["uniform", "inverse_square", "triangular", "kriging"])
+def test_shortlists_of_many_classes_score_as_all_classes_do(weights):
+    random = np.random.default_rng(0)
+    y = np.arange(600) % 60
+    X = random.normal(size=(60, 3))[y] + 0.4 * random.normal(size=(600, 3))
+    fixed = {"metric": "euclidean", "scaling": "none", "feature_weights": "none"}
+    shortlisted, whole = (
+        KNeighborsClassifierCV([2, 5, 12], weights=weights, scoring=scoring, **fixed).fit(X, y)
+        for scoring in ("accuracy", make_scorer(accuracy_score))
+    )
+    scores = (model.cv_results_["mean_test_score"] for model in (shortlisted, whole))
+    np.testing.assert_allclose(*scores)

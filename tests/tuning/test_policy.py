@@ -171,3 +171,11 @@ def test_near_copies_do_not_make_a_measurement_a_subject(random):
     frame = patients(random, 900).drop(columns="patient_id")
     frame["glucose"] = (120 + 30 * frame["a"]).groupby(frame.index // 6).transform("first").round()
     assert "glucose" in fit(frame)[0].column_weights_
+
+
+def test_a_capped_measurement_is_no_subject(random):
+    frame = pd.DataFrame(random.normal(size=(3000, 2)), columns=list("ab"))
+    frame["level"] = (50 + 45 * frame["a"] + 5 * random.normal(size=3000)).clip(0, 100).round()
+    model, found = fit(frame.assign(y=np.sin(4 * frame["a"]) + frame["b"] > 0))
+    assert not found
+    assert not model.set_aside_

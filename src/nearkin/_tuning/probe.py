@@ -45,6 +45,9 @@ class Answers(NamedTuple):
         best = by_k.mean(axis=1).argmin()
         return self.means[:, best], by_k[best]
 
+    def loss(self, sample: Sample) -> float:
+        return float(self.best(sample)[1].mean())
+
     def score(self, sample: Sample) -> float:
         """Return the score that `score_name` names."""
         targets = sample.targets

@@ -30,9 +30,13 @@ class Scorer:
         self._scorer: Any = None if scoring in quick else get_scorer(scoring)
         self._smoothing = smoothing
 
+    @property
+    def needs_only_decisions(self) -> bool:
+        return self._scorer is None
+
     def keep(self, means: FloatArray, truth: Targets) -> Array:
         """Return as much of (width, candidate, query) as scoring needs."""
-        return decisions(truth, means) if self._scorer is None else means
+        return decisions(truth, means) if self.needs_only_decisions else means
 
     def __call__(self, kept: Array, truth: Targets, parts: FloatArray, X: Matrix) -> FloatArray:
         """Return (candidate, part). `parts` is (query, part): weights that add to 1, or all 0.

@@ -20,6 +20,9 @@ N_FOLDS = 3
 ENOUGH_QUERIES = 2000
 MAX_QUERIES = 8000
 MAX_QUERY_CELLS = 3_000_000
+# With many outputs, each query says more and costs more. So a fold asks for this many answers at
+# most, though about no fewer rows than this.
+MAX_ANSWERS, FEWEST_QUERIES = 100_000, 400
 N_TIME_FOLDS = 5
 
 
@@ -103,6 +106,8 @@ def own_folds(sample: Sample, seed: int, *, every_row: bool) -> list[Fold]:
     parts = deal(sample.groups, strata_of(sample.targets), N_FOLDS, seed)
     shared = groups_are_small(sample.groups)
     limit = min(MAX_QUERIES, max(ENOUGH_QUERIES, MAX_QUERY_CELLS // len(sample.columns)))
+    limit = min(limit, _affordable_queries(sample.targets))
+    enough = min(limit, ENOUGH_QUERIES)
     folds: list[Fold] = []
     for part in range(parts.max() + 1):
         held = np.flatnonzero(parts == part)
@@ -111,9 +116,13 @@ def own_folds(sample: Sample, seed: int, *, every_row: bool) -> list[Fold]:
             test = np.sort(np.random.default_rng(seed).permutation(held)[:limit])
         train = np.flatnonzero(~np.isin(sample.groups, sample.groups[test], kind="table"))
         folds.append(Fold(train, test, shared))
-        if shared and not every_row and sum(len(fold.test) for fold in folds) >= ENOUGH_QUERIES:
+        if shared and not every_row and sum(len(fold.test) for fold in folds) >= enough:
             break
     return folds
+
+
+def _affordable_queries(targets: Targets) -> int:
+    return max(FEWEST_QUERIES, MAX_ANSWERS // targets.values.shape[1])
 
 
 def given_folds(cv: Any, sample: Sample, groups: Any, seed: int) -> list[Fold]:

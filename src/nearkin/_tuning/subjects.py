@@ -30,6 +30,8 @@ MAX_SUBJECT_SHARE = 0.25
 # chance or as they hold the next value, which is how a measurement behaves. Lower finds fainter
 # subjects, and sends more innocent columns to the slower comparison of splits.
 MIN_SHARING, MIN_LIFT = 0.1, 5.0
+# Only values that are at most this many times as common as the average count as evidence.
+MAX_USUAL_SIZE = 3.0
 # The middle half of evenly spread IDs spans half their range, and that of a bell curve 0.29.
 MIN_MIDDLE_SPAN = 0.37
 # In a wider table the numbers are pixels, counts or the like, and only a name makes one a suspect.
@@ -114,8 +116,13 @@ def _examine(
         return None
     if not (identifier or many or _fixes_the_target(groups, sample)):
         return None
-    steps = np.abs(np.subtract(*groups[pairs()]))
-    sharing, by_chance = np.mean(steps == 0), (sizes[groups].mean() - 1) / len(groups)
+    # A few very common values, such as the 0 and 100 of a capped measurement, prove nothing.
+    own, nearest = groups[pairs()]
+    is_usual = sizes[own] <= MAX_USUAL_SIZE * sizes[sizes > 1].mean()
+    steps = np.abs(own - nearest)[is_usual]
+    if not len(steps):
+        return None
+    sharing, by_chance = np.mean(steps == 0), (sizes[own[is_usual]].mean() - 1) / len(groups)
     next_value = np.mean(steps == 1) / 2 if clue.kind == "number" else 0.0
     if sharing < max(MIN_SHARING, MIN_LIFT * by_chance, MIN_LIFT * next_value):
         return None

@@ -17,7 +17,7 @@ from nearkin._tuning.scoring import Scorer
 from nearkin._tuning.spaces import Recipe, SpaceMaker
 from nearkin._tuning.splits import Fold, deal, strata_of
 from nearkin._tuning.targets import losses
-from nearkin._tuning.votes import Votes
+from nearkin._tuning.votes import Shortlist, Votes
 from nearkin._types import FloatArray, IntArray, Matrix, Neighbours
 
 # Vote shares, or ballots, held at a time: memory against the cost of a call.
@@ -128,16 +128,31 @@ class _FoldScorer:
     ) -> tuple[FloatArray, FloatArray]:
         """Return the scores and the losses of `votes`."""
         scorer, by_loss = self._config.scorer, self._config.by_loss
-        size = max(1, BLOCK_CELLS // max(votes.ks[-1], len(votes.each()) * self._truth.width))
+        width, n_found = self._truth.width, found.rows.shape[1]
+        has_many_classes = self._truth.values.shape[1] == 1 and width > n_found
+        shortlisted = has_many_classes and scorer.needs_only_decisions
+        width = n_found if shortlisted else width
+        size = max(1, BLOCK_CELLS // max(votes.ks[-1], len(votes.each()) * width))
         kept, block_losses = [], []
         for start in range(0, len(found.rows), size):
             block = slice(start, start + size)
-            part = Neighbours(found.distances[block], found.rows[block])
-            means = votes.means(part, queries[block] if votes.ridges else None, voters)
-            kept.append(scorer.keep(means, self._truth))
+            part, truth = (
+                Neighbours(found.distances[block], found.rows[block]),
+                self._truth.take(block),
+            )
+            points = queries[block] if votes.ridges else None
+            if shortlisted and voters.targets is not None:
+                shortlist = Shortlist.of(voters.targets.values[part.rows, 0], truth.values)
+                means, truth = (
+                    votes.shortlist_means(part, points, voters, shortlist),
+                    shortlist.truth,
+                )
+                kept.append(shortlist.winners(means))
+            else:
+                means = votes.means(part, points, voters)
+                kept.append(scorer.keep(means, truth))
             if by_loss:
-                each = losses(self._truth.take(block), self._spreads, means)
-                block_losses.append(each @ self._loss_parts[block])
+                block_losses.append(losses(truth, self._spreads, means) @ self._loss_parts[block])
         scores = scorer(np.concatenate(kept, axis=2), self._truth, self._score_parts, queries)
         return scores, np.sum(block_losses, axis=0) if by_loss else -scores[None]
 

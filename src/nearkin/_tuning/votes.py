@@ -5,10 +5,41 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from nearkin._model import Numbers, ReferenceSet, Vote, Weights
+from nearkin._model import Ballots, Classes, Numbers, ReferenceSet, Vote, Weights
 from nearkin._model.local_fits import fitted_shares
 from nearkin._model.weights import EDGE_WEIGHTS
-from nearkin._types import FloatArray, Matrix, Neighbours
+from nearkin._types import Array, FloatArray, IntArray, Matrix, Neighbours
+
+
+class Shortlist(NamedTuple):
+    """Each query's own numbering of the classes that matter to it: its own and its neighbours'.
+
+    Counting votes for those alone takes no longer with thousands of classes than with k.
+    """
+
+    #: The class of each neighbour of each query in turn, and of each query, by those numbers.
+    offered: Classes
+    truth: Classes
+    #: (query, number): the classes that the numbers stand for, in order.
+    classes: IntArray
+
+    @classmethod
+    def of(cls, offered: Array, truth: Array) -> "Shortlist":
+        """Take classes as (query, neighbour) and (query, 1)."""
+        both = np.hstack([offered, truth])
+        order = both.argsort(axis=1)
+        ordered = np.take_along_axis(both, order, 1)
+        ranks = (np.diff(ordered, prepend=ordered[:, :1]) > 0).cumsum(axis=1)
+        numbers, classes = np.empty_like(ranks), np.zeros_like(both)
+        np.put_along_axis(numbers, order, ranks, 1)
+        np.put_along_axis(classes, ranks, ordered, 1)
+        labels = [np.arange(ranks.max() + 1)]
+        neighbours, own = numbers[:, :-1].reshape(-1, 1), numbers[:, -1:]
+        return cls(Classes(neighbours, labels), Classes(own, labels), classes)
+
+    def winners(self, means: FloatArray) -> IntArray:
+        """Return (1, vote, query): the winning classes, by their usual numbers."""
+        return self.classes[np.arange(len(self.classes)), means.argmax(axis=0)][None]
 
 
 class Votes(NamedTuple):
@@ -35,9 +66,28 @@ class Votes(NamedTuple):
         means = self._means(found, queries, voters, targets)
         return np.maximum(means, 0, out=means) if self.nonnegative and self.ridges else means
 
-    def _means(
-        self, found: Neighbours, queries: Matrix, voters: ReferenceSet, targets: Any
+    def shortlist_means(
+        self, found: Neighbours, queries: Matrix, voters: ReferenceSet, shortlist: Shortlist
     ) -> FloatArray:
+        """Return the `means` of just the classes on each query's shortlist."""
+        return self._means(found, queries, voters, shortlist.offered, per_neighbour=True)
+
+    def _means(
+        self,
+        found: Neighbours,
+        queries: Matrix,
+        voters: ReferenceSet,
+        targets: Any,
+        per_neighbour: bool = False,
+    ) -> FloatArray:
+        """`targets` has a row for each voter or, if `per_neighbour`, for each entry of `found`."""
+
+        def to_count(ballots: Ballots) -> Ballots:
+            if not per_neighbour:
+                return ballots
+            entries = np.arange(found.rows.size).reshape(found.rows.shape)
+            return ballots._replace(rows=entries[:, : ballots.starts[1]].ravel())
+
         if self.ridges:  # All ridges share the costly part of a fit.
             name, points = str(self.weights), (voters.searcher.rows, queries)
             ballots = (
@@ -48,18 +98,16 @@ class Votes(NamedTuple):
         elif callable(self.weights) or self.weights in EDGE_WEIGHTS:
             ballots = (vote.ballots(found, voters.weights) for vote in self.each())
         else:
-            return self._running_means(found, targets, voters.weights)
-        return np.stack(list(map(targets.means, ballots)), axis=1)
+            widest = self.each()[-1].ballots(found, voters.weights)
+            return self._running_means(to_count(widest), targets)
+        return np.stack([targets.means(to_count(each)) for each in ballots], axis=1)
 
-    def _running_means(
-        self, found: Neighbours, targets: Any, row_weights: FloatArray | None
-    ) -> FloatArray:
+    def _running_means(self, ballots: Ballots, targets: Any) -> FloatArray:
         """Add each neighbour once, at the smallest k that reaches it. Running sums give the rest.
 
         This holds only where a neighbour's weight does not depend on k.
         """
-        ks, n_queries = np.array(self.ks), len(found.rows)
-        ballots = self.each()[-1].ballots(found, row_weights)
+        ks, n_queries = np.array(self.ks), ballots.n_queries
         first_ks = ks.searchsorted(np.arange(ks[-1]), side="right")
         bins = (first_ks * n_queries + np.arange(n_queries)[:, None]).ravel()
         n_bins = len(ks) * n_queries
