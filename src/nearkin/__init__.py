@@ -27,6 +27,7 @@ if TYPE_CHECKING:
     from nearkin._estimators.tuned_regressor import KNeighborsRegressorCV
     from nearkin._io.public import read
     from nearkin._model import Explanation
+    from nearkin._report.public import report
     from nearkin._tables import TableWarning
 
 __all__ = [
@@ -47,6 +48,7 @@ __all__ = [
     "load",
     "radius_neighbors_graph",
     "read",
+    "report",
     "save",
 ]
 
@@ -56,6 +58,7 @@ _HOMES = dict.fromkeys(__all__, "_estimators") | {
     "Explanation": "_model",
     "TableWarning": "_tables",
     "read": "_io.public",
+    "report": "_report.public",
     "load": "_estimators.saving",
     "save": "_estimators.saving",
 }

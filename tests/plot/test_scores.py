@@ -40,3 +40,13 @@ def test_predictions_go_up_and_the_truth_across(ax):
 def test_unpaired_rows_are_refused(draw, pair, ax):
     with pytest.raises(ValueError, match="same rows"):
         draw(*pair, ax=ax)
+
+
+def test_the_precision_recall_curve_has_a_step_for_each_threshold():
+    ax = plot.precision_recall([True, False, True, False], [0.9, 0.6, 0.5, 0.1])
+    chance, curve = ax.lines
+    assert chance.get_ydata()[0] == 0.5
+    expected = [[1, 0.5], [1, 2 / 3], [0.5, 0.5], [0.5, 1], [0, 1]]
+    np.testing.assert_allclose(curve.get_xydata(), expected)
+    with pytest.raises(ValueError, match="True for the rows"):
+        plot.precision_recall(["yes", "no"], [0.9, 0.1])

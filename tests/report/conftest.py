@@ -37,6 +37,18 @@ def slips(folder, random):
     return train(write_table(folder / "slips.csv", columns), targets=["y"])
 
 
+def rare(folder, random):
+    """A class that is nowhere the likelier, with a column of IDs and a private one."""
+    columns = {name: random.normal(size=800).round(3) for name in "ab"}
+    columns["y"] = np.where(columns["a"] + 2 * random.normal(size=800) > 3.2, "bad", "good")
+    columns |= {
+        "claim": [f"claim-{n}" for n in range(800)],
+        "ssn": [f"SSN-{n % 9}" for n in range(800)],
+    }
+    path = write_table(folder / "rare.csv", columns)
+    return train(path, targets=["y"], ids=["claim"], ignore=["ssn"], plan=QUICK)
+
+
 def regression(folder, random):
     """A smooth curve, in which every hundredth value is a hundred too large."""
     x = random.uniform(0, 6, 500).round(4)
@@ -85,7 +97,7 @@ def evaluation(folder, random):
     return evaluate(folder / "repeats.nearkin", path)
 
 
-KINDS = (repeats, slips, regression, multilabel, images, markup, sprawling, tiny, evaluation)
+KINDS = (repeats, slips, rare, regression, multilabel, images, markup, sprawling, tiny, evaluation)
 
 
 class Reports:

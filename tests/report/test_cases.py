@@ -59,3 +59,15 @@ def test_several_labels_are_listed_by_name(reports):
             name for name, on in zip(record.targets, record.test.y[case.index], strict=True) if on
         ]
         assert case.lines[0].answer == (", ".join(present) or "no label")
+
+
+def test_a_rare_class_is_not_offered_as_mislabelled(reports):
+    assert not [
+        c for c in suspect_labels(reports.record("rare")).cases if c.lines[0].answer == "bad"
+    ]
+
+
+def test_rows_are_named_by_their_ids(reports):
+    lines = [line for case in worst_mistakes(reports.record("rare")).cases for line in case.lines]
+    assert lines
+    assert all(line.name == f"claim-{line.position}" for line in lines)

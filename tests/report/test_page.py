@@ -69,6 +69,13 @@ def test_the_page_is_small(reports, kind):
     assert reports.page(kind).stat().st_size < 2_000_000
 
 
+def test_an_ignored_column_stays_off_the_page(reports):
+    text = reports.page("rare").read_text()
+    assert "claim-" in text
+    assert "SSN-" not in text
+    assert ">ssn<" not in text
+
+
 def test_names_and_labels_stay_text(reports, visit):
     page = visit(reports.page("markup"))
     names = [column.name for column in reports.record("markup").data.columns]
@@ -85,6 +92,7 @@ def test_names_and_labels_stay_text(reports, visit):
     ("name", "shown", "absent"),
     [
         ("repeats", ".leak #figure-confusion #figure-score_by_k #suspects", "#figure-curve"),
+        ("rare", "#figure-precision_recall .thresholds", ".leak"),
         ("regression", "#figure-errors #figure-curve", "#figure-confusion"),
         ("multilabel", ".classes", "#figure-confusion"),
         ("images", ".strip", ".cases"),
