@@ -63,7 +63,8 @@ def report(model: Any, X: Any, y: Any, path: str | os.PathLike[str]) -> None:
         raise ValueError(f"y has {n_outputs} outputs, but the model predicts {saved.n_targets}.")
     truth = targets.as_y(targets.values).reshape(-1, *fitted.y(slice(0)).shape[1:])
     if fitted.classes is not None:
-        truth = in_model_spelling(truth, np.unique(np.concatenate(fitted.classes)), progress)
+        known = np.unique(np.concatenate(fitted.classes))
+        truth = in_model_spelling(truth, known, progress, all_new=False)
     names = list(getattr(y, "columns", ())) or [getattr(y, "name", None)]
     if all(isinstance(name, str) and name for name in names):
         saved = replace(saved, origin=replace(saved.origin, targets=names))
