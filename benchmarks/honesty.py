@@ -9,6 +9,7 @@ import resource
 import subprocess
 import sys
 import tempfile
+import warnings
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -153,6 +154,7 @@ def main() -> None:
     parts["time"] = lambda folder: time(folder, arguments.against)
     if unknown := set(arguments.parts) - set(parts):
         parser.error(f"choose among {', '.join(parts)}, not {', '.join(unknown)}")
+    warnings.simplefilter("ignore", nearkin.TableWarning)
     print(hardware())
     for name in arguments.parts or parts:
         with tempfile.TemporaryDirectory() as folder:

@@ -18,7 +18,7 @@ def causes(result):
     return [(leak["cause"], *leak["columns"]) for leak in result["leaks"]]
 
 
-@pytest.mark.parametrize("flag", ["", "--id patient_id"])
+@pytest.mark.parametrize("flag", ["", "--id patient_id", "--ignore patient_id"])
 def test_subjects_stay_on_one_side(nearkin, write, random, tmp_path, flag):
     table = patients(random, 900)
     files = write(table), tmp_path / "held.csv"
@@ -33,7 +33,9 @@ def test_subjects_stay_on_one_side(nearkin, write, random, tmp_path, flag):
     assert not causes(known)
 
 
-@pytest.mark.parametrize("flag", ["", "--cv time", "--id date", "--cv time --ignore date"])
+@pytest.mark.parametrize(
+    "flag", ["", "--cv time", "--id date", "--ignore date", "--cv time --ignore date"]
+)
 def test_the_latest_dates_are_held_out_in_any_order(nearkin, write, random, tmp_path, flag):
     table = share_index(random, 1000).sample(frac=1, random_state=0)
     files = write(table), tmp_path / "held.csv"
@@ -123,3 +125,22 @@ def test_local_fits_are_explained_where_they_show(nearkin, pets_file, tmp_path):
     trained = nearkin("train {} --target kind --weights kriging --model {}", *files)
     assert "Kriging is" in trained.stdout
     assert "may be negative" in nearkin("predict {1} {0} --explain", *files).stderr
+
+
+def test_predictions_for_a_test_file_carry_its_ids_if_it_has_them(
+    nearkin, classifier, new_pets, write, tmp_path
+):
+    line, path = "evaluate {} {} --predictions {}", tmp_path / "held.csv"
+    nearkin(line, classifier, write(new_pets), path)
+    held = pd.read_csv(path, dtype=str)
+    assert (held.tag.tolist(), held.actual.tolist()) == (list(new_pets.tag), list(new_pets.kind))
+    nearkin(line, classifier, write(new_pets.drop(columns="tag")), path)
+    assert pd.read_csv(path, dtype=str).equals(held.drop(columns="tag"))
+
+
+def test_an_ignored_column_may_hold_anything(nearkin, pets, write):
+    pets["junk"] = np.where(pets.index % 2, "inf", "1")
+    assert (
+        "junk"
+        in nearkin.json("train {} --target kind --ignore junk QUICK", write(pets))["set_aside"]
+    )

@@ -54,7 +54,7 @@ def test_groups_stay_on_one_side(nearkin, write):
     table += rng.normal(0, 0.001, table.shape)
     path = write(table.assign(patient=patient, y=rng.choice(["yes", "no"], 150)[patient]))
     grouped = nearkin.json("train {} --target y --group patient -k 1", path)
-    ungrouped = nearkin.json("train {} --target y --ignore patient -k 1", path)
+    ungrouped = nearkin.json("train {} --target y --ignore patient -k 1 --cv random", path)
     assert grouped["test"]["accuracy"] < 0.75 < 0.9 < ungrouped["test"]["accuracy"]
 
 

@@ -1,5 +1,6 @@
 """What `fit` was given."""
 
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any, NamedTuple
 
@@ -63,10 +64,14 @@ class Dataset(NamedTuple):
 
 
 def clues_of(table: pa.Table) -> list[Clue]:
-    """Return every column of a table as a clue."""
-    # IDs were kept as strings only for their spelling, so let their kinds be guessed afresh.
-    table = pa.table(table.columns, table.column_names)
-    return _clues(*fit_schema(table, keep_all=True)) if table.num_columns else []
+    """Return the columns of a table as clues, but for any that cannot be read as one."""
+    clues = []
+    for name, values in zip(table.column_names, table.columns, strict=True):
+        # IDs were kept as strings only for their spelling, so their kinds are guessed afresh.
+        with suppress(ValueError):
+            found = _clues(*fit_schema(pa.table({name: values}), keep_all=True))
+            clues += found if len(found) == 1 else []  # A vector comes apart into many.
+    return clues
 
 
 def _clues(schema: Schema, cells: Matrix) -> list[Clue]:

@@ -2,7 +2,9 @@
 
 import re
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
@@ -11,13 +13,13 @@ from nearkin._io.names import find_columns
 from nearkin._io.read import joined
 from nearkin._io.records import Data, ReadOptions
 from nearkin._model import Model
-from nearkin._tables import duplicate_groups
+from nearkin._tables import Column, duplicate_groups
 from nearkin._types import Array
 from nearkin._workflow.answers import count_training_rows
 from nearkin._workflow.baselines import baselines
 from nearkin._workflow.confidence import Clusters
 from nearkin._workflow.describe import describe_data
-from nearkin._workflow.inputs import read_answers, take
+from nearkin._workflow.inputs import chosen_columns, keeping_text, read_answers, take
 from nearkin._workflow.paths import Source, source_name
 from nearkin._workflow.progress import Progress
 from nearkin._workflow.records import Description, Evaluation, Examples
@@ -72,7 +74,7 @@ def read_test(
     progress.update("Reading the test rows")
     wanted = saved.answer_columns if labels is None else []
     classes = np.unique(np.concatenate(saved.model.classes or [np.empty(0)]))
-    data = joined(saved.reader.batches(source, options, progress, wanted))
+    data, ids = _read_with_ids(saved, source, options, progress, wanted)
     answers = read_answers(data, labels)
     if answers is None and isinstance(data.values, pa.Table):
         answers = data.values.select(find_columns(saved.targets, data.values.column_names))
@@ -87,7 +89,21 @@ def read_test(
     y = as_targets(answers.take(kept), saved.task, str(data.guesses.get("decimal", ".")))
     if saved.task != "regression":
         y = in_model_spelling(y, classes, progress, all_new=learning)
-    return data, Examples(take(saved.reader.features(data), kept), y, kept)
+    return data, Examples(take(saved.reader.features(data), kept), y, kept, ids and ids.take(kept))
+
+
+def _read_with_ids(
+    saved: Saved, source: Source, options: ReadOptions, progress: Progress, answers: list[Column]
+) -> tuple[Data, pa.Table | None]:
+    """Also read the model's ID columns, if the file has them and can be read again if not."""
+    if saved.origin.ids and saved.origin.names and source != "-" and Path(source).is_file():
+        names = saved.origin.ids.column_names
+        with suppress(ValueError):
+            more = keeping_text(options, *names)
+            data = joined(saved.reader.batches(source, more, progress, answers))
+            if isinstance(data.values, pa.Table):
+                return data, chosen_columns(data.values, names)
+    return joined(saved.reader.batches(source, options, progress, answers)), None
 
 
 def assess(

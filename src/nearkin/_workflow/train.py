@@ -83,7 +83,7 @@ def train_on(
     _point_out_stand_ins(known, progress)
     estimator, everything = _estimator(known, plan), replace(known.examples, ids=known.origin.ids)
     progress.update("Checking for leaks")
-    clues = _withheld_clues(data, roles, everything, by_time=plan.settings.get("cv") == "time")
+    clues = _withheld_clues(data, roles, everything)
     dataset, policy = find_split_policy(estimator, everything.X, everything.y, known.groups, clues)
 
     if plan.test is None:
@@ -140,14 +140,13 @@ def _estimator(known: TrainingData, plan: Plan) -> Any:
     return kind(**plan.settings, random_state=plan.seed)
 
 
-def _withheld_clues(data: Data, roles: Roles, examples: Examples, *, by_time: bool) -> list[Clue]:
-    """Return the ``--id`` columns and, where a split by time was asked for, any other dates."""
-    clues = (
-        [clue._replace(declared_id=True) for clue in clues_of(examples.ids)] if roles.ids else []
-    )
-    if by_time and (others := [*roles.ignore, *roles.group]):
+def _withheld_clues(data: Data, roles: Roles, examples: Examples) -> list[Clue]:
+    """Return the columns that are kept from the model. They still show how the rows are related."""
+    ids = clues_of(examples.ids) if roles.ids else []
+    clues = [clue._replace(declared_id=True) for clue in ids]
+    if others := [*roles.ignore, *roles.group]:
         columns: Any = chosen_columns(as_table(rows_of(data)), others)
-        clues += [c for c in clues_of(columns.take(examples.positions)) if c.kind == "date"]
+        clues += clues_of(columns.take(examples.positions))
     return clues
 
 
