@@ -11,7 +11,17 @@ from nearkin.cli import main
 _COLLECT_AFTER = 200_000
 
 
+class _WithoutPandas:
+    """Arrow and scikit-learn import pandas if they can. No command uses it, and it is slow."""
+
+    @staticmethod
+    def find_spec(name: str, path: object = None, target: object = None) -> None:
+        if name == "pandas":
+            raise ModuleNotFoundError(name=name)
+
+
 def run() -> None:
+    sys.meta_path.insert(0, _WithoutPandas)
     gc.set_threshold(_COLLECT_AFTER)
     # Unwinding deletes the drafts of unfinished files, which dying at once would leave behind.
     signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))

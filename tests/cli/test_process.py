@@ -10,13 +10,24 @@ import pytest
 NEARKIN = [sys.executable, "-m", "nearkin"]
 
 
-def test_help_loads_no_heavy_library():
-    command = [sys.executable, "-X", "importtime", "-m", "nearkin", "--help"]
+def imports_of(*arguments):
+    command = [sys.executable, "-X", "importtime", "-m", "nearkin", *arguments]
     done = subprocess.run(command, capture_output=True, text=True, check=True)
-    loaded = {line.split("|")[-1].strip() for line in done.stderr.splitlines()}
     assert "predict" in done.stdout
+    return {line.split("|")[-1].strip() for line in done.stderr.splitlines()}
+
+
+def test_help_loads_no_heavy_library():
+    loaded = imports_of("--help")
     assert "click" in loaded
     assert not loaded & {"numba", "sklearn", "numpy", "pyarrow", "matplotlib"}
+
+
+def test_predict_loads_only_what_it_needs(classifier, new_pets, write):
+    imports_of("predict", classifier, write(new_pets))  # Numba needs more, to compile a kernel.
+    loaded = imports_of("predict", classifier, write(new_pets))
+    assert "numba" in loaded
+    assert not loaded & {"sklearn", "pandas.core", "scipy.special", "matplotlib"}
 
 
 def test_predict_works_in_a_pipe(classifier, new_pets):

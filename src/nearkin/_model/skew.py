@@ -5,7 +5,6 @@ neighbour's share times its target.
 """
 
 import numpy as np
-from scipy.special import exprel
 
 from nearkin._types import FloatArray
 
@@ -14,12 +13,14 @@ def geometric_shares(shares: FloatArray, targets: FloatArray) -> FloatArray:
     """Return the shares whose plain mean is the geometric mean G that `shares` give.
 
     Both arrays are (query, neighbour). With d = log(y / G), the sum of s d is 0. As y - G equals
-    G d exprel(d), the new shares are in proportion to s / exprel(d). A query keeps its shares if
+    G expm1(d), the new shares are in proportion to s d / expm1(d). A query keeps its shares if
     a neighbour's target has no logarithm, or if negative shares all but cancel the new ones.
     """
     positive = (targets > 0).all(axis=1, keepdims=True)
     logs = np.log(np.where(positive, targets, 1.0))
-    weights = shares / exprel(logs - (shares * logs).sum(axis=1, keepdims=True))
+    logs -= (shares * logs).sum(axis=1, keepdims=True)
+    with np.errstate(over="ignore"):
+        weights = shares * np.divide(logs, np.expm1(logs), out=np.ones_like(logs), where=logs != 0)
     totals = weights.sum(axis=1, keepdims=True)
     sound = totals > 0.01 * np.abs(weights).sum(axis=1, keepdims=True)
     return np.divide(weights, totals, out=shares.copy(), where=sound)
