@@ -61,6 +61,8 @@ def open_input(X: Any) -> Input:
         return table._replace(described=described)
     if type(X).__module__.startswith("pandas") and X.ndim == 2:
         table = _frame(X.columns.tolist(), len(X), lambda at: _to_arrow(X.iloc[:, at]))
+        if len(X) == 1:  # This takes a third of the time.
+            return table._replace(lists=[[value] for value in X.iloc[0].tolist()])
         return table._replace(lists=X.to_numpy(object).T.tolist() if len(X) <= FEW_ROWS else None)
     if not isinstance(X, np.ndarray) and not sp.issparse(X):
         import narwhals.stable.v2 as nw

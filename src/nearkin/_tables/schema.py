@@ -25,7 +25,7 @@ from nearkin._tables.spellings import Values
 from nearkin._types import FloatArray, Matrix
 
 MICROSECONDS = 1e6
-_PLAIN_NUMBERS = {float, int, bool}
+_PLAIN_NUMBERS = {float, int, bool, *(np.dtype(code).type for code in "?bhilqBHILQefd")}
 
 
 @dataclass(frozen=True)
@@ -139,7 +139,7 @@ def _plain_cells(column: Column, values: list[Any]) -> list[Any] | None:
     types = set(map(type, values))
     if column.kind == "number":
         return values if types <= _PLAIN_NUMBERS and not column.missing else None
-    if column.kind != "category" or not types <= {str, float}:
+    if column.kind != "category" or not types <= {str, float, np.float64}:
         return None
     codes = [column.exact_codes.get(value) if value == value else value for value in values]
     return None if None in codes else codes
