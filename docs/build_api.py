@@ -42,8 +42,13 @@ def sections(thing: Any) -> dict[str, str]:
     return {name: text.strip() for name, text in zip(parts[::2], parts[1::2], strict=True)}
 
 
+def parameters_of(thing: Any) -> dict[str, inspect.Parameter]:
+    is_warning = inspect.isclass(thing) and issubclass(thing, Warning)
+    return {} if is_warning else dict(inspect.signature(thing).parameters)
+
+
 def signature(name: str, thing: Any) -> str:
-    parameters = inspect.signature(thing).parameters.values()
+    parameters = parameters_of(thing).values()
     bare = [p.replace(annotation=p.empty) for p in parameters if p.name != "self"]
     return f"`{name}{inspect.Signature(bare)}`"
 

@@ -44,6 +44,13 @@ def images(
     Returns
     -------
     matplotlib axes
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_digits
+    >>> from nearkin import plot
+    >>> X, y = load_digits(return_X_y=True)
+    >>> ax = plot.images(X[:20], y[:20])
     """
     n_rows = np.shape(X)[0]
     if labels is not None and len(labels) != n_rows:
@@ -79,6 +86,13 @@ def neighbour_images(
     Returns
     -------
     matplotlib axes
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_digits
+    >>> from nearkin import KNeighborsClassifier, plot
+    >>> X, y = load_digits(return_X_y=True)
+    >>> ax = plot.neighbour_images(KNeighborsClassifier().fit(X[3:], y[3:]), X[:3])
     """
     fitted = plottable(model)
     given = as_queries(fitted, X)

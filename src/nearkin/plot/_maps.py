@@ -54,6 +54,13 @@ def decision_regions(model: Any, *, output: int = 0, ax: Axes | None = None) -> 
     Returns
     -------
     matplotlib axes
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_iris
+    >>> from nearkin import KNeighborsClassifier, plot
+    >>> X, y = load_iris(return_X_y=True)
+    >>> ax = plot.decision_regions(KNeighborsClassifier(15).fit(X[:, :2], y))
     """
     fitted = plottable(model)
     targets = one_target(fitted, output)
@@ -95,6 +102,13 @@ def voronoi(model: Any, *, output: int = 0, ax: Axes | None = None) -> Axes:
     Returns
     -------
     matplotlib axes
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_iris
+    >>> from nearkin import KNeighborsClassifier, plot
+    >>> X, y = load_iris(return_X_y=True)
+    >>> ax = plot.voronoi(KNeighborsClassifier(1).fit(X[::5, :2], y[::5]))
     """
     fitted = plottable(model)
     rows = random_rows(fitted.n_rows, REGION_ROWS)
@@ -134,6 +148,13 @@ def neighbours(model: Any, query: Any, *, output: int = 0, ax: Axes | None = Non
     Returns
     -------
     matplotlib axes
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_iris
+    >>> from nearkin import KNeighborsClassifier, plot
+    >>> X, y = load_iris(return_X_y=True)
+    >>> ax = plot.neighbours(KNeighborsClassifier().fit(X[:, :2], y), [6.0, 3.0])
     """
     fitted = plottable(model)
     query = as_queries(fitted, query)

@@ -36,6 +36,11 @@ def confusion_matrix(actual: Any, predicted: Any, *, ax: Axes | None = None) -> 
     Returns
     -------
     matplotlib axes
+
+    Examples
+    --------
+    >>> from nearkin import plot
+    >>> ax = plot.confusion_matrix(["cat", "cat", "dog"], ["cat", "dog", "dog"])
     """
     actual, predicted = _paired(actual, predicted)
     if actual.size != len(actual):
@@ -112,6 +117,11 @@ def predicted_vs_actual(
     Returns
     -------
     matplotlib axes
+
+    Examples
+    --------
+    >>> from nearkin import plot
+    >>> ax = plot.predicted_vs_actual([1.0, 2.0, 3.0], [1.2, 1.9, 2.7])
     """
     x, y = (one_output(side, output).astype(np.float64) for side in _paired(actual, predicted))
     rows = random_rows(len(x), MAX_POINTS)

@@ -61,6 +61,13 @@ def score_by_k(
     Returns
     -------
     matplotlib axes
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_iris
+    >>> from nearkin import KNeighborsClassifier, plot
+    >>> X, y = load_iris(return_X_y=True)
+    >>> ax = plot.score_by_k(KNeighborsClassifier().fit(X[::2], y[::2]), X[1::2], y[1::2])
     """
     fitted = plottable(model)
     if X is not None and y is not None:
@@ -147,6 +154,13 @@ def column_weights(
     Returns
     -------
     matplotlib axes
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_iris
+    >>> from nearkin import KNeighborsClassifierCV, plot
+    >>> X, y = load_iris(return_X_y=True)
+    >>> ax = plot.column_weights(KNeighborsClassifierCV().fit(X, y))
     """
     fitted = plottable(model)
     weights = fitted.column_weights
@@ -204,6 +218,13 @@ def regression_curve(
     Returns
     -------
     matplotlib axes
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_diabetes
+    >>> from nearkin import KNeighborsRegressor, plot
+    >>> X, y = load_diabetes(return_X_y=True)
+    >>> ax = plot.regression_curve(KNeighborsRegressor(25).fit(X[:, [2]], y))
     """
     fitted = plottable(model)
     targets = one_target(fitted, output)
