@@ -179,3 +179,18 @@ def test_a_capped_measurement_is_no_subject(random):
     model, found = fit(frame.assign(y=np.sin(4 * frame["a"]) + frame["b"] > 0))
     assert not found
     assert not model.set_aside_
+
+
+@pytest.mark.parametrize("cv", ["auto", 3])
+def test_a_timestamp_may_be_a_number(random, cv):
+    frame = share_index(random, 1200)
+    model, found = fit(frame.drop(columns="date").assign(timestamp=86_400 * frame.index), cv=cv)
+    assert found == [("time", "timestamp")]
+    assert model.n_splits_ == (5 if cv == "auto" else 3)
+
+
+def test_a_handful_of_subjects_needs_evidence(random):
+    frame = patients(random, 600, 100).rename(columns={"patient_id": "subject"})
+    assert fit(frame.assign(y=frame["subject"] % 2))[1] == [("subjects", "subject")]
+    marks = frame.assign(**{name: random.normal(size=600) for name in "abcde"})
+    assert "subject" in fit(marks.assign(y=marks["subject"] + 3 * marks["a"]))[0].column_weights_

@@ -10,6 +10,7 @@ MIN_DATED_SHARE = 0.8
 # If a smaller share of the later rows is of new groups, some known groups are held out as well.
 MIN_FRESH_SHARE = 0.25
 
+_DATE_WORDS = {"date", "datetime", "timestamp"}
 _NOT_THE_ROWS_TIME = {"birth", "birthday", "birthdate", "born", "dob", "built", "founded"}
 
 
@@ -18,12 +19,18 @@ def time_columns(clues: list[Clue]) -> list[Clue]:
     dates = [
         clue
         for clue in clues
-        if clue.kind == "date"
+        if (clue.kind == "date" or _is_a_date_as_a_number(clue))
         and _NOT_THE_ROWS_TIME.isdisjoint(clue.words)
         and np.mean(~np.isnan(clue.values)) >= MIN_DATED_SHARE
         and clue.n_distinct() > 2
     ]
     return sorted(dates, key=lambda clue: not _is_in_order(clue.values))
+
+
+def _is_a_date_as_a_number(clue: Clue) -> bool:
+    """Whether it is named as 20240131 or seconds since 1970 would be, unlike sales_to_date."""
+    words = clue.words
+    return clue.kind == "number" and "to" not in words and not _DATE_WORDS.isdisjoint(words[-1:])
 
 
 def _is_in_order(times: FloatArray) -> bool:

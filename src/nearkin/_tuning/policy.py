@@ -110,7 +110,8 @@ def choose_policy(data: Dataset, cv: Any, duplicates: str, probe: Probe) -> Spli
 
     links = policy.links(data)
     sample = data.sample(links.groups)
-    if cv not in ("time", "random") and policy.groups is None:
+    is_open = cv not in ("time", "random")
+    if is_open and policy.groups is None:
         # Where copies may cross a split, they would make every column look like a subject's.
         suspects = suspected_subjects(sample, clues, dates, probe.n_jobs)
         suspects = [each for each in suspects if each.named or not links.natural]
@@ -118,7 +119,7 @@ def choose_policy(data: Dataset, cv: Any, duplicates: str, probe: Probe) -> Spli
         if policy.subject is not None:
             data = data.without_subject(policy.subject)
             sample = data.sample(policy.links(data).groups)
-    if cv == "auto":
+    if is_open:
         policy = _with_time(policy, sample, dates, probe)
 
     # A row's date may well give its target, but only among known dates.

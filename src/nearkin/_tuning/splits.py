@@ -143,9 +143,9 @@ def given_folds(cv: Any, sample: Sample, groups: Any, seed: int) -> list[Fold]:
     return [Fold(rows[a], rows[b]) for a, b in splitter.split(sample.cells, y, groups)]
 
 
-def forward_folds(times: FloatArray, groups: IntArray, seed: int) -> list[Fold]:
+def forward_folds(times: FloatArray, groups: IntArray, cv: Any, seed: int) -> list[Fold]:
     """Ask about each stretch of time, but the first, from the rows before it."""
-    n_stretches = N_TIME_FOLDS + 1
+    n_stretches = 1 + (int(cv) if isinstance(cv, Integral) else N_TIME_FOLDS)
     edges = sorted({time_at(times, (n + 1) / n_stretches) for n in range(n_stretches)})
     splits = (forward_split(times, groups, *stretch, seed) for stretch in pairwise(edges))
     folds = [

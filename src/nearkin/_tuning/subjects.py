@@ -19,9 +19,9 @@ from nearkin._tuning.clues import Clue, unexplained_share
 from nearkin._tuning.samples import Sample
 from nearkin._types import IntArray
 
-# With fewer subjects, holding some out leaves a test that is mostly luck. A column with no telling
-# name needs more values than one that has, as most small sets of values are categories.
-MIN_SUBJECTS, MIN_UNNAMED_SUBJECTS = 8, 20
+# Most small sets of values are categories. So the fewer there are, the more it takes: a person's
+# name and evidence; a person's name, or an ID's and evidence; and from the last, evidence alone.
+FEWEST_PEOPLE, MIN_SUBJECTS, MIN_UNNAMED_SUBJECTS = 5, 8, 20
 # The share of rows whose subject has another row: with a telling name, and without.
 MIN_REPEATING, MIN_UNNAMED_REPEATING = 0.05, 0.5
 # A value that fills more of the rows than this is a category, or stands for "unknown".
@@ -89,7 +89,7 @@ def _examine(
     """Return how likely a column is to identify subjects, on no fixed scale, if it may."""
     person, identifier = _read_name(clue)
     is_category = not (person or clue.declared_id) and _CATEGORY_WORDS.intersection(clue.words)
-    if clue.kind == "date" or is_category:
+    if clue.kind == "date" or clue is dates or is_category:
         return None
     if clue.kind == "number" and (clue.values[:N_ASKED] % 1 > 0).any():
         return None
@@ -99,14 +99,15 @@ def _examine(
     sizes = np.bincount(groups)
     n_values = len(sizes) - np.count_nonzero(np.isnan(clue.values))
     repeating = float(np.mean(sizes[groups] > 1))
-    if n_values < MIN_SUBJECTS or repeating < MIN_REPEATING:
+    if n_values < (FEWEST_PEOPLE if person else MIN_SUBJECTS) or repeating < MIN_REPEATING:
         return None
     if sizes.max() > MAX_SUBJECT_SHARE * len(groups):
         return None
-    if person:
+    if person and n_values >= MIN_SUBJECTS:
         return 4 + repeating, Suspect(clue, groups, True)
     if _names_a_series(groups, dates):
         return None
+    identifier = identifier or person
     many = n_values >= max(MIN_UNNAMED_SUBJECTS, np.sqrt(len(groups)))
     if identifier and many:
         return 2 + repeating, Suspect(clue, groups, True)
@@ -124,7 +125,7 @@ def _examine(
         return None
     sharing, by_chance = np.mean(steps == 0), (sizes[own[is_usual]].mean() - 1) / len(groups)
     next_value = np.mean(steps == 1) / 2 if clue.kind == "number" else 0.0
-    if sharing < max(MIN_SHARING, MIN_LIFT * by_chance, MIN_LIFT * next_value):
+    if sharing < max(MIN_SHARING, min(MIN_LIFT * by_chance, 1 - by_chance), MIN_LIFT * next_value):
         return None
     return identifier + sharing - by_chance, Suspect(clue, groups, False)
 

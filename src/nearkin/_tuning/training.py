@@ -68,7 +68,7 @@ def make_folds(
     if policy.times is None:
         among_all = given_folds(cv, training.everything, data.groups, seed)
     else:
-        among_all = forward_folds(policy.times, training.everything.groups, seed)
+        among_all = forward_folds(policy.times, training.everything.groups, cv, seed)
     folds = []
     for fold in among_all:
         train, test = places[fold.train], places[fold.test]
