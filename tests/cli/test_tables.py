@@ -92,3 +92,12 @@ def test_similar_matches_names_and_says_when_one_fits_several(nearkin, write):
 def test_word_vectors_are_compared_as_they_are(nearkin, tmp_path):
     (path := tmp_path / "words.vec").write_text("3 2\ncat 0 0\ncats 30 0\ndog 0 1\n")
     assert nearkin("similar {} --like cat -k 1", path).stdout.split()[1] == "cat,1,2,1,dog"
+
+
+def test_names_beside_numbers_are_compared_only_on_request(nearkin, write):
+    names = ["Paris", "Parma", "Versailles", "Sydney"]
+    path = write(
+        pd.DataFrame({"city": names, "lat": [48.9, 44.8, 48.8, -34], "lon": [2, 10, 2, 151]})
+    )
+    assert nearkin.table("similar {} --like Paris", path).city[0] == "Versailles"
+    assert nearkin.table("similar {} --like Paris --keep city", path).city[0] == "Parma"

@@ -103,6 +103,7 @@ def test_categories_match_loosely_unless_that_is_ambiguous():
         (["4", "6", "?"] * 10, "number"),
         ([f"2023-01-{day:02}T10:00:00Z" for day in range(1, 31)], "date"),
         (pd.period_range("2020", periods=30, freq="Q"), "date"),
+        (pd.arrays.SparseArray([0, 0, 2.5] * 10), "number"),
         (pd.to_timedelta(range(30), "s"), "number"),
         (["red|big", "red", "small|blue|red"] * 10, "text"),
         ([["red", "big"], ["red"], ["small", "red"]] * 10, "text"),

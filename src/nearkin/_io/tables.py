@@ -76,7 +76,7 @@ def table_batches(
     if wanted is None or lengths:
         names = sheet.names
     else:
-        used = [column.name for column in wanted]
+        used = dict.fromkeys(column.name for column in wanted)
         inputs = [name for name in order if name not in targets]
         names = _names_in_file(sheet, first, [order, inputs, [n for n in order if n in used]], used)
     # Each name, once vectors are split, has a column of the file and perhaps an element of it.
@@ -158,7 +158,7 @@ def _read_block(
         log.guesses["decimal"] = reader.decimal
     if reader.date_order and not options.date_order and any(c.date_order for c, _ in read):
         log.guesses["date_order"] = reader.date_order
-    fields = [column.as_field(values.type) for column, values in read]
+    fields = [column.as_field() for column, _ in read]
     return pa.table([values for _, values in read], schema=pa.schema(fields))
 
 

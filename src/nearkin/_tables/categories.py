@@ -11,6 +11,9 @@ from nearkin._types import FloatArray, IntArray
 MAX_ONE_HOT, MAX_ONE_HOT_GUIDED = 64, 16
 # The others get random directions in this many features: even distances against width.
 RARE_WIDTH, RARE_WIDTH_GUIDED = 32, 4
+# With a target, they do only if they hold this share of the rows. For a few rows the directions
+# add more noise than detail, and mean targets are left to tell them apart.
+MIN_RARE_SHARE = 0.2
 # A category's mean target is shrunk as if it had this many more average rows.
 PRIOR_ROWS = 10
 # A category needs this many rows to be placed by its targets; a rarer one would only recall them.
@@ -42,6 +45,8 @@ def fit_lookup(
     if targets is None:
         return Lookup(column, _directions(len(counts), common, MAX_ONE_HOT, RARE_WIDTH))
     n_common = max(1, min(MAX_ONE_HOT_GUIDED, int((counts >= MIN_ROWS).sum())))
+    if counts[common[n_common:]].sum() < MIN_RARE_SHARE * len(rows):
+        common = common[:n_common]
     directions = _directions(len(counts), common, n_common, RARE_WIDTH_GUIDED)
     parts = directions, _mean_targets(rows, counts, targets)
     return Lookup(column, np.hstack(parts))

@@ -9,6 +9,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from nearkin._tables.dates import DATE
 from nearkin._tables.loose import fold, folded_places, shown
 from nearkin._tables.spellings import Values
 from nearkin._types import FloatArray
@@ -68,10 +69,15 @@ class Column:
         """Whether its cells are quantities, as opposed to codes for categories or texts."""
         return self.kind in ("number", "date")
 
-    def as_field(self, type: pa.DataType) -> pa.Field:
+    @property
+    def arrow_type(self) -> pa.DataType:
+        """The type of its values once they have been read."""
+        return {"number": pa.float64(), "date": DATE}.get(self.kind, pa.string())
+
+    def as_field(self) -> pa.Field:
         """Return an Arrow field that carries the column's kind and how it was written."""
         written = {key: value for key in _WRITTEN if (value := getattr(self, key))}
-        return pa.field(self.name, type, metadata={_METADATA: json.dumps(written)})
+        return pa.field(self.name, self.arrow_type, metadata={_METADATA: json.dumps(written)})
 
     @classmethod
     def from_field(cls, field: pa.Field) -> Self | None:

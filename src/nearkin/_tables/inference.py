@@ -13,7 +13,6 @@ from nearkin._tables import aside
 from nearkin._tables.arrow import as_tags, is_readable, vector_name
 from nearkin._tables.cells import TextCells
 from nearkin._tables.columns import KINDS, Column
-from nearkin._tables.dates import DATE
 from nearkin._tables.inputs import Input, open_input
 from nearkin._tables.reader import ColumnReader, Reading
 from nearkin._tables.schema import Schema, cells_of, warn_of, without_infinity
@@ -93,8 +92,7 @@ def _read_first(
     name = table.names[place]
     column = table.described.get(name, Column(name))
     column = replace(column, place=place, keep=column.keep or bool(choice))
-    was_read = values.type == {"number": pa.float64(), "date": DATE}.get(column.kind, pa.string())
-    if column.kind and was_read and choice in ("", "keep", column.kind):
+    if column.kind and values.type == column.arrow_type and choice in ("", "keep", column.kind):
         return column, values
     column = replace(column, kind=choice if choice in KINDS else "")
     try:

@@ -114,6 +114,9 @@ def _to_arrow(values: Any) -> Values:
     try:
         is_arrow = isinstance(values, pa.Array | pa.ChunkedArray)
         return simplified(values if is_arrow else pa.array(values, from_pandas=True))
-    except ARROW_REFUSALS:  # A mix of types, which only text can hold.
+    except ARROW_REFUSALS:
+        if not isinstance(values, np.ndarray):  # such as pandas' sparse columns
+            return _to_arrow(np.asarray(values))
+        # A mix of types, which only text can hold.
         missing = [value is None or str(value) in ("nan", "<NA>", "NaT") for value in values]
         return pa.array(list(map(str, values)), mask=np.array(missing))

@@ -85,7 +85,7 @@ class Schema:
         blank = pa.nulls(len(cells), pa.float64())
         names = used if self.named else self.names
         pairs = [used.get(name) or (Column(name, "number"), blank) for name in names]
-        fields = [column.as_field(values.type) for column, values in pairs]
+        fields = [column.as_field() for column, _ in pairs]
         return pa.table([values for _, values in pairs], schema=pa.schema(fields))
 
     def identifiers(self, X: Any) -> dict[str, Values]:
@@ -147,7 +147,11 @@ def _plain_cells(column: Column, values: list[Any]) -> list[Any] | None:
 
 def _read_as_trained(column: Column, table: Input, place: int) -> Values:
     values, reader = table.column(place), ColumnReader(warn_of)
-    written = table.described.get(table.names[place], column)
+    written = table.described.get(table.names[place], Column(column.name))
+    is_ready = values.type == column.arrow_type and (written.kind or column.kind == "number")
+    is_alike = written.unit in ("", column.unit) and written.zone in ("", column.zone)
+    if is_ready and is_alike and set(column.missing) <= set(written.missing):
+        return values
     if written.zone not in ("", column.zone) and values.type == DATE:
         values = pc.assume_timezone(values, written.zone, ambiguous="earliest")
     values = reader.read(column, values)[1]

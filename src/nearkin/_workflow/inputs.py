@@ -62,7 +62,7 @@ def with_stand_ins(table: pa.Table, missing: Sequence[str]) -> pa.Table:
 def _described(table: pa.Table, changes: dict[str, dict[str, Any]]) -> pa.Table:
     def changed(field: pa.Field) -> pa.Field:
         column = Column.from_field(field) or Column(field.name, "number")
-        return replace(column, **changes[field.name]).as_field(field.type)
+        return replace(column, **changes[field.name]).as_field()
 
     fields = [changed(field) if field.name in changes else field for field in table.schema]
     return pa.table(table.columns, schema=pa.schema(fields))
