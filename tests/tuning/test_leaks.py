@@ -134,10 +134,15 @@ def test_sets_cover_and_probabilities_are_never_flat(k):
 
 
 def test_intervals_cover():
-    X, y = make_friedman1(4000, noise=1, random_state=0)
-    model = KNeighborsRegressorCV().fit(X[:1000], y[:1000])
-    for coverage in (0.5, 0.9):
-        low, high = model.predict_interval(X[1000:], coverage).T
-        assert ((low <= y[1000:]) & (y[1000:] <= high)).mean() == pytest.approx(coverage, abs=0.04)
+    excess = []  # Coverage is a promise about the mean over training sets, and varies between them.
+    for seed in range(5):
+        X, y = make_friedman1(4000, noise=1, random_state=seed)
+        model = KNeighborsRegressorCV().fit(X[:1000], y[:1000])
+        bounds = {coverage: model.predict_interval(X[1000:], coverage).T for coverage in (0.5, 0.9)}
+        excess.append(
+            [((a <= y[1000:]) & (y[1000:] <= b)).mean() - c for c, (a, b) in bounds.items()]
+        )
+    assert np.min(excess) > -0.04
+    assert np.mean(excess, axis=0).max() < 0.04
     assert np.isinf(model.predict_interval(X[:1], 0.99999)[:, 1]).all()
     assert model.consult(X[1000:]).far.mean() < 0.005

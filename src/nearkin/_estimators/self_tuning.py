@@ -29,7 +29,7 @@ class SelfTuning(Removable, BaseEstimator):
     Parameters
     ----------
     n_neighbors : "auto", int or list of int, default="auto"
-        How many neighbours vote. This and the next four parameters, and `ridge`, each take
+        How many neighbours vote. This and the next five parameters, and `ridge`, each take
         "auto", one value to fix, or a list of values to choose among.
     metric : str or list of str, default="auto"
         Any metric of `NearestNeighbors` that needs no `metric_params`.
@@ -42,6 +42,11 @@ class SelfTuning(Removable, BaseEstimator):
         "none", "standard", "minmax", "rank", "blend" or "supervised".
     feature_weights : str, list or dict, default="auto"
         "none", "learned" or "rotated"; or a number per column, as a list or by column name.
+    boost : float or list of float, default="auto"
+        Boosted trees can add their scores for the target to the learned coordinates, so that
+        neighbours lie on the same side of the thresholds that matter. This is the scores' spread
+        beside that of all other coordinates; 0 leaves them out. It needs "learned" or "rotated"
+        `feature_weights`. "auto" is 0 if `feature_weights` is given.
     p : float, default=None
         The Minkowski power. Given alone, it sets the metric.
     ridge : float or list of float, default="auto"
@@ -111,6 +116,7 @@ class SelfTuning(Removable, BaseEstimator):
     weights: Any = "auto"
     scaling: Any = "auto"
     feature_weights: Any = "auto"
+    boost: Any = "auto"
     p: float | None = None
     ridge: Any = "auto"
     cv: Any = "auto"

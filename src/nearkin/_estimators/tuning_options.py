@@ -15,6 +15,8 @@ from nearkin._tuning.repeats import DUPLICATES
 from nearkin._tuning.spaces import FEATURE_WEIGHTS
 
 CV_NAMES = ("auto", "random", "loo", "time")
+# With more, the trees' scores alone would decide, and in the end overflow.
+MAX_BOOST = 1000
 # These need parameters, or distances in place of a table.
 _METRICS = [
     n for n in METRIC_NAMES if n not in ("precomputed", "pyfunc", "mahalanobis", "seuclidean")
@@ -45,6 +47,11 @@ def read_options(params: dict[str, Any], schema: Schema, owner: str) -> Options:
     ridges = values(
         "ridge", "a number above 0", lambda v: isinstance(v, Real) and 0 < float(v) < np.inf
     )
+    boosts = values(
+        "boost",
+        f"a number from 0 to {MAX_BOOST}",
+        lambda v: isinstance(v, Real) and 0 <= float(v) <= MAX_BOOST,
+    )
     if (log_target := params.get("log_target", "auto")) not in ("auto", True, False):
         raise ValueError(f'log_target must be "auto", True or False; got {log_target!r}.')
     scalings = names("scaling", SCALINGS, lambda value: value is None)
@@ -60,6 +67,7 @@ def read_options(params: dict[str, Any], schema: Schema, owner: str) -> Options:
         columns and [name or "none" for name in columns],
         ridges and list(map(float, ridges)),
         None if log_target == "auto" else bool(log_target),
+        boosts and sorted(set(map(float, boosts))),
     )
 
 

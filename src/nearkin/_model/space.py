@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 import scipy.sparse as sp
 
+from nearkin._model.boosted import BoostedTrees
 from nearkin._sampling import evenly_spaced
 from nearkin._tables import Features
 from nearkin._tables.features import in_blocks
@@ -18,6 +19,8 @@ class Space:
     features: Features
     #: (coordinate, feature). Sparse, so that a row's sums never depend on the rest of its batch.
     mixing: sp.csr_array | None
+    #: Their scores follow the mixed coordinates.
+    trees: BoostedTrees | None = None
 
     def embed(self, cells: Matrix) -> Matrix:
         if self.mixing is None:
@@ -28,21 +31,27 @@ class Space:
         return in_blocks(self._embed_block, cells, self.features.width)
 
     def _embed_block(self, cells: Array) -> Array:
-        points = (self.mixing @ self.features.apply(cells).T).T
+        features = np.ascontiguousarray(self.features.apply(cells).T)
+        points = self.mixing @ features
+        if self.trees is not None:
+            points = np.vstack([points, self.trees.scores(features)])
         # The many coordinates of a text are rough anyway, so they take half the memory.
-        return points.astype(np.float32 if self.features.texts else points.dtype, order="C")
+        return points.T.astype(np.float32 if self.features.texts else points.dtype, order="C")
 
     def column_weights(self, cells: Matrix) -> FloatArray:
         """Return each column's share of the spread that the points of `cells` have."""
         features = self.features.apply(cells[evenly_spaced(cells.shape[0], 2000)]).astype(
             np.float64
         )
-        features = features / (abs(features).max() or 1.0)
+        unit = abs(features).max() or 1.0
+        features = features / unit
         if sp.issparse(features):
             variances = np.maximum(features.power(2).mean(axis=0) - features.mean(axis=0) ** 2, 0)
         else:
             variances = features.var(axis=0)
         if self.mixing is not None:
             variances = variances * self.mixing.power(2).sum(axis=0)
+        if self.trees is not None:
+            variances += self.trees.variances / unit / unit
         spreads = np.sqrt(np.bincount(self.features.sources, variances, cells.shape[1]))
         return spreads / spreads.sum() if spreads.any() else spreads + 1 / len(spreads)

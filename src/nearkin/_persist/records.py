@@ -9,6 +9,7 @@ from inspect import ismethod
 from typing import Any, NamedTuple
 
 from nearkin._model import Classes, Numbers, PlainModel, ReferenceSet, Vote
+from nearkin._model.boosted import BoostedTrees, TreeInputs
 from nearkin._model.calibration import IntervalCalibration, SetCalibration, Smoothing
 from nearkin._model.leaks import Leak
 from nearkin._model.space import Space
@@ -83,7 +84,11 @@ RECORDS = {
         "name kind place categories missing unit decimal date_order first_year zone terms keep "
         "missing_share",
     ),
-    "space": Record(Space, "features mixing"),
+    "space": Record(Space, "features mixing trees"),
+    "boosted_trees": Record(
+        BoostedTrees, "inputs split_inputs thresholds values known held_out variances"
+    ),
+    "tree_inputs": Record(TreeInputs, "mixing centre"),
     "features": Record(Features, "numbers medians scaler incomplete cycles lookups texts"),
     "text_cells": Record(TextCells, "numbers texts"),
     "text_model": Record(TextModel, "tf_idf slopes known held_out"),

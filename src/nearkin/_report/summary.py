@@ -26,6 +26,7 @@ SETTING_NAMES = {
     "weights": "Vote",
     "scaling": "Scaling",
     "feature_weights": "Column weights",
+    "boost": "Weight of boosted trees",
 }
 SETTING_MEANINGS = {
     "euclidean": "in a straight line",

@@ -25,8 +25,10 @@ LOCAL_KS = {"local_linear": (20, 48), "kriging": (20,)}
 RIDGES = {"local_linear": (0.03, 0.3, 3.0), "kriging": (0.05, 0.5)}
 # A rotation has a parameter for each pair of columns, and is tried given this many rows a column.
 ROWS_PER_MIXED_COLUMN = 20
-# With more features than this, local linear fits are tried in one space only: time against choice.
+# With more features than this, only learned spaces get a local linear fit: time against choice.
 MAX_CHEAP_FIT_FEATURES = 40
+# From no say for the boosted trees to most of it, and whether each is worth a local fit.
+BOOSTS = {0.0: True, 0.4: True, 1.5: False}
 # With fewer rows than this, no score can tell whether learned weights help.
 MIN_LEARNING_ROWS = 30
 # Cosine distance discards one dimension, and is tried when there are this many.
@@ -41,13 +43,20 @@ def make_grid(options: Options, sample: Sample, available: int, *, may_fit_local
     defaults = _default_recipes(sample)
     worth_a_fit: dict[Recipe, bool] = {}
     for default, worthy in defaults.items():
-        for scaling, weights, metric in product(
+        for scaling, weights, (metric, p), boost in product(
             options.scalings or [default.scaling],
             options.feature_weights or [default.feature_weights],
             options.metrics or [(default.metric, None)],
+            options.boosts or [0.0 if options.feature_weights else default.boost],
         ):
-            recipe = Recipe(scaling, weights, *metric)
-            worth_a_fit[recipe] = worth_a_fit.get(recipe, False) or worthy
+            if not boost or weights in ("learned", "rotated"):
+                recipe = Recipe(scaling, weights, metric, p, boost=boost)
+                worth_a_fit[recipe] = worth_a_fit.get(recipe, False) or worthy
+    if not worth_a_fit:
+        raise ValueError(
+            'boost needs "learned" or "rotated" feature_weights, which need dense X and are tried '
+            f"by default on {MIN_LEARNING_ROWS} rows or more."
+        )
 
     ks = _usable(options.ks, available)
     fit = "kriging" if isinstance(sample.targets, Classes) else "local_linear"
@@ -81,10 +90,8 @@ def _default_recipes(sample: Sample) -> dict[Recipe, bool]:
     rotate = len(sample) >= ROWS_PER_MIXED_COLUMN * max(
         n_columns, min(n_features, MAX_MIXED_FEATURES)
     )
-    recipes[Recipe(smooth, "learned", "manhattan")] = more_fits
-    recipes[Recipe("supervised", "learned", "manhattan")] = False
-    recipes[Recipe(smooth, "rotated" if rotate else "learned", "euclidean")] = True
-    return recipes
+    learned = Recipe(smooth, "rotated" if rotate else "learned", "euclidean")
+    return recipes | {learned._replace(boost=boost): fit for boost, fit in BOOSTS.items()}
 
 
 def _share_a_unit(sample: Sample) -> bool:

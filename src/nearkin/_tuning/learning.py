@@ -14,6 +14,7 @@ import numpy as np
 from nearkin._model import Classes
 from nearkin._search import Filter, Searcher
 from nearkin._tuning.samples import Sample, count_outsiders, groups_are_small
+from nearkin._tuning.targets import main_directions
 from nearkin._types import Array
 
 # Each of these trades time against accuracy: neighbours per row, rows asked per round, differences
@@ -96,7 +97,7 @@ class Learner:
         self._n_rounds = 2 if len(sample) < 2000 else 3 if len(sample) < 8000 else 5
         targets = sample.targets
         one_label = isinstance(targets, Classes) and len(targets.classes) == 1
-        self._targets = targets.values[:, 0] if one_label else _main_directions(sample.guide())
+        self._targets = targets.values[:, 0] if one_label else main_directions(sample.guide())
 
     def weights(self, features: Array, power: int) -> tuple[Array, float]:
         """Learn for the Minkowski distance of `power` 1 or 2.
@@ -197,10 +198,3 @@ class Learner:
         others = Filter(groups=groups[pool], query_groups=groups[asked])
         found = searcher.nearest(space[asked], k, self._n_jobs, where=others)
         return asked, pool[found.rows.T]
-
-
-def _main_directions(guide: Array, limit: int = 6) -> Array:
-    """Return (direction, row): the targets, reduced if they are many."""
-    if guide.shape[1] > limit:
-        guide = guide @ np.linalg.eigh(guide.T @ guide)[1][:, -limit:]
-    return np.ascontiguousarray(guide.T, np.float32)

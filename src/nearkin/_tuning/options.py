@@ -14,6 +14,7 @@ class Options(NamedTuple):
     feature_weights: list[Any] | None
     ridges: list[float] | None
     log_target: bool | None = None
+    boosts: list[float] | None = None
 
     @property
     def spell_out_a_grid(self) -> bool:

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 import scipy.sparse as sp
 
-from nearkin._types import Array, FloatArray
+from nearkin._types import Array, FloatArray, IntArray
 
 # A feature is cut into this many bins, 0.4 standard deviations wide: detail against noise.
 N_BINS = 16
@@ -18,7 +18,8 @@ class Trends(NamedTuple):
 
     #: (feature, trend)
     directions: FloatArray
-    #: (row, trend): what a fit without that row predicts for it.
+    #: (row, trend): what a fit without that row's part predicts for it. Leaving out just the row
+    #: would push each value away from the row's own target, by a rule that can be learned.
     held_out: FloatArray
 
 
@@ -38,21 +39,30 @@ def relevance(features: Array, guide: FloatArray) -> FloatArray:
     return np.maximum((squares / np.maximum(counts, 1)).sum(axis=1) - by_chance, 0) / n_rows
 
 
-def linear_trends(features: Array, guide: FloatArray) -> Trends:
-    """Fit ridge regression to centred features, with the penalty that leave-one-out prefers."""
+def linear_trends(features: Array, guide: FloatArray, parts: IntArray) -> Trends:
+    """Fit ridge regression to centred features, with the penalty that leave-one-out prefers.
+
+    `parts` numbers the sets of rows that are left out together.
+    """
     n_rows = len(features)
     features = features.astype(np.float64)
     variances, axes = np.linalg.eigh(features.T @ features)
+    variances = np.maximum(variances, 0)
     turned = features @ axes
     squares, pulls = turned**2, turned.T @ guide
 
-    def fit(penalty: float) -> tuple[FloatArray, FloatArray]:
-        damping = 1 / (np.maximum(variances, 0) + penalty)
-        slopes = pulls * damping[:, None]
+    def squared_error(penalty: float) -> float:
+        damping = 1 / (variances + penalty)
         slack = np.maximum(1 - 1 / n_rows - squares @ damping, 1e-9)
-        return slopes, (guide - turned @ slopes) / slack[:, None]
+        return float((((guide - turned @ (pulls * damping[:, None])) / slack[:, None]) ** 2).sum())
 
-    slopes, errors = min(map(fit, PENALTIES), key=lambda fitted: (fitted[1] ** 2).sum())
+    damped = variances + min(PENALTIES, key=squared_error)
+    slopes = pulls / damped[:, None]
     _, sizes, mixes = np.linalg.svd(turned @ slopes, full_matrices=False)
     mix = mixes[sizes > 0.05 * sizes[0]][:MAX_TRENDS].T * np.sqrt(n_rows) / (sizes[0] or 1.0)
-    return Trends(axes @ slopes @ mix, (guide - errors) @ mix)
+    held_out = np.empty((n_rows, mix.shape[1]))
+    for part in np.unique(parts):
+        own, own_guide = turned[parts == part], guide[parts == part]
+        without = np.linalg.solve(np.diag(damped) - own.T @ own, (pulls - own.T @ own_guide) @ mix)
+        held_out[parts == part] = own @ without
+    return Trends(axes @ slopes @ mix, held_out)

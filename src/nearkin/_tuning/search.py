@@ -21,7 +21,9 @@ from nearkin._types import FloatArray
 # Held-out rows that calibrate probabilities and intervals: steady coverage against time.
 N_CALIBRATION_ROWS = 3000
 # A local fit predicts several times more slowly than a vote, so it must win by this factor.
-LOCAL_FIT_HANDICAP = 1.02
+LOCAL_FIT_HANDICAP = 1.01
+# Boosted trees make a larger model, and neighbours that look less alike, so they lose a near tie.
+BOOST_HANDICAP = 1.002
 # Where a few rows decide between candidates, the lowest Brier score is mostly luck. So the sum of
 # the rows' scores, in which a sure mistake counts 2, starts at the first of these over k, plus the
 # second without column weights. Steady choices against following the evidence.
@@ -43,7 +45,7 @@ class Candidate(NamedTuple):
 
     def params(self) -> dict[str, Any]:
         """Return the constructor arguments that ask for just this candidate."""
-        scaling, columns, metric, p, log_target = self.recipe
+        scaling, columns, metric, p, log_target, boost = self.recipe
         params = {
             "n_neighbors": self.vote.k,
             "metric": metric,
@@ -52,6 +54,7 @@ class Candidate(NamedTuple):
             "feature_weights": columns if isinstance(columns, str) else list(columns),
         }
         extras = {"p": p, "ridge": self.vote.ridge, "log_target": log_target or None}
+        extras["boost"] = boost or None
         return params | {name: value for name, value in extras.items() if value is not None}
 
 
@@ -156,6 +159,8 @@ class _Handicaps(NamedTuple):
 
 def _handicaps(candidates: list[Candidate], sample: Sample, config: ScoringConfig) -> _Handicaps:
     slow = np.array([vote.ridge is not None for _, vote in candidates])
+    boosted = np.array([recipe.boost > 0 for recipe, _ in candidates])
+    factors = LOCAL_FIT_HANDICAP**slow * BOOST_HANDICAP**boosted
     extras = np.array(
         [
             FEW_VOTERS_LOSS / vote.k + UNWEIGHTED_LOSS * (recipe.feature_weights == "none")
@@ -163,7 +168,7 @@ def _handicaps(candidates: list[Candidate], sample: Sample, config: ScoringConfi
         ]
     )
     by_brier = config.by_loss and isinstance(sample.targets, Classes)
-    return _Handicaps(np.where(slow & config.by_loss, LOCAL_FIT_HANDICAP, 1.0), extras * by_brier)
+    return _Handicaps(np.where(config.by_loss, factors, 1.0), extras * by_brier)
 
 
 def _unseen_score(trials: list[Trial], handicaps: _Handicaps) -> float:

@@ -30,8 +30,8 @@ def with_target_scales(grid: Grid, sample: Sample, options: Options) -> Grid:
     if options.log_target is not None or options.spell_out_a_grid:
         return logged if options.log_target else grid
     if positive and max(MIN_SKEWNESS, abs(_skewness(np.log(y))[0])) <= skewness[0]:
-        # One space has to do, for time's sake. It gets the last one's votes, with any local fit.
-        recipe, votes = list(logged.items())[-1]
+        # One space has to do, for time's sake. It is the last that has any local fit.
+        recipe, votes = max(reversed(logged.items()), key=lambda item: len(item[1]))
         if options.scalings is None and recipe.feature_weights != "none":
             recipe = recipe._replace(scaling="standard")  # A product of effects is then a plane.
         if options.feature_weights is None and recipe.feature_weights == "rotated":

@@ -1,19 +1,24 @@
 """Learn the spaces in which distances are measured."""
 
-from functools import cached_property
+from collections.abc import Callable
+from dataclasses import replace
+from functools import cache, cached_property, partial
 from typing import Any, NamedTuple, Self
 
 import numpy as np
 import scipy.sparse as sp
 
 from nearkin._model import Classes
+from nearkin._model.boosted import BoostedTrees, TreeInputs
 from nearkin._model.space import Space
 from nearkin._sampling import evenly_spaced
 from nearkin._tables import Features, fit_features
 from nearkin._tables.text import WORDING_WIDTH, TextModel, fit_text_model
+from nearkin._tuning.boosting import TRIAL_BAGS, fit_trees
 from nearkin._tuning.learning import Learner
 from nearkin._tuning.relevance import linear_trends, relevance
 from nearkin._tuning.samples import Sample
+from nearkin._tuning.splits import deal
 from nearkin._types import Array, FloatArray, IntArray
 
 #: "learned" weighs each feature and adds linear trends. "rotated" then mixes the features too.
@@ -28,6 +33,9 @@ MAX_TREND_FEATURES = 400
 MAX_MIXED_FEATURES = 64
 # The trends' starting spread, relative to that of all features together.
 TREND_SHARE = 0.4
+# Training rows get their trends in this many parts, each from a fit to the others: values like
+# those of new rows, against time.
+N_TREND_PARTS = 10
 # Starting weights are relevance to this power: 0 trusts it not at all, and 0.5 fully.
 RELEVANCE_POWER = 0.25
 # The lightest features are dropped while their variance is under this share of the squared
@@ -56,6 +64,8 @@ class Recipe(NamedTuple):
     p: float | None = None
     #: Whether it learns from the logarithm of the target.
     log_target: bool = False
+    #: The spread of the boosted trees' scores, relative to that of the learned coordinates.
+    boost: float = 0.0
 
     @classmethod
     def of(cls, params: dict[str, Any]) -> Self:
@@ -63,7 +73,7 @@ class Recipe(NamedTuple):
         weights = params["feature_weights"]
         weights = weights if isinstance(weights, str) else tuple(weights)
         rest = params["metric"], params.get("p"), params.get("log_target", False)
-        return cls(params["scaling"], weights, *rest)
+        return cls(params["scaling"], weights, *rest, params.get("boost", 0.0))
 
     @property
     def metric_params(self) -> dict[str, Any] | None:
@@ -77,12 +87,17 @@ class _Weighted(NamedTuple):
     learner: Learner
     mixing: sp.csr_array
     points: Array
+    #: Fits trees to the same features, once.
+    trees: Callable[[], BoostedTrees]
 
 
 class SpaceMaker:
     """Learns spaces from one sample, sharing the work between recipes."""
 
-    def __init__(self, sample: Sample, seed: int, n_jobs: int | None) -> None:
+    def __init__(
+        self, sample: Sample, seed: int, n_jobs: int | None, n_bags: int = TRIAL_BAGS
+    ) -> None:
+        self._n_bags = n_bags
         self._sample, self._seed, self._n_jobs = sample, seed, n_jobs
         self._spaces: dict[Any, Space] = {}
         self._weighted: dict[str, _Weighted] = {}
@@ -91,6 +106,9 @@ class SpaceMaker:
         """Return the space of `recipe`: the same object for recipes that differ only in metric."""
         if recipe.log_target:
             return self._on_log_scale.space(recipe._replace(log_target=False))
+        if recipe.boost:
+            space = self.space(recipe._replace(boost=0.0))
+            return replace(space, trees=self._weighted[recipe.scaling].trees().scaled(recipe.boost))
         key = recipe.scaling, recipe.feature_weights
         if key not in self._spaces:
             self._spaces[key] = self._learn(*key)
@@ -113,7 +131,7 @@ class SpaceMaker:
 
     @cached_property
     def _on_log_scale(self) -> "SpaceMaker":
-        return SpaceMaker(self._sample.on_log_scale(), self._seed, self._n_jobs)
+        return SpaceMaker(self._sample.on_log_scale(), self._seed, self._n_jobs, self._n_bags)
 
     def _learn(self, scaling: str, weights: str | tuple[float, ...]) -> Space:
         sample = self._sample
@@ -140,10 +158,19 @@ class SpaceMaker:
         guide = sample.guide()
         features = fit_features(sample.cells, sample.columns, scaling, guide, self._texts)
         values = features.apply(sample.cells)[:, : _unworded_width(features)].astype(np.float64)
-        values -= values.mean(axis=0)
+        centre = values.mean(axis=0)
+        values -= centre
         unit = float(np.abs(values).mean()) or 1.0
         values /= unit
-        mixing, points = _starting_point(values, guide)
+        mixing, points = _starting_point(
+            values, guide, deal(sample.groups, None, N_TREND_PARTS, self._seed)
+        )
+        to_points = mixing / unit
+        inputs = TreeInputs(to_points, to_points @ centre)
+        to_points.resize(to_points.shape[0], features.width)  # It reads no text's wording.
+        trees = cache(
+            partial(fit_trees, sample, features, inputs, points, self._n_bags, self._seed)
+        )
 
         learner = Learner(sample, self._seed, self._n_jobs)
         factors, neighbour_square = learner.weights(
@@ -153,9 +180,8 @@ class SpaceMaker:
         kept = _heaviest(variances, NEGLIGIBLE * neighbour_square, 1)
         factors /= np.sqrt(variances.sum()) or 1.0
         mixing = sp.csr_array(mixing[kept].multiply(factors[kept, None] / np.float64(unit)))
-        return _Weighted(
-            features, learner, mixing, np.ascontiguousarray((points * factors)[:, kept])
-        )
+        weighted = np.ascontiguousarray((points * factors)[:, kept])
+        return _Weighted(features, learner, mixing, weighted, trees)
 
 
 def _unworded_width(features: Features) -> int:
@@ -186,7 +212,9 @@ def _with_wording(space: Space, sample: Sample, is_manhattan: bool) -> Space:
     return Space(features, sp.csr_array(sp.block_diag([mixing, wording])))
 
 
-def _starting_point(values: FloatArray, guide: FloatArray) -> tuple[sp.csr_array, Array]:
+def _starting_point(
+    values: FloatArray, guide: FloatArray, parts: IntArray
+) -> tuple[sp.csr_array, Array]:
     """Weigh features by relevance and add trends. Return that mixing, and points to learn from."""
     scores = relevance(values, guide)
     factors = (scores / (scores.max() or 1.0) + 0.003) ** RELEVANCE_POWER
@@ -194,7 +222,7 @@ def _starting_point(values: FloatArray, guide: FloatArray) -> tuple[sp.csr_array
     best = np.argsort(-scores, kind="stable")[:MAX_TREND_FEATURES]
     kept = np.union1d(_heaviest(variances, FAINT * variances.sum(), N_SAFE), best[:N_SAFE])
     spread = values.std() or 1.0
-    trends = linear_trends(values[:, best] / spread, guide)
+    trends = linear_trends(values[:, best] / spread, guide, parts)
     size = TREND_SHARE * np.sqrt(variances.sum())
     directions = np.zeros((trends.directions.shape[1], values.shape[1]))
     directions[:, best] = trends.directions.T * size / spread

@@ -57,6 +57,13 @@ def guide(targets: Targets, spreads: FloatArray) -> FloatArray:
     return centred / (np.sqrt((centred**2).sum() / len(values)) or 1.0)
 
 
+def main_directions(guide: Array, limit: int = 6) -> Array:
+    """Return (direction, row): a `guide`, reduced if it has many columns."""
+    if guide.shape[1] > limit:
+        guide = guide @ np.linalg.eigh(guide.T @ guide)[1][:, -limit:]
+    return np.ascontiguousarray(guide.T, np.float32)
+
+
 def _common_classes(codes: Array) -> Array:
     counts = np.bincount(codes)
     common = np.argsort(-counts, kind="stable")[:MAX_GUIDE_CLASSES]

@@ -11,6 +11,7 @@ from nearkin._model.row_weights import row_weights
 from nearkin._model.tuned import TunedModel, TuningResult
 from nearkin._search import make_searcher
 from nearkin._search.threads import one_blas_thread
+from nearkin._tuning.boosting import FINAL_BAGS
 from nearkin._tuning.candidates import make_grid
 from nearkin._tuning.dataset import SUBJECT, Dataset
 from nearkin._tuning.options import Options
@@ -124,7 +125,7 @@ class Tuner(NamedTuple):
         (recipe, vote), voters, cells = winner, training.voters, training.everything.cells
         if vote.k > len(voters):
             raise ValueError(f"n_neighbors={vote.k} is too large: {len(voters)} rows can vote.")
-        space = SpaceMaker(voters, self.seed, self.n_jobs).space(recipe)
+        space = SpaceMaker(voters, self.seed, self.n_jobs, FINAL_BAGS).space(recipe)
         searcher = make_searcher(
             space.embed(voters.cells),
             recipe.metric,

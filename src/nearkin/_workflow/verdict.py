@@ -50,6 +50,9 @@ _LOG_SCALE = (
     "The target is skewed, so the vote is on a log scale: it goes by ratios, and a dear neighbour "
     "gets a smaller share."
 )
+_BOOSTED = (
+    "Boosted trees help to choose the neighbours: rows are nearer if the trees score them alike."
+)
 
 
 def format_number(value: float) -> str:
@@ -68,7 +71,8 @@ def vote_sentences(params: dict[str, Any]) -> list[str]:
     """Say what the settings mean, where the vote is more than a weighted mean."""
     fit = _LOCAL_FITS.get(str(params.get("weights")))
     sentences = [f"{fit} {_NEGATIVE_SHARES}"] if fit else []
-    return [*sentences, _LOG_SCALE] if params.get("log_target") else sentences
+    extras = {"log_target": _LOG_SCALE, "boost": _BOOSTED}
+    return sentences + [sentence for name, sentence in extras.items() if params.get(name)]
 
 
 def verdict(record: Evaluation) -> list[str]:

@@ -94,7 +94,7 @@ def _searched_curves(tuning: TuningResult) -> dict[str, dict[int, float]]:
     """Return the score at each k for the chosen vote, then for the plain votes that it beat."""
     best, own, results = tuning.params, tuning.k_curve, tuning.results
     curves = {_vote_name(best): dict(zip(own.n_neighbors, own.score, strict=True))}
-    space = {*best, "log_target"} - {"n_neighbors", "weights", "ridge"}
+    space = {*best, "log_target", "boost"} - {"n_neighbors", "weights", "ridge"}
     for params, score in zip(results["params"], results["mean_test_score"], strict=True):
         if "ridge" not in params and all(params.get(key) == best.get(key) for key in space):
             curves.setdefault(_vote_name(params), {})[params["n_neighbors"]] = score
