@@ -33,7 +33,17 @@ def distances(queries: Any, rows: Any, metric: str = "euclidean", **params: Any)
         return 2 * np.arcsin(np.sqrt(halves[..., 0] + widths * halves[..., 1]))
     name = "cityblock" if metric == "manhattan" else metric
     blocks = np.array_split(np.asarray(rows), len(rows) // 1_000 + 1)
-    return np.hstack([cdist(queries, block.astype(float), name, **params) for block in blocks])
+    return np.hstack(
+        [
+            cdist(
+                queries,
+                block.astype(queries.dtype if queries.dtype == bool else float),
+                name,
+                **params,
+            )
+            for block in blocks
+        ]
+    )
 
 
 def _sample_distances(data: Data, sample: IntArray, **options: Any) -> FloatArray:

@@ -1,6 +1,7 @@
 """What a library is asked to do with some data, and how its answer is judged."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -26,13 +27,15 @@ def _search(entrant: Entrant, data: Data, k: int, **options: Any) -> Answer:
 
 
 def _allowed(entrant: Entrant, data: Data, k: int, **options: Any) -> Answer:
-    """nearkin fits every row and is given the mask. A peer is given only the allowed rows."""
+    """Both get the mask with the queries. A peer searches a copy of the allowed rows."""
     if entrant.library == "nearkin":
-        search = _search(entrant, data, k, **options)
-        return lambda queries: search(queries, allowed=data.labels)
-    numbers = np.flatnonzero(data.labels)
-    search = entrant.fit(entrant, data.rows[numbers], k, **options)
-    return lambda queries: numbers[search(queries)[-1]]
+        return partial(_search(entrant, data, k, **options), allowed=data.labels)
+
+    def search(queries: Any) -> Any:
+        numbers = np.flatnonzero(data.labels)
+        return numbers[entrant.fit(entrant, data.rows[numbers], k, **options)(queries)[-1]]
+
+    return search
 
 
 def _row_by_row(entrant: Entrant, data: Data, k: int) -> Answer:
@@ -75,7 +78,7 @@ def _impute(entrant: Entrant, data: Data, k: int) -> Answer:
 
 
 SEARCH = Task(_search, oracle.check_nearest)
-ALLOWED = Task(_allowed, oracle.check_allowed)
+ALLOWED = Task(_allowed, oracle.check_allowed, counts_fit=False)
 ROW_BY_ROW = Task(_row_by_row, oracle.check_nearest, counts_fit=False)
 PREDICT = Task(_predict, oracle.check_labels)
 PREDICT_PROBA = Task(_predict_proba, oracle.check_shares)

@@ -286,3 +286,12 @@ def test_inner_products_of_parallel_rows(rng):
 
     assert lost(zoomed(), rows, queries, "inner_product") == 0
     assert lost(zoomed(absolute_error=0.0), rows, queries, "inner_product") > 0
+
+
+@needs_avx2
+def test_the_manhattan_offset_allows_for_rows_that_were_clipped_too(rng):
+    rows = rng.normal(size=(200, 9)) * 200
+    queries, index = rows * 1.5, scan(rows, "manhattan", integers.ManhattanBytes)
+    assert lost(index, rows, queries, "manhattan") == 0
+    index.encoded = index.encoded._replace(clipped=index.encoded.clipped * 0.9)
+    assert lost(index, rows, queries, "manhattan") > 0

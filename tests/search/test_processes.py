@@ -82,10 +82,37 @@ def test_no_writable_cache_anywhere(copy):
     assert not list(copy.rglob("*.kernel"))
 
 
+@posix
+def test_a_full_disk_a_fork_while_compiling_and_numba_disable_jit(tmp_path):
+    """Each needs an empty cache, so they share one process."""
+    code = """
+        import os, resource, signal, threading, time
+        from numba import config
+        from numba.core.compiler_lock import global_compiler_lock
+        resource.setrlimit(resource.RLIMIT_FSIZE, (4096, 4096))
+        (busy := threading.Thread(target=check, args=((30, 3), 9))).start()
+        while "thread.RLock object owner=0" in repr(global_compiler_lock._lock):
+            time.sleep(0.001)
+        if (child := os.fork()) == 0:
+            signal.alarm(120)
+            check((30, 3), 9)
+            os._exit(0)
+        busy.join()
+        print(os.waitpid(child, 0)[1], config.DISABLE_JIT)
+    """
+    settings = {"NUMBA_DISABLE_JIT": "1", "PYTHONDONTWRITEBYTECODE": "1"}
+    assert run(code, NUMBA_CACHE_DIR=str(tmp_path), **settings) == "0 1"
+    assert not list(tmp_path.rglob("*.kernel"))
+
+
 def test_a_cpu_with_no_named_features():
     code = """
         check((3000, 3), 3000)
         check((3000, 21), 300)
+        rows = rng.random((600, 2100)) < np.linspace(0.5, 1, 600)[:, None]  # bytes would overflow
+        expected = oracle.nearest(oracle.distances(rows, rows[::30], "hamming"), 5)
+        found = Searcher(rows, "hamming").nearest(rows, 5)
+        oracle.assert_same([part[::30] for part in found], expected)
         from nearkin._kernels.ir.cpu import LANES
         print(LANES)
     """

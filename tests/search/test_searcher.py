@@ -1,6 +1,8 @@
 """The Searcher as its callers see it, whichever index it picks."""
 
+import mmap
 import pickle
+import tracemalloc
 
 import numpy as np
 import oracle
@@ -13,7 +15,7 @@ from hypothesis.extra.numpy import arrays
 from scipy.spatial.distance import cdist
 
 from nearkin._kernels.quantizers.integers import Int8
-from nearkin._search import Searcher, driver, merge_nearest, nearest_donors, parts, segment
+from nearkin._search import Searcher, driver, merge_nearest, nearest_donors, parts, storage
 from nearkin._types import Neighbours
 
 
@@ -121,7 +123,7 @@ def test_added_rows_are_searched_as_if_fitted_at_once(as_type, rng):
 @pytest.mark.parametrize("dtype", ["f4", "f2", "u1"])
 def test_a_memory_map_is_searched_in_place_in_blocks(dtype, rng, tmp_path, monkeypatch):
     monkeypatch.setattr(parts, "_STREAMED_VALUES", 30000)
-    monkeypatch.setattr(segment, "_STREAMED_MAP", 1000)
+    monkeypatch.setattr(storage, "_LARGE_MAP", 1000)
     rows, queries = awkward("lattice", rng, 5003, 40, 20, dtype)
     np.save(tmp_path / "rows.npy", rows)
     mapped = np.load(tmp_path / "rows.npy", mmap_mode="r")
@@ -129,6 +131,28 @@ def test_a_memory_map_is_searched_in_place_in_blocks(dtype, rng, tmp_path, monke
     oracle.assert_same(model.nearest(queries, 9), oracle.nearest(matrix, 9))
     assert np.shares_memory(model.rows, mapped)
     assert model._parts[0].segment.plan is None
+
+
+def test_memory_that_its_owner_can_edit_or_close_is_copied(tmp_path):
+    writable = np.memmap(tmp_path / "rows", float, "w+", shape=(4, 2))
+    assert not np.shares_memory(Searcher(writable).rows, writable)
+    with (tmp_path / "rows").open("rb") as file:
+        for memory in mmap.mmap(-1, 64), mmap.mmap(file.fileno(), 64, access=mmap.ACCESS_READ):
+            rows = np.ndarray((4, 2), float, memory)
+            assert not np.shares_memory(Searcher(rows).rows, rows)
+
+
+def test_a_radius_search_holds_its_result_once(rng, monkeypatch):
+    monkeypatch.setattr(driver, "_MOST_PAIRS", 2**16)
+    model = Searcher(rows := rng.random((4000, 3)))
+    model.within(rows[:500], 0.1, 1)
+    for distances, bytes_each in (True, 16), (False, 8):
+        tracemalloc.start()
+        found = model.within(rows[:500], 2.0, 1, distances=distances)
+        peak = tracemalloc.get_traced_memory()[1]
+        tracemalloc.stop()
+        assert len(found.rows) == 500 * 4000
+        assert peak < 1.25 * len(found.rows) * bytes_each
 
 
 def test_a_read_only_view_of_writable_memory_is_copied(rng):
@@ -165,12 +189,12 @@ def test_sparse_rows_with_a_trillion_columns():
     np.testing.assert_array_equal(found.distances, np.sqrt([[0, 16], [5, 13]]))
 
 
-@pytest.mark.parametrize("metric", ["canberra", "braycurtis", "jaccard", "yule"])
-def test_scipy_metrics_follow_the_same_order(metric, rng):
+@pytest.mark.parametrize(("metric", "params"), [("jensenshannon", {}), ("dice", {"w": [1, 2] * 3})])
+def test_scipy_metrics_follow_the_same_order(metric, params, rng):
     rows = rng.integers(0, 2, (300, 6)).astype(float)
-    matrix = cdist(rows[:40], rows, metric)
-    oracle.assert_same(Searcher(rows, metric).nearest(rows[:40], 9), oracle.nearest(matrix, 9))
-    oracle.assert_same(Searcher(rows, metric).within(rows[:40], 0.5), oracle.within(matrix, 0.5))
+    matrix, model = cdist(rows[:40], rows, metric, **params), Searcher(rows, metric, params)
+    oracle.assert_same(model.nearest(rows[:40], 9), oracle.nearest(matrix, 9))
+    oracle.assert_same(model.within(rows[:40], 0.5), oracle.within(matrix, 0.5))
 
 
 def test_merging_shards_of_any_size(rng):

@@ -6,6 +6,8 @@ import pytest
 import scipy.sparse as sp
 from awkward import KINDS, awkward
 
+from nearkin._kernels.collectors.base import REFINED
+from nearkin._kernels.ir.cpu import HAS_AVX2
 from nearkin._kernels.tree import LEAF_SIZE
 from nearkin._search import Filter, Searcher, duplicates, threads
 from nearkin._search.driver import Job, count_work, search_nearest
@@ -47,20 +49,72 @@ def test_speculation_seldom_fails_on_rows_in_no_order(k, rng):
     rows, queries = rng.normal(size=(9000, 10)), rng.normal(size=(600, 10))
     index = int16_scan(rows)
     assert len(unproven(index, queries, k)) <= 6
-    assert index.speculates
+    assert index.speculation_pause <= 0
     expected = oracle.nearest(oracle.distances(rows, queries), k)
     oracle.assert_same(search_nearest(index, queries, k, None, NO_FILTER, 2), expected)
 
 
 @pytest.mark.parametrize("k", [10, 100])
-def test_speculation_ends_when_the_first_rows_are_the_nearest(k, rng):
+def test_speculation_pauses_when_the_first_rows_are_the_nearest(k, rng):
     rows, queries = rng.normal(size=(9000, 10)), rng.normal(size=(1000, 10))
     rows[300:] += 9
     assert 0 < len(unproven(int16_scan(rows), queries, k)) < 300
     index, expected = int16_scan(rows), oracle.nearest(oracle.distances(rows, queries), k)
     oracle.assert_same(search_nearest(index, queries, k, None, NO_FILTER, 2), expected)
-    assert not index.speculates
     assert len(unproven(index, queries, k)) == 0
+    assert 0 < index.speculation_pause < 40 * len(queries)
+
+
+def far_queries(kind, usual):
+    shift = 300.0 * np.eye(usual.shape[1])[3]
+    return {"unscaled": usual * 255, "shifted": usual + shift, "below": usual - 40 * shift}[kind]
+
+
+@pytest.mark.parametrize("kind", ["unscaled", "shifted", "below"])
+@pytest.mark.parametrize("metric", ["euclidean", "manhattan"])
+@pytest.mark.parametrize("served_before", [False, True])
+def test_queries_far_outside_the_rows_refine_few(metric, kind, served_before, rng, monkeypatch):
+    rows, usual = rng.random((20_000, 48), "f4"), rng.random((600, 48), "f4")
+    model, queries = Searcher(rows, metric), np.vstack([far_queries(kind, usual), usual[:50]])
+    if served_before:
+        model.nearest(rows[:6000], 10)
+    jobs, start = [], Job.__init__
+    monkeypatch.setattr(
+        Job, "__init__", lambda job, *a, **k: jobs.append(job) or start(job, *a, **k)
+    )
+    found = model.nearest(queries, 10)
+    assert sum(c[REFINED] for job in jobs for c in job.counters) < 400 * len(queries)
+    expected = oracle.nearest(oracle.distances(rows, queries[::130], metric), 10)
+    oracle.assert_same([part[::130] for part in found], expected)
+    plan = model._parts[0].segment.plan
+    assert plan.name != "float32" or (metric == "manhattan" and not HAS_AVX2)
+
+
+def test_strays_of_the_strays_and_a_filter(rng):
+    rows, usual = rng.normal(size=(20_000, 24)), rng.normal(size=(300, 24))
+    model, groups = Searcher(rows), rng.integers(3, size=20_000)
+    model.nearest(rows[:3000], 5)
+    for scales in ([1, 1e2], [1, 1e2, 1e5], [1e9, 1]):
+        queries = usual * np.resize(scales, (300, 1))
+        found = model.nearest(queries, 5, where=Filter(groups=groups, query_groups=groups[:300]))
+        matrix = oracle.distances(rows, queries[:12])
+        matrix[groups[:12, None] == groups] = np.inf
+        oracle.assert_same([part[:12] for part in found], oracle.nearest(matrix, 5))
+    assert model._parts[0].segment._strays._index is not None
+
+
+@pytest.mark.parametrize("metric", ["cosine", "correlation", "inner_product"])
+def test_queries_with_no_direction_get_the_first_rows_allowed(metric, rng):
+    rows, queries = rng.normal(size=(5000, 12)), rng.normal(size=(200, 12))
+    queries[::2] = 7 * (metric == "correlation")
+    model, usual = Searcher(rows, metric), Searcher(rows, metric).nearest(queries[1::2], 4)
+    found = model.nearest(queries, 4)
+    oracle.assert_same([part[1::2] for part in found], usual)
+    assert model._parts[0].segment._served == 100
+    assert (found.rows[::2] == np.arange(4)).all()
+    assert (found.distances[::2] == (metric != "inner_product")).all()
+    late = model.nearest(queries, 4, where=Filter(allowed=np.arange(5000) >= 300))
+    assert (late.rows[::2] == np.arange(300, 304)).all()
 
 
 @pytest.mark.parametrize("k", [1, 40, 2500])

@@ -51,8 +51,12 @@ class KernelCache(caching.NullCache):
             store, path = self._locate(sig, cres.codegen)
             payload = serialize.dumps(store.reduce(cres))
             draft = path.with_name(f"{uuid.uuid4().hex}.{_SOURCES}.kernel")
-            draft.write_bytes(hashlib.sha256(payload).digest() + payload)
-            os.replace(draft, path)
-            for other in path.parent.glob("*.kernel"):
-                if _SOURCES not in other.name and other.name.startswith(store.filename_base):
+            try:
+                draft.write_bytes(hashlib.sha256(payload).digest() + payload)
+                os.replace(draft, path)
+            finally:
+                draft.unlink(missing_ok=True)
+            function = store.filename_base.rpartition("-")[0]  # less its line, which may have moved
+            for other in path.parent.glob(f"{function}-*.kernel"):
+                if _SOURCES not in other.name:
                     other.unlink()

@@ -1,15 +1,37 @@
 """The compile options of every kernel, and the four ways to have a function compiled."""
 
+import contextlib
 import functools
-from collections.abc import Callable
+import os
+from collections.abc import Callable, Iterator
 from typing import Any
 
 from llvmlite import binding as llvm
-from numba import njit, types
+from numba import config, njit, types
 from numba.core import codegen, compiler
+from numba.core.compiler_lock import global_compiler_lock
 from numba.extending import overload, overload_method
 
 from nearkin._kernels.cache import KernelCache
+
+# A child forked while another thread compiles would wait for that thread's lock for ever.
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(
+        before=global_compiler_lock.acquire,
+        after_in_parent=global_compiler_lock.release,
+        after_in_child=global_compiler_lock.release,
+    )
+
+
+@contextlib.contextmanager
+def _jit_enabled() -> Iterator[None]:
+    """Kernels cannot run as Python, so NUMBA_DISABLE_JIT applies only to other people's code."""
+    with global_compiler_lock:
+        setting, config.DISABLE_JIT = config.DISABLE_JIT, False
+        try:
+            yield
+        finally:
+            config.DISABLE_JIT = setting
 
 
 class _KernelLibrary(codegen.JITCodeLibrary):
@@ -75,10 +97,12 @@ _INLINED = _INNER | {"forceinline": True}
 _METHODS: set[str] = set()
 
 
+@_jit_enabled()
 def kernel(function: Callable[..., Any]) -> Any:
     """Compile a function that Python calls: cached on disk, and free of the GIL."""
     dispatcher = njit(nogil=True, pipeline_class=_KernelCompiler, **_OPTIONS)(function)
     dispatcher._cache = KernelCache(function)
+    dispatcher.compile = _jit_enabled()(dispatcher.compile)
     return dispatcher
 
 

@@ -1,25 +1,15 @@
 """Find identical rows."""
 
-from typing import Any
-
 import numpy as np
 from numba import types
 
 from nearkin._kernels.compile import kernel
-from nearkin._kernels.ir.intrinsics import emits_ir, prefetch
-from nearkin._kernels.ir.values import I64, ArrayValue, Value, loop
+from nearkin._kernels.ir.intrinsics import emits_ir, over_words, prefetch
+from nearkin._kernels.ir.values import I64, ArrayValue, Value
 from nearkin._types import Array
 
 #: Rows ahead whose place in the hash table is prefetched.
 _AHEAD = 16
-
-
-def _over_words(count: Value, term: Any, combine: Any) -> Value:
-    """Combine ``term(first word, lanes)`` over a row, eight words at a time while they last."""
-    zeros = count.like(0).splat(8)
-    (whole,) = loop(count >> 3, [zeros], lambda i, s: [combine(s[0], term(i << 3, 8).to(I64))])
-    start = [whole.reduce(combine)]
-    return loop(count & 7, start, lambda i, s: [combine(s[0], term((count & -8) + i, 0))])[0]
 
 
 @emits_ir(types.int64)
@@ -28,7 +18,7 @@ def _weighted_sum(words: ArrayValue, multipliers: ArrayValue) -> Value:
         word = (words.data + at).load(lanes).to(I64, signed=False)
         return (word ^ word >> 15) * (multipliers.data + at).load(lanes)
 
-    return _over_words(words.shape[0], product, Value.__add__)
+    return over_words(words.shape[0], product, Value.__add__)
 
 
 @emits_ir(types.int64)
@@ -36,7 +26,7 @@ def _differences(words: ArrayValue, other: ArrayValue) -> Value:
     def unlike(at: Value, lanes: int) -> Value:
         return (words.data + at).load(lanes) ^ (other.data + at).load(lanes)
 
-    return _over_words(words.shape[0], unlike, Value.__or__)
+    return over_words(words.shape[0], unlike, Value.__or__)
 
 
 @kernel

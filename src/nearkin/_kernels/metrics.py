@@ -1,6 +1,6 @@
 """The one float64 definition of each metric.
 
-A metric is a subclass of ``Minkowski``, whose three methods say what it must provide.
+A metric is a subclass of ``Minkowski``, whose methods say what it must provide.
 ``_search.geometry`` gives it a name, and the norm by which the indexes score it.
 """
 
@@ -94,6 +94,15 @@ class Minkowski(NamedTuple):
             _term, self.norm, [[x.values, q.values, self.weights] for x in rows], later
         )
 
+    def emit_term(self, x: Value, q: Value) -> Value:
+        """For sparse rows only: emit what one column adds to the total."""
+        return self.norm.emit_term(x - q)
+
+    @compiled
+    def is_final(self, total: float, x_length: float, q_length: float) -> bool:
+        """For sparse rows only: say whether ``finalize`` will do without the rows' values."""
+        return _SAFE_TOTAL < total < math.inf
+
     @compiled
     def finalize(self, total: float, x: Row, q: Row) -> float:
         """Turn the total of one training row and a query into the distance that users see."""
@@ -148,6 +157,13 @@ class Cosine(Minkowski):
     def emit_total(self, rows: list[Row], q: Row, later: list[Array]) -> Value:
         operands = [[x.values, x.shift, q.values, q.shift] for x in rows]
         return sum_columns(_product, self.norm, operands, later)
+
+    def emit_term(self, x: Value, q: Value) -> Value:
+        return x * q
+
+    @compiled
+    def is_final(self, total: float, x_length: float, q_length: float) -> bool:
+        return 1 - total / (x_length * q_length) > _NEARLY_PARALLEL
 
     @compiled
     def finalize(self, total: float, x: Row, q: Row) -> float:

@@ -18,6 +18,7 @@ class Norm(NamedTuple):
 
     p: Any
     columns: Any
+    coefficients: Any = None
 
     def emit_term(self, difference: Value) -> Value:
         return abs(difference)
@@ -32,6 +33,10 @@ class Norm(NamedTuple):
     def emit_overlap(self, total: Value, x: Value, q: Value) -> Value:
         """For sparse points: add the term of a shared column, less the two that it replaces."""
         return total + (self.emit_term(x - q) - self.emit_term(x) - self.emit_term(q))
+
+    def emit_from_overlap(self, overlap: Value, own_x: Value, own_q: Value) -> Value:
+        """For sparse points: return the total of a pair from its overlap and each one's own."""
+        return (overlap + own_x + own_q).at_least(0)
 
     @compiled
     def root(self, total: float) -> float:

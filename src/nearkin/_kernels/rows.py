@@ -1,15 +1,15 @@
-"""Dense and sparse row stores, and how each refines: computes float64 distances to a query."""
+"""Dense row stores, and how they refine: compute the float64 distances to a query."""
 
 from typing import Any, NamedTuple
 
 import numpy as np
 from numba import types
 
-from nearkin._kernels.compile import compiled, inlined, kernel
-from nearkin._kernels.ir.intrinsics import PARTIAL_SUMS, emits_ir, per_line, prefetch
+from nearkin._kernels.compile import compiled, inlined
+from nearkin._kernels.ir.intrinsics import emits_ir, per_line, prefetch
 from nearkin._kernels.ir.values import Value
-from nearkin._kernels.metrics import Cosine, Row, direction
-from nearkin._types import Array, FloatArray
+from nearkin._kernels.metrics import Row
+from nearkin._types import Array
 
 #: Rows refined side by side, which hides the latency of each one's additions.
 REFINE_BATCH = 4
@@ -80,11 +80,6 @@ def _total_batch(
     (out.data + first).store(metric.emit_total(batch, q, later))
 
 
-@emits_ir(types.float64)
-def _total(metric: Any, x: Any, q: Any) -> Value:
-    return metric.emit_total([x], q, [])
-
-
 @inlined
 def _prefetch_values(values: Array, row: int) -> None:
     columns, line = values.shape[1], per_line(values)
@@ -93,78 +88,3 @@ def _prefetch_values(values: Array, row: int) -> None:
         prefetch(values, at)
         at += line
     prefetch(values, last)
-
-
-class SparseRows(NamedTuple):
-    """Canonical CSR rows. Queries bring ``scratch``, two rows for ``pair_up`` to fill."""
-
-    values: Array
-    columns: Array
-    starts: Array
-    lengths: FloatArray
-    scratch: FloatArray
-
-    def run(self, run: slice) -> "SparseRows":
-        """Return consecutive rows, with scratch room of their own."""
-        starts = self.starts[run.start : run.stop + 1]
-        at = slice(starts[0], starts[-1])
-        entries = self.values[at], self.columns[at], starts - starts[0]
-        return SparseRows(*entries, self.lengths[run], np.empty_like(self.scratch))
-
-    @compiled
-    def refine(self, which: Array, queries: Any, query: int, metric: Any, out: Array) -> None:
-        for i in range(len(which)):
-            self.prefetch_row(which[min(i + self.prefetch_depth(), len(which) - 1)])
-            used = self.pair_up(which[i], queries, query, int(metric.norm.columns))
-            x = Row(queries.scratch[0][:used], 0.0, self.lengths[which[i]])
-            q = Row(queries.scratch[1][:used], 0.0, queries.lengths[query])
-            out[i] = metric.finalize(_total(metric, x, q), x, q)
-
-    @compiled
-    def prefetch_row(self, row: int) -> None:
-        prefetch(self.values, self.starts[row])
-        prefetch(self.columns, self.starts[row])
-
-    @compiled
-    def prefetch_depth(self) -> int:
-        return 2
-
-    @compiled
-    def pair_up(self, row: int, queries: Any, query: int, n_columns: int) -> int:
-        """Write a row and a query into ``scratch`` as short dense rows, and return their length.
-
-        Each column keeps its partial sum and its turn, and only zeros are left out, so the
-        distance is bit for bit that of the full rows.
-        """
-        pair, grouped = queries.scratch, n_columns & -PARTIAL_SUMS
-        i, i_stop = self.starts[row], self.starts[row + 1]
-        j, j_stop = queries.starts[query], queries.starts[query + 1]
-        used = 0  # the end of the last group of eight
-        taken = 255  # a bit for each of that group's lanes
-        tail = 0
-        while i < i_stop or j < j_stop:
-            left = self.columns[i] if i < i_stop else n_columns
-            right = queries.columns[j] if j < j_stop else n_columns
-            column = min(left, right)
-            if column >= grouped:
-                at = used + tail
-                tail += 1
-            else:
-                lane = column % PARTIAL_SUMS
-                if taken >> lane & 1:
-                    for at in range(used, used + PARTIAL_SUMS):
-                        pair[0, at] = pair[1, at] = 0.0
-                    used, taken = used + PARTIAL_SUMS, 0
-                taken |= 1 << lane
-                at = used - PARTIAL_SUMS + lane
-            pair[0, at] = self.values[i] if left == column else 0.0
-            pair[1, at] = queries.values[j] if right == column else 0.0
-            i, j = i + (left == column), j + (right == column)
-        return used + tail
-
-
-@kernel
-def find_sparse_lengths(metric: Cosine, rows: SparseRows) -> None:
-    for row in range(len(rows.lengths)):
-        used = rows.pair_up(row, rows, row, int(metric.norm.columns))
-        rows.lengths[row] = direction(metric, rows.scratch[0][:used], False)[1]

@@ -12,8 +12,8 @@ from numba import types
 
 from nearkin._kernels.collectors.base import STOP, flush_apart
 from nearkin._kernels.compile import inlined, kernel
-from nearkin._kernels.ir.intrinsics import emits_ir, float_bits
-from nearkin._kernels.ir.values import F32, F64, I32, Value, loop
+from nearkin._kernels.ir.intrinsics import bits_float, emits_ir
+from nearkin._kernels.ir.values import F32, F64, I32, I64, Value, loop
 from nearkin._kernels.quantizers.tiles import panel_width, within_threshold
 from nearkin._types import Array, FloatArray, IntArray
 
@@ -44,13 +44,17 @@ class DenseColumns(NamedTuple):
 
 
 class Untouched(NamedTuple):
-    """The rows in the order of their distance from a query that shares no column with them."""
+    """The rows in runs, each of which lies at one distance from a query that touches none of it."""
 
+    #: Run i is ``rows[starts[i]:starts[i + 1]]``, in row order.
     rows: Array
-    #: The first so many all lie at exactly the same distance, and come in row order.
-    n_tied: int
-    #: The least of those rows' own totals.
-    tied_total: float
+    starts: IntArray
+    #: The least own total in each run.
+    own_totals: FloatArray
+    #: Whether each run is at least as far as the one before.
+    is_ascending: bool
+    #: The least own total of a row that can be touched; minus infinity unless totals just add up.
+    least_own: float
 
 
 class Accumulator(NamedTuple):
@@ -70,6 +74,11 @@ def _add_overlap(norm: Any, total: Value, x: Value, q: Value) -> Value:
     return norm.emit_overlap(total, x.to(F64), q.to(F64))
 
 
+@emits_ir(types.int64)
+def _score(norm: Any, overlap: Value, own_x: Value, own_q: Value) -> Value:
+    return norm.emit_from_overlap(overlap, own_x, own_q).to(F32).view(I32).to(I64)
+
+
 @emits_ir(types.void)
 def _score_panel(
     quantizer: Any, rows: Any, dense: Any, sums: Any, n_dense: Value, first: Value, own: Value
@@ -85,8 +94,8 @@ def _score_panel(
         return [quantizer.norm.emit_overlap(total[0], x, sums.values.numbers(i))]
 
     (total,) = loop(n_dense, [sums.overlaps.numbers(first, width)], add)
-    total = total + rows.own_totals.numbers(first, width) + own
-    sums.scores.data.store(total.at_least(0).to(F32).view(I32))
+    total = quantizer.norm.emit_from_overlap(total, rows.own_totals.numbers(first, width), own)
+    sums.scores.data.store(total.to(F32).view(I32))
     (sums.overlaps.data + first).store(total.like(0))
 
 
@@ -109,54 +118,74 @@ def _follow(rows: Postings, column: int, value: float, sums: Any, norm: Any, cou
 
 
 @inlined
-def _next_panel(
-    rows: Postings,
-    dense: Any,
-    sums: Any,
-    n_dense: int,
-    own: float,
-    at: int,
-    collector: Any,
-    query: int,
-) -> tuple[int, int]:
-    """Score panels from row ``at`` until one has a hit. Return its first row and its mask."""
-    quantizer, threshold = collector.bound.quantizer, collector.thresholds[query]
-    for first in range(at, len(sums.overlaps), panel_width(quantizer)):
-        _score_panel(quantizer, rows, dense, sums, n_dense, first, own)
-        mask = within_threshold(quantizer, sums.scores, threshold)
-        if mask:
-            return first, mask
-    return 0, 0
+def _deliver(collector: Any, query: int, scores: Array, mask: int, first_slot: int) -> None:
+    needs_flush = collector.collect(query, scores, mask, first_slot)
+    collector.tighten(query)
+    if needs_flush:
+        flush_apart(collector, query, False)
 
 
 @inlined
-def _next_touched(
-    rows: Postings, sums: Any, count: int, own: float, at: int, threshold: int
-) -> tuple[int, int]:
-    """Score touched rows from ``at`` until one is a hit. Return it (or -1), and where to go on."""
-    for i in range(at, count):
-        row = sums.touched[np.uint64(i)]
-        score = float_bits(max(sums.overlaps[row] + rows.own_totals[row] + own, 0.0))
+def _search_panels(
+    rows: Postings, dense: Any, sums: Any, n_dense: int, own: float, collector: Any, query: int
+) -> None:
+    quantizer = collector.bound.quantizer
+    for first in range(0, len(sums.overlaps), panel_width(quantizer)):
+        _score_panel(quantizer, rows, dense, sums, n_dense, first, own)
+        mask = within_threshold(quantizer, sums.scores, collector.thresholds[query])
+        if mask:
+            _deliver(collector, query, sums.scores, mask, first)
+
+
+@inlined
+def _search_touched(
+    rows: Postings, least_own: float, sums: Any, count: int, own: float, collector: Any, query: int
+) -> None:
+    """Score the touched rows and clear their overlaps. Most fail a test that reads nothing more."""
+    norm, threshold = collector.bound.quantizer.norm, collector.thresholds[query]
+    cutoff = bits_float(threshold + 1) - own - least_own
+    for row in sums.touched[:count]:
+        overlap, sums.overlaps[row] = sums.overlaps[row], 0.0
+        if overlap > cutoff:
+            continue
+        score = _score(norm, overlap, rows.own_totals[row], own)
         if score <= threshold:
             sums.scores[0] = score
-            return int(np.int64(row)), i + 1
-    return -1, count
+            _deliver(collector, query, sums.scores, 1, np.int64(row))
+            threshold = collector.thresholds[query]
+            cutoff = bits_float(threshold + 1) - own - least_own
 
 
 @inlined
-def _next_untouched(
-    rows: Postings, order: Untouched, sums: Any, own: float, at: int, threshold: int
-) -> tuple[int, int]:
-    """The same for the untouched rows, among which the first that is no hit ends the search."""
-    for i in range(at, len(order.rows)):
-        row = order.rows[np.uint64(i)]
-        score = float_bits(own + (order.tied_total if i < order.n_tied else rows.own_totals[row]))
-        if score > threshold:
-            break
-        if sums.overlaps[row] == 0:
-            sums.scores[0] = score
-            return int(np.int64(row)), i + 1
-    return -1, len(order.rows)
+def _mark_touched(sums: Any, count: int, mark: float) -> None:
+    for row in sums.touched[:count]:
+        sums.overlaps[row] = mark
+
+
+@inlined
+def _search_untouched(
+    order: Untouched, sums: Any, n_touched: int, own: float, collector: Any, query: int
+) -> None:
+    """Ties go to the earlier row, so only the first few of each run can be among the nearest."""
+    is_marked = False
+    for run in range(len(order.own_totals)):
+        score = _score(collector.bound.quantizer.norm, 0.0, order.own_totals[run], own)
+        if score > collector.thresholds[query]:
+            if order.is_ascending:
+                break
+            continue
+        if not is_marked:
+            _mark_touched(sums, n_touched, _TOUCHED)
+        is_marked = True
+        wanted, sums.scores[0] = collector.n_wanted(), score
+        for row in order.rows[order.starts[run] : order.starts[run + 1]]:
+            if sums.overlaps[row] == 0 and collector.row_filter.admits(query, np.int64(row)):
+                _deliver(collector, query, sums.scores, 1, np.int64(row))
+                wanted -= 1
+                if not wanted:
+                    break
+    if is_marked:
+        _mark_touched(sums, n_touched, 0.0)
 
 
 @kernel
@@ -188,28 +217,10 @@ def search_postings(
             else:
                 n_touched = _follow(rows, column, value, sums, quantizer.norm, n_touched)
         collector.begin(query)
-        own, at, untouched_at, n_ties = queries.own_totals[query], 0, 0, 0
-        while True:
-            if in_panels:
-                row, mask = _next_panel(rows, dense, sums, n_dense, own, at, collector, query)
-                at = row + panel_width(quantizer)
-            else:
-                threshold = collector.thresholds[query]
-                row, at = _next_touched(rows, sums, n_touched, own, at, threshold)
-                if row < 0:
-                    if n_ties >= collector.n_wanted():  # later ties cannot be among the nearest
-                        untouched_at = max(untouched_at, order.n_tied)
-                    row, untouched_at = _next_untouched(
-                        rows, order, sums, own, untouched_at, threshold
-                    )
-                    n_ties += collector.row_filter.first_admitted(query, collector.slots, row) >= 0
-                mask = np.int64(row >= 0)
-            if not mask:
-                break
-            needs_flush = collector.collect(query, sums.scores, mask, row)
-            collector.tighten(query)
-            if needs_flush:
-                flush_apart(collector, query, False)
+        own = queries.own_totals[query]
+        if in_panels:
+            _search_panels(rows, dense, sums, n_dense, own, collector, query)
+        else:
+            _search_touched(rows, order.least_own, sums, n_touched, own, collector, query)
+            _search_untouched(order, sums, n_touched, own, collector, query)
         flush_apart(collector, query, True)
-        for i in range(n_touched):
-            sums.overlaps[sums.touched[np.uint64(i)]] = 0.0

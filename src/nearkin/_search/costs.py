@@ -10,7 +10,7 @@ import numpy as np
 import scipy.sparse as sp
 
 from nearkin._kernels import norms
-from nearkin._kernels.ir.cpu import HAS_AVX2, LANES
+from nearkin._kernels.ir.cpu import HAS_AVX2, HAS_WORD_POPCOUNT, LANES
 from nearkin._kernels.quantizers import integers
 from nearkin._kernels.tree import LEAF_SIZE
 from nearkin._search.encoding.encoder import Encoder
@@ -31,6 +31,7 @@ _WORD = {
     integers.ManhattanBytes: 0.07,
 }
 _FLOAT_WORD, _OTHER_FLOAT_WORD = {norms.L2: 0.04, norms.Lp: 0.1, norms.L2WithNaN: 0.1}, 0.05
+_BIT_WORD, _BIT_WORD_BY_BYTES = 0.04, 0.1
 #: Comparing a row's score with the threshold takes as long as scoring this many words.
 _WORDS_TO_COMPARE = 1.5
 #: Starting and ending one query; collecting a candidate; fetching one from main memory.
@@ -72,7 +73,7 @@ def passing_over(n_rows: int, n_allowed: Any, k: int) -> Any:
 
 def encoding(encoder: Encoder) -> float:
     """Return the time to encode one row or query."""
-    columns = float(encoder.normalizer.geometry.norm.columns)
+    columns = float(encoder.geometry.norm.columns)
     if encoder.projection:
         return columns * (_TO_PROJECT + encoder.projection.count * _PER_COMPONENT)
     per_row, per_column = _TO_INTEGERS if encoder.is_integer else _TO_FLOATS
@@ -94,7 +95,13 @@ def refining(geometry: Geometry, n_refined: float) -> float:
 def scan_query(encoder: Encoder, n_rows: int, n_refined: float) -> float:
     """Return one query's time in a scan. As its threshold falls, it collects log(rows) too many."""
     collecting = _COLLECT * n_refined * math.log(2 + n_rows / n_refined)
-    return n_rows * scoring(encoder) + collecting + refining(encoder.normalizer.geometry, n_refined)
+    return n_rows * scoring(encoder) + collecting + refining(encoder.geometry, n_refined)
+
+
+def bit_query(n_rows: int, n_words: int) -> float:
+    """Return one query's time in a scan of packed bits."""
+    word = _BIT_WORD if HAS_WORD_POPCOUNT else _BIT_WORD_BY_BYTES
+    return _QUERY + n_rows * (n_words + _WORDS_TO_COMPARE) * word * 8 / LANES
 
 
 def tree_depth(n_rows: int) -> float:

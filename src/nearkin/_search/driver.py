@@ -38,8 +38,11 @@ _ORDERED_QUERIES = 2**20
 #: Speculation needs a batch this large, to show whether it keeps failing, and starts with a budget
 #: for this many failures.
 _SPECULATING_QUERIES, _FAILURES_ALLOWED = 64, 4
-#: Estimates are given up when more than this share of a batch, and this many more, are unproven.
+#: Estimates keep failing when more than this share of a batch, and this many more, are unproven.
 _UNPROVEN_SHARE, _UNPROVEN_BY_CHANCE = 1 / 8, 6
+#: After a batch in which either kept failing, it is paused for so many times as many queries. A
+#: longer pause repeats fewer queries, but lets one odd batch slow a model for longer.
+_PAUSE = 32
 #: Threads take turns to prepare batches of fewer numbers than this. Side by side they would hand
 #: each other the GIL at every NumPy call, and both finish later.
 _MOSTLY_PYTHON, _IN_PYTHON = 2**15, ProcessLock()
@@ -62,12 +65,19 @@ def _query_state(index: Index, n_queries: int, k: int) -> QueryState:
 
 
 class Job:
-    """One pass of some queries over an index. It can stop its kernels through their counters."""
+    """One pass of some queries over an index. It can stop its kernels through their counters.
+
+    Given a list of ``strays``, it adds their ids to that and leaves their answers to the caller.
+    """
 
     def __init__(
-        self, index: Index, where: RowFilter = NO_FILTER, may_estimate: bool = True
+        self,
+        index: Index,
+        where: RowFilter = NO_FILTER,
+        may_estimate: bool = True,
+        strays: list[IntArray] | None = None,
     ) -> None:
-        self.index, self.where, self.may_estimate = index, where, may_estimate
+        self.index, self.where, self.may_estimate, self.strays = index, where, may_estimate, strays
         self.counters, self._stopped = list[IntArray](), False
 
     def _stop(self) -> None:
@@ -82,14 +92,14 @@ class Job:
 
     def _first_fields(
         self, bound: ErrorBound, where: RowFilter
-    ) -> tuple[ErrorBound, Slots, RowFilter, Array, IntArray]:
+    ) -> tuple[ErrorBound, Slots, Any, Array, IntArray]:
         """Return what every collector has. No row passes for the queries that only fill a tile."""
         counters = filled((len(base.COUNTERS),), 0, "i8")
         self.counters.append(counters)
         counters[base.STOP] = self._stopped
         kind = np.dtype(bound.quantizer.SCORE)
         lowest, padded = -(2 ** (8 * kind.itemsize - 1)), len(bound.slack) + bound.quantizer.HEIGHT
-        return bound, self.index.slots, where, np.full(padded, lowest, kind), counters
+        return bound, self.index.slots, where.in_kernel(), np.full(padded, lowest, kind), counters
 
     def in_batches(
         self, task: Callable[[slice], Result], shape: tuple[int, int], k: int, n_jobs: int | None
@@ -106,20 +116,27 @@ class Job:
     ) -> tuple[Any, NearestCollector]:
         index, count, k = self.index, len(query_ids), best.rows.shape[1]
         exact, encoded, bound = index.prepare(queries)
+        estimates = self.may_estimate and index.estimate_pause <= 0
+        if self.strays is not None and bound.is_stray is not None and bound.is_stray.any():
+            self.strays.append(query_ids[bound.is_stray])
+            limits = np.where(bound.is_stray, -np.inf if bound.units is not None else 0.0, limits)
         collector = NearestCollector(
             *self._first_fields(bound, self.where.take(query_ids)),
             index.rows,
             exact,
             _query_state(index, count, k),
             index.length_factor,
-            index.slack_factor if self.may_estimate else math.inf,
+            index.slack_factor if estimates else math.inf,
             limits,
             query_ids,
             best,
             np.ones(count, bool),
         )
         collector.counters[base.RANK] = k
-        speculates = self.may_estimate and index.speculates and count >= _SPECULATING_QUERIES
+        is_large = count >= _SPECULATING_QUERIES
+        speculates = (
+            self.may_estimate and index.speculates and index.speculation_pause <= 0 and is_large
+        )
         collector.counters[FAILURE_BUDGET] = _FAILURES_ALLOWED * FAILURE_COST if speculates else -1
         return encoded, collector
 
@@ -133,13 +150,21 @@ class Job:
         index, count = self.index, len(query_ids)
         with _IN_PYTHON() if count * queries.shape[1] < _MOSTLY_PYTHON else nullcontext():
             encoded, collector = self._collector(queries, limits, query_ids, best)
+        if (
+            self.strays is not None
+            and (stray := collector.bound.is_stray) is not None
+            and stray.all()
+        ):
+            return query_ids[:0]
         speculated = collector.counters[FAILURE_BUDGET] >= 0
         index.search(encoded, collector)
         unproven = query_ids[~collector.proven]
+        index.speculation_pause -= count
+        index.estimate_pause -= count
         if speculated and collector.counters[FAILURE_BUDGET] < 0:
-            index.speculates = False
+            index.speculation_pause = _PAUSE * count
         elif len(unproven) > _UNPROVEN_BY_CHANCE + count * _UNPROVEN_SHARE:
-            index.slack_factor = math.inf
+            index.estimate_pause = _PAUSE * count
         return unproven
 
     def within(
@@ -173,12 +198,13 @@ def search_nearest(
     limits: FloatArray | None,
     where: RowFilter,
     n_jobs: int | None,
+    strays: list[IntArray] | None = None,
 ) -> Neighbours:
     """Return each query's k nearest; with ``limits``, among the rows at most that far."""
     count = queries.shape[0]
     if parts := index.split_rows(count, n_jobs):
         each = map_threads(
-            lambda p: search_nearest(p, queries, k, limits, where, 1), parts, len(parts)
+            lambda p: search_nearest(p, queries, k, limits, where, 1, strays), parts, len(parts)
         )
         return merge_nearest(each, k)
     found = Neighbours(allocate((count, k), float), allocate((count, k), np.intp))
@@ -195,17 +221,25 @@ def search_nearest(
 
     for run in spans(count, _ORDERED_QUERIES):
         order = index.order_queries(queries, run, n_jobs)
-        if len(unproven := search(Job(index, where), order, limits)):
+        if len(unproven := search(Job(index, where, strays=strays), order, limits)):
             search(Job(index, where, may_estimate=False), unproven, found.distances[:, -1])
     return found
 
 
-def count_work(index: Index, queries: Matrix, k: int) -> tuple[float, float]:
+def count_work(
+    index: Index, queries: Matrix, k: int, strays: list[IntArray] | None = None
+) -> tuple[float, float]:
     """Return the rows refined and the tree nodes scored for the average of a few queries."""
-    count, job = queries.shape[0], Job(index)
-    batch = queries, np.full(count, np.inf), np.arange(count), no_neighbours(count, k)
-    map_threads(lambda fields: job.nearest(*fields), [batch], 1, job.interrupt(count))
-    means = sum(job.counters) / count
+    count, best = queries.shape[0], no_neighbours(queries.shape[0], k)
+
+    def run(job: Job, ids: IntArray) -> IntArray:
+        batch = queries[ids], best.distances[ids, -1], ids, best
+        return map_threads(lambda fields: job.nearest(*fields), [batch], 1, job.interrupt(count))[0]
+
+    first, second = Job(index, strays=strays), Job(index, may_estimate=False)
+    if len(unproven := run(first, np.arange(count))):
+        run(second, unproven)
+    means = sum(first.counters + second.counters) / count
     return max(means[base.REFINED], 1.0), means[base.SCORED]
 
 

@@ -12,10 +12,12 @@ from typing import Any
 import numpy as np
 import scipy.sparse as sp
 
-from nearkin._kernels import metrics, norms
+from nearkin._kernels import bits, metrics, norms, ratios
 from nearkin._kernels.ir.intrinsics import PARTIAL_SUMS
+from nearkin._kernels.quantizers.base import Float32, Float32WithNaN, Float32WithStarts
 from nearkin._kernels.quantizers.points import to_unit_vectors
-from nearkin._kernels.rows import DenseRows, DirectedRows, SparseRows, find_sparse_lengths
+from nearkin._kernels.rows import DenseRows, DirectedRows
+from nearkin._kernels.sparse_rows import SparseRows, find_sparse_lengths
 from nearkin._search.memory import allocate
 from nearkin._search.storage import ValueRange, for_kernels, from_kernels
 from nearkin._search.threads import map_threads, spans, threads_for
@@ -26,6 +28,8 @@ _POWERS = {
     **dict.fromkeys(("manhattan", "cityblock", "l1"), 1.0),
     **dict.fromkeys(("chebyshev", "infinity"), math.inf),
 }
+#: Coordinates that one task measures or packs: fewer stay in the cache, more hide Python's share.
+_BLOCK_VALUES = 2**20
 #: Past this p, powers leave float32's range and the largest difference is the better bound.
 _STEEPEST_POWER = 12
 #: Weights and lengths outside (1 / this, this) could overflow or underflow a total.
@@ -55,15 +59,28 @@ class Geometry:
     #: The most by which the norm understates a distance, as a factor. Only estimates rest on it.
     looseness: float = 1.0
     value_range: ValueRange = ValueRange()  # noqa: RUF009
+    #: The quantizer that scores float32 points. A tree serves only the plain one.
+    floats: Any = Float32
+    #: Whether the metric returns infinity where it is undefined, for users to see as NaN.
+    has_undefined: bool = False
+
+    @property
+    def is_of_sets(self) -> bool:
+        return isinstance(self.metric, bits.SetMetric)
+
+    @property
+    def is_ratio(self) -> bool:
+        """Whether scaling all rows changes no distance. Such points are not centred or scaled."""
+        return isinstance(self.metric, ratios.Canberra)
+
+    def for_bits(self) -> "Geometry | None":
+        """Return a quicker geometry that gives the same distances between rows of 0 and 1."""
+        is_hamming = isinstance(self.metric, metrics.Hamming)
+        return _of_sets("hamming", self.norm.columns) if is_hamming else None
 
     @property
     def is_inner_product(self) -> bool:
         return isinstance(self.metric, metrics.InnerProduct)
-
-    @property
-    def has_boxes(self) -> bool:
-        """Whether a box around some points bounds their scores, as a tree needs."""
-        return not (self.value_range.nan or self.is_inner_product)
 
     @property
     def rounding(self) -> float:
@@ -74,12 +91,16 @@ class Geometry:
     def refine_cost(self) -> float:
         """About how long one float64 distance takes, in nanoseconds."""
         per_column = 15 if isinstance(self.metric.norm, norms.Lp) else 0.25
+        if self.is_of_sets or self.is_ratio:
+            per_column = 1.0 if self.is_ratio else 0.01
         if isinstance(self.metric, metrics.Mahalanobis):
             per_column *= 2 * self.norm.columns
         return 10 + per_column * min(self.norm.columns, 2**20) + 30 * (self.transform is not None)
 
     def dense(self, values: Array, n_jobs: int | None = 1) -> DenseRows:
         """Return C-contiguous rows in the kernels' form."""
+        if self.is_of_sets:
+            return _packed(values, n_jobs)
         values = for_kernels(values)
         is_spherical = isinstance(self.metric, metrics.Haversine)
         if not (self.unit_length or is_spherical):
@@ -93,9 +114,20 @@ class Geometry:
                 metrics.find_directions(self.metric, values[run], self.centred, directions[run])
                 _check_lengths(directions[run, 1])
 
-        runs = spans(len(values), 1 + 2**20 // (values.shape[1] + 32))
+        runs = spans(len(values), 1 + _BLOCK_VALUES // (values.shape[1] + 32))
         map_threads(find, runs, threads_for(values.size / 2 + 10 * len(values), n_jobs))
         return DirectedRows(values, directions)
+
+    def without_direction(self, queries: Matrix) -> Array:
+        """Return the numbers of the queries that are zero, or constant if rows are centred."""
+        if not self.unit_length:
+            return np.empty(0, np.intp)
+        if sp.issparse(queries):
+            return np.flatnonzero(np.diff(queries.indptr) == 0)
+        levels = queries[:, 0] if self.centred else np.zeros(len(queries))
+        if not len(likely := np.flatnonzero(queries[:, -1] == levels)):
+            return likely
+        return likely[(queries[likely] == levels[likely, None]).all(axis=1)]
 
     def mapped(self, rows: DenseRows, which: Array) -> FloatArray:
         """Return some rows under the map, short of its column scales."""
@@ -107,6 +139,9 @@ class Geometry:
 
     def sparse(self, matrix: Matrix, partner: int = 0, n_jobs: int | None = 1) -> SparseRows:
         """Return canonical CSR rows, with room to pair one with a row of ``partner`` entries."""
+        if self.is_of_sets:
+            matrix = matrix.astype(bool).astype(np.float64)
+            matrix.eliminate_zeros()
         longest = int(np.diff(matrix.indptr).max()) + partner
         index = np.int32 if matrix.shape[1] < 2**31 else np.int64
         rows = SparseRows(
@@ -114,8 +149,10 @@ class Geometry:
             for_kernels(matrix.indices.astype(index, copy=False)),
             matrix.indptr.astype(np.int64),
             np.ones(matrix.shape[0]),
-            np.empty((2, PARTIAL_SUMS * (longest + 1))),
+            np.empty((2, PARTIAL_SUMS * (longest + 2))),
         )
+        if self.is_of_sets:
+            rows.lengths[:] = np.diff(rows.starts)
         if self.unit_length:
 
             def find(run: slice) -> None:
@@ -125,6 +162,21 @@ class Geometry:
             map_threads(find, runs, threads_for(10 * matrix.nnz, n_jobs))
             _check_lengths(rows.lengths)
         return rows
+
+
+def _packed(values: Array, n_jobs: int | None) -> bits.BitRows:
+    words = allocate((len(values), -(-values.shape[1] // bits.Bits.PER_WORD)), np.uint32)
+    counts = np.empty(len(values), np.int32)
+
+    def pack(run: slice) -> None:
+        words[run, -1] = 0
+        packed = np.packbits(values[run].astype(bool, copy=False), axis=1)
+        words[run].view(np.uint8)[:, : packed.shape[1]] = packed
+        np.einsum("ij->i", np.bitwise_count(words[run]), dtype=np.int32, out=counts[run])
+
+    runs = spans(len(values), 1 + _BLOCK_VALUES // values.shape[1])
+    map_threads(pack, runs, threads_for(values.size / 8, n_jobs))
+    return bits.BitRows(for_kernels(words.view(np.int32)), counts)
 
 
 def to_one_length(lengths: FloatArray) -> tuple[float, FloatArray]:
@@ -250,6 +302,19 @@ def _mahalanobis(params: Mapping[str, Any], rows: Array) -> Geometry | None:
     )
 
 
+def _of_sets(name: str, columns: float) -> Geometry | None:
+    if (norm := bits.set_norm(name, columns)) is None or columns > bits.MOST_COLUMNS:
+        return None
+    metric = _exact(bits.SetMetric, norm)
+    return Geometry(metric, norm, value_range=ValueRange(math.inf), has_undefined=True)
+
+
+def _ratio(kind: type, floats: type, columns: float, error: float) -> Geometry:
+    norm = norms.Norm(1.0, columns)
+    fields: Any = {"floats": floats, "absolute_error": error, "value_range": ValueRange(1e300)}
+    return Geometry(_exact(kind, norm), norm, has_undefined=kind is ratios.BrayCurtis, **fields)
+
+
 def geometry_of(name: Any, params: Mapping[str, Any], rows: Matrix) -> Geometry | None:
     """Return the metric's geometry, or None if it has no kernel and must be called pair by pair."""
     if not isinstance(name, str):
@@ -284,7 +349,15 @@ def geometry_of(name: Any, params: Mapping[str, Any], rows: Matrix) -> Geometry 
         case "inner_product":
             # Its rounding adds under (columns + 16) * 2**-48 to a square that may be near zero.
             metric, error = _exact(metrics.InnerProduct, squares), math.sqrt(columns + 16) * 2**-24
-            return Geometry(metric, squares, unit_length=True, absolute_error=error)
+            return Geometry(
+                metric, squares, unit_length=True, absolute_error=error, floats=Float32WithStarts
+            )
+        case "canberra":
+            error = columns * ratios.CANBERRA_TERM_ERROR
+            return _ratio(ratios.Canberra, ratios.CanberraFloats, columns, error)
+        case "braycurtis":
+            error = ratios.BRAY_CURTIS_ERROR
+            return _ratio(ratios.BrayCurtis, ratios.BrayCurtisFloats, columns, error)
         case "haversine":
             # Past a pole its two terms can cancel, leaving the root of float64's rounding.
             metric, chord = _exact(metrics.Haversine, squares), norms.L2(2.0, 3.0)
@@ -298,7 +371,10 @@ def geometry_of(name: Any, params: Mapping[str, Any], rows: Matrix) -> Geometry 
         case "nan_euclidean":
             present = norms.L2WithNaN(2.0, columns)
             metric = _exact(metrics.NanEuclidean, present)
-            return Geometry(metric, present, value_range=ValueRange(nan=True))
+            accepted = ValueRange(nan=True)
+            return Geometry(
+                metric, present, value_range=accepted, floats=Float32WithNaN, has_undefined=True
+            )
         case "mahalanobis" if not sp.issparse(rows):
             return _mahalanobis(params, rows)
-    return None
+    return _of_sets(name, columns)

@@ -16,6 +16,7 @@ from nearkin._search.storage import ValueRange, canonical
 from nearkin._search.threads import map_threads, spans, threads_for
 from nearkin._types import Array, FloatArray, Matrix, Neighbourhoods, Neighbours
 
+#: These come here only with weights.
 _BOOLEAN = ("dice", "jaccard", "rogerstanimoto", "russellrao", "sokalsneath", "yule")
 _SCIPY_NAMES = {"sokalmichener": "rogerstanimoto", "manhattan": "cityblock"}
 #: Distances, and coordinates of training rows, held at a time by one thread.

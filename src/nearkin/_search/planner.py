@@ -10,19 +10,22 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import NamedTuple
 
+import numpy as np
+
 from nearkin._kernels import norms
 from nearkin._kernels.ir.cpu import HAS_AVX2
 from nearkin._kernels.quantizers import integers
+from nearkin._kernels.quantizers.base import Float32
 from nearkin._kernels.rows import DenseRows
 from nearkin._kernels.tree import LEAF_SIZE
 from nearkin._search import costs
 from nearkin._search.driver import count_work
-from nearkin._search.duplicates import Distinct
+from nearkin._search.duplicates import Distinct, as_slots
 from nearkin._search.encoding import projection
 from nearkin._search.encoding.encoder import Encoder, byte_encoder, float32_encoder, int16_encoder
 from nearkin._search.encoding.normalizer import Normalizer, spread_sample
 from nearkin._search.geometry import Geometry
-from nearkin._search.indexes.base import Index
+from nearkin._search.indexes.base import Index, exact_queries
 from nearkin._search.indexes.kdtree import KDTree, kept_share
 from nearkin._search.indexes.scan import Scan
 from nearkin._search.threads import threads_for
@@ -88,6 +91,8 @@ class Planner:
     n_queries: int
     k: int
     n_jobs: int | None
+    #: Whether the codes' range must hold the queries too, and not just the rows.
+    for_strays: bool = False
 
     def __post_init__(self) -> None:
         self._normalizer = Normalizer.around(self.geometry, self.rows, self.distinct.rows)
@@ -125,9 +130,18 @@ class Planner:
     def _sample(self, count: int) -> Array:
         return self._normalizer.points(self.rows, spread_sample(self.distinct.rows, count))
 
+    def _scale_sample(self) -> Array:
+        fitting = min(_SCALE_ROWS[1], _SCALE_VALUES // self._columns, self._n_rows // 16)
+        sample = self._sample(max(_SCALE_ROWS[0], fitting))
+        if not self.for_strays:
+            return sample
+        chosen = np.resize(spread_sample(range(self.queries.shape[0]), len(sample)), len(sample))
+        queries = exact_queries(self.geometry, self.queries[chosen])
+        return np.vstack([sample, self._normalizer.points(queries, as_slots(range(len(chosen))))])
+
     def _options(self, algorithm: str) -> list[IndexOption]:
         """Return the indexes worth considering, the tree first."""
-        if algorithm == "brute" or not self.geometry.has_boxes:
+        if algorithm == "brute" or self.geometry.floats is not Float32:
             return list(self._scans())
         tree, n_pairs = self._tree(), self.n_queries * self._n_rows
         is_plain = self._columns <= _FEW_COLUMNS and tree.build_cost < n_pairs * _NARROW_PAIR
@@ -164,10 +178,7 @@ class Planner:
         too_wide = columns > integers.IntegerQuantizer.MOST_COLUMNS
         if too_wide or smallest_code_bytes(self.geometry) == 4:
             return
-        size = max(
-            _SCALE_ROWS[0], min(_SCALE_ROWS[1], _SCALE_VALUES // columns, self._n_rows // 16)
-        )
-        sample = functools.cache(lambda: self._sample(size))
+        sample = functools.cache(self._scale_sample)
 
         def in_bytes(name: str, kind: type) -> IndexOption:
             like = Encoder(normalizer, kind(norm))
@@ -186,15 +197,19 @@ class Planner:
             yield in_bytes("int8", integers.Int8)
         in_range = projection.FEWEST_COLUMNS <= columns <= projection.MOST_COLUMNS
         affordable = self.n_queries * int16.query_cost > _WORTH_PROJECTING * columns
-        if in_range and affordable and projection.looks_flat(sample()):
+        if in_range and affordable and not self.for_strays and projection.looks_flat(sample()):
             may_drop = self.geometry.transform is None
             if components := projection.fit_projection(self._sample(_PROJECTION_ROWS), may_drop):
                 projected = int16_encoder(normalizer, sample(), components)
                 yield self._scan("projected", projected, lambda: projected)
 
     def _try(self, index: DenseIndex, k: int) -> tuple[float, float]:
-        chosen = spread_sample(range(self.queries.shape[0]), _TRIAL_QUERIES)
-        return count_work(index, self.queries[chosen], k)
+        """Count the work of a few queries. If most are strays, they will get another index."""
+        some = self.queries[spread_sample(range(self.queries.shape[0]), _TRIAL_QUERIES)]
+        strays: list[Array] = []
+        work = count_work(index, some, k, None if self.for_strays else strays)
+        is_minority = 0 < 2 * sum(map(len, strays)) <= some.shape[0]
+        return count_work(index, some, k) if is_minority else work
 
     def _cost(self, index: DenseIndex, n_refined: float, n_nodes: float) -> float:
         if isinstance(index, KDTree):

@@ -32,7 +32,7 @@ class Searcher:
     Parameters
     ----------
     rows : array or sparse matrix
-        Copied, unless read-only or ``copy=False``.
+        Copied, unless read-only, a large memory map, or ``copy=False``.
     metric : str, callable or DistanceMetric
         "inner_product", or any that scikit-learn's neighbours accept, with ``params`` as its
         ``metric_params``.
@@ -69,7 +69,7 @@ class Searcher:
         if self.is_sparse and is_named and not (geometry and supports_sparse(geometry)):
             raise ValueError(
                 f"Metric '{metric}' not valid for sparse input. Use euclidean, "
-                "manhattan, cosine, inner_product or a callable, or pass a dense array."
+                "manhattan, cosine, inner_product, jaccard or a callable, or pass a dense array."
             )
         self._value_range = geometry.value_range if geometry else storage.ValueRange(np.inf)
         rows = storage.own(rows, self._value_range, copy, n_jobs)
@@ -211,7 +211,13 @@ class Searcher:
             lambda part, limits: self._nearest_in(part, queries, k, limits, where, n_jobs, n_spare),
             k,
         )
-        if self._value_range.nan:
+        if self.metric == "braycurtis":  # between a row and its negative, it is truly infinite
+            if len(far := np.flatnonzero(np.isinf(best.distances[:, -1]))):
+                zero = far[np.ravel(abs(queries[far]).sum(axis=1)) == 0]
+                best.distances[zero] = results.mark_undefined(Neighbours(*(a[zero] for a in best)))[
+                    0
+                ]
+        elif self._geometry.has_undefined:
             return results.mark_undefined(best)
         if self._geometry.metric.norm.p < 1 and np.isinf(best.distances[best.rows >= 0]).any():
             raise ValueError("A distance overflows float64 with so small a p. Use a larger p.")

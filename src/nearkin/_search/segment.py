@@ -8,14 +8,17 @@ import scipy.sparse as sp
 from nearkin._kernels.collectors.order import refine_all
 from nearkin._kernels.collectors.row_filter import RowFilter
 from nearkin._search import costs, storage
-from nearkin._search.driver import new_sort_buffer, search_nearest, search_within
+from nearkin._search.driver import new_sort_buffer, search_within
 from nearkin._search.duplicates import Distinct, find_distinct, find_duplicates, has_many_duplicates
+from nearkin._search.encoding.bits import bit_encoder
 from nearkin._search.geometry import Geometry
 from nearkin._search.indexes.base import Index, exact_queries, index_allowance
 from nearkin._search.indexes.inverted import InvertedIndex, exact_sparse_queries
+from nearkin._search.indexes.scan import Scan
 from nearkin._search.memory import allocate
 from nearkin._search.planner import Plan, Planner, smallest_code_bytes
 from nearkin._search.results import merge_nearest, no_neighbours
+from nearkin._search.strays import StraySearch
 from nearkin._search.threads import ProcessLock, map_threads, spans, threads_for
 from nearkin._types import Array, FloatArray, IntArray, Matrix, Neighbourhoods, Neighbours
 
@@ -31,8 +34,8 @@ _CALL_COST = 1e5
 _IN_ORDER = 0.6
 #: The longest task of refining rows without an index, in nanoseconds.
 _TASK = 2e6
-#: A memory map of more bytes than this keeps no index, which might not fit in memory.
-_STREAMED_MAP = 2**27
+#: Rows, beyond twice k, among which a query with no direction first looks for allowed ones.
+_FIRST_ROWS = 32
 #: Up to this many columns a tree is kept whatever its size, since scanning is far slower.
 _TREE_COLUMNS = 16
 
@@ -41,7 +44,9 @@ def _is_too_large_to_index(geometry: Geometry, values: Matrix) -> bool:
     if geometry is None or sp.issparse(values):
         return False
     if storage.is_mapped(values):
-        return bool(values.nbytes > _STREAMED_MAP)
+        return storage.is_large_map(values)
+    if geometry.is_of_sets or (values.dtype == bool and geometry.for_bits()):
+        return False
     too_large = values.size * smallest_code_bytes(geometry) > index_allowance(values)
     return bool(too_large and values.shape[1] > _TREE_COLUMNS)
 
@@ -62,6 +67,8 @@ class Segment:
         self._served = self._planned_for = 0
         self._rows: Any = None
         self._distinct: Distinct | None = None
+        self._bits: list[Segment] | None = None
+        self._strays = StraySearch()
         self._lock = ProcessLock()
 
     def __len__(self) -> int:
@@ -98,13 +105,33 @@ class Segment:
     def _expected(self, queries: Matrix) -> int:
         return max(self._served + queries.shape[0], _SERVING if self._served else 0)
 
+    def _only_plan(self, rows: Any, n_jobs: int | None) -> Plan:
+        if self.is_sparse:
+            return Plan("inverted", InvertedIndex(self.geometry, rows, n_jobs))
+        distinct, n_threads = (
+            find_distinct(rows.values, n_jobs),
+            threads_for(rows.values.size, n_jobs),
+        )
+        scan = Scan(bit_encoder(self.geometry), rows, distinct, n_threads)
+        scan.query_cost = costs.bit_query(len(distinct.rows), rows.values.shape[1])
+        return Plan("bits", scan)
+
+    def _for_queries(self, queries: Matrix) -> "Segment":
+        """Return the same rows as bits, where those give these queries the same distances."""
+        if self._bits is None:
+            geometry = self.geometry.for_bits()
+            is_binary = geometry and storage.is_binary(self.values)
+            self._bits = [Segment(geometry, self.values, "brute")] if is_binary else []
+        if not (self._bits and storage.is_binary(queries)):
+            return self
+        self.is_searched = True
+        return self._bits[0]
+
     def _index(self, queries: Matrix, k: int, n_jobs: int | None) -> Index:
         with self._lock():
             rows, expected = self._exact_rows(n_jobs), self._expected(queries)
-            if self.is_sparse:
-                self.plan = self.plan or Plan(
-                    "inverted", InvertedIndex(self.geometry, rows, n_jobs)
-                )
+            if self.is_sparse or self.geometry.is_of_sets:
+                self.plan = self.plan or self._only_plan(rows, n_jobs)
             elif self.plan is None or expected > _REPLAN * self._planned_for:
                 self._distinct = self._distinct or find_distinct(self.values, n_jobs)
                 planner = Planner(self.geometry, rows, self._distinct, queries, expected, k, n_jobs)
@@ -126,8 +153,8 @@ class Segment:
             exact: Any = exact_sparse_queries(self.geometry, queries, rows)
         else:
             exact = exact_queries(self.geometry, queries)
-        metric = self.geometry.metric
-        refine_all(metric, rows, exact, candidates, runs, where, new_sort_buffer(), best)
+        metric, row_filter = self.geometry.metric, where.in_kernel()
+        refine_all(metric, rows, exact, candidates, runs, row_filter, new_sort_buffer(), best)
         return best
 
     def among(
@@ -188,16 +215,49 @@ class Segment:
         n_jobs: int | None,
     ) -> Neighbours:
         """Return up to k neighbours. Rows farther than ``limits`` may be left out."""
+        if (other := self._for_queries(queries)) is not self:
+            return other.nearest(queries, k, limits, where, n_jobs)
         k = min(k, len(self))
         if self._is_better_unindexed(queries, k):
             return self._refine_every_row(queries, k, where, n_jobs)
+        if not self.is_sparse and len(blank := self.geometry.without_direction(queries)):
+            # Every row is at the same distance from these, so they get the first rows allowed.
+            run, found = (
+                slice(0, min(len(self), 2 * k + _FIRST_ROWS)),
+                no_neighbours(queries.shape[0], k),
+            )
+            found.distances[blank], found.rows[blank] = self._refine_run(
+                queries[blank], run, k, where.take(blank)
+            )
+            if len(rest := np.flatnonzero(found.rows[:, -1] < 0)):
+                some = None if limits is None else limits[rest]
+                found.distances[rest], found.rows[rest] = self._search(
+                    queries[rest], k, some, where.take(rest), n_jobs
+                )
+            return found
+        return self._search(queries, k, limits, where, n_jobs)
+
+    def _search(
+        self,
+        queries: Matrix,
+        k: int,
+        limits: FloatArray | None,
+        where: RowFilter,
+        n_jobs: int | None,
+    ) -> Neighbours:
         index = self._index(queries, k, n_jobs)
+
+        def plan(strays: Matrix) -> Index:
+            assert self._distinct is not None
+            given = self.geometry, index.rows, self._distinct, strays, self._expected(strays), k
+            return Planner(*given, n_jobs, for_strays=True).choose(self.algorithm, None).built
+
         are_alike = limits is None and not len(where.conditions) and not sp.issparse(queries)
         if not (len(index.slots.duplicates) and are_alike and has_many_duplicates(queries)):
-            return search_nearest(index, queries, k, limits, where, n_jobs)
+            return self._strays.nearest(index, plan, queries, k, limits, where, n_jobs)
         # Identical queries are searched once: the last of each kind, which has no link.
         links, lasts = find_duplicates(queries, n_jobs)
-        found = search_nearest(index, queries[links < 0], k, None, where, n_jobs)
+        found = self._strays.nearest(index, plan, queries[links < 0], k, None, where, n_jobs)
         source = (np.cumsum(links < 0) - 1)[lasts]
         n_threads = threads_for(len(source) * (5 + k) * 2, n_jobs)
 
@@ -214,5 +274,5 @@ class Segment:
         n_jobs: int | None,
         distances: bool,
     ) -> Neighbourhoods:
-        index = self._index(queries, min(RADIUS_K, len(self)), n_jobs)
+        index = self._for_queries(queries)._index(queries, min(RADIUS_K, len(self)), n_jobs)
         return search_within(index, queries, radii, where, n_jobs, distances)

@@ -14,6 +14,8 @@ from nearkin._types import Array, Matrix
 MOST_ROWS = 2**31 - 64
 #: Bytes copied and checked at a time: small enough to be checked from the cache.
 _BLOCK_BYTES = 2**20
+#: A memory map of more bytes than this is searched in place, even if writable, and keeps no index.
+_LARGE_MAP = 2**27
 #: Types that kernels read as they are. uint16 is absent because it stands for float16 there.
 _NATIVE = frozenset(map(np.dtype, ("f8", "f4", "f2", "u1", "i1", "i2", "i4", "u4", "?")))
 
@@ -48,23 +50,28 @@ def check_values(values: Array, value_range: ValueRange) -> None:
         )
 
 
-def _owner(array: Array) -> Any:
-    """Return what holds the array's memory."""
+def _root(array: Array) -> Array:
+    """Return the array that this one is a view of."""
     while isinstance(array.base, np.ndarray):
         array = array.base
-    return array if array.base is None else array.base
+    return array
 
 
 def is_mapped(rows: Matrix) -> bool:
-    return isinstance(rows, np.ndarray) and isinstance(_owner(rows), mmap.mmap)
+    """Only NumPy's own maps count. Others, such as shared memory, can be closed under an array."""
+    root = _root(rows) if isinstance(rows, np.ndarray) else None
+    return isinstance(root, np.memmap) and isinstance(root.base, mmap.mmap)
+
+
+def is_large_map(rows: Matrix) -> bool:
+    return is_mapped(rows) and rows.nbytes > _LARGE_MAP
 
 
 def _is_frozen(array: Array) -> bool:
     """A read-only view of writable memory, as pandas gives, can still change."""
-    owner = _owner(array)
-    if isinstance(owner, np.ndarray):
-        return not array.flags.writeable and not owner.flags.writeable
-    return isinstance(owner, mmap.mmap | bytes)
+    root = _root(array)
+    is_held = root.base is None or isinstance(root.base, bytes) or is_mapped(root)
+    return is_held and not (array.flags.writeable or root.flags.writeable)
 
 
 def stored_type(dtype: np.dtype[Any]) -> np.dtype[Any]:
@@ -75,7 +82,7 @@ def stored_type(dtype: np.dtype[Any]) -> np.dtype[Any]:
 def _own_dense(rows: Array, value_range: ValueRange, copy: bool, n_jobs: int | None) -> Array:
     dtype = stored_type(rows.dtype)
     usable = dtype == rows.dtype and rows.flags.c_contiguous and rows.flags.aligned
-    in_place = usable and (not copy or _is_frozen(rows))
+    in_place = usable and (not copy or _is_frozen(rows) or is_large_map(rows))
     owned = rows if in_place else allocate(rows.shape, dtype)
 
     def take(block: slice) -> None:
@@ -131,6 +138,14 @@ def take(stored: Matrix, rows: Array) -> Matrix:
         return stored[rows]
     out = allocate((len(rows), stored.shape[1]), stored.dtype)
     return np.asarray(stored).take(rows, axis=0, out=out, mode="clip")
+
+
+def is_binary(values: Matrix) -> bool:
+    """Say whether dense rows hold only zeros and ones."""
+    if sp.issparse(values) or values.dtype == bool:
+        return not sp.issparse(values)
+    blocks = (values[run] for run in spans(len(values), 1 + _BLOCK_BYTES // values[0].nbytes // 8))
+    return all(((block == 0) | (block == 1)).all() for block in blocks)
 
 
 def from_kernels(values: Array) -> Array:

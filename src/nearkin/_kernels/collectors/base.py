@@ -57,6 +57,8 @@ class ErrorBound(NamedTuple):
     offsets: Array
     #: For the inner product, what each query's distances are divided by: see ``InnerProduct``.
     units: Any = None
+    #: Which queries were clipped so far that the bound is of little use. Only Python reads it.
+    is_stray: Any = None
 
     @compiled
     def proven_threshold(self, query: int, distance: float) -> int:

@@ -16,7 +16,6 @@ from nearkin._kernels.collectors.base import (
 )
 from nearkin._kernels.collectors.keys import SLOT_MASK, drop_above, select, sort_roughly
 from nearkin._kernels.collectors.order import SORT_SIZE, SortBuffer, insert, sort_buffer
-from nearkin._kernels.collectors.row_filter import RowFilter
 from nearkin._kernels.compile import compiled, inlined
 from nearkin._kernels.ir.intrinsics import prefetch
 from nearkin._kernels.quantizers.base import MAX_SCORE
@@ -63,7 +62,7 @@ class NearestCollector(NamedTuple):
 
     bound: ErrorBound
     slots: Slots
-    row_filter: RowFilter
+    row_filter: Any
     thresholds: Array
     counters: IntArray
     rows: Any
@@ -206,7 +205,7 @@ def _refine(collector: NearestCollector, query: int, keys: Array, counts: Array)
         for key in keys[start : start + SORT_SIZE]:
             buffer.rows[np.uint64(count)] = slots.rows[np.uint64(key & SLOT_MASK)]
             count += key >> 32 <= threshold
-        if row_filter.is_active and len(slots.duplicates):  # a slot's first row may be barred
+        if len(slots.duplicates):  # a slot's first row may be barred
             for i in range(count):
                 buffer.rows[i] = row_filter.first_admitted(query, slots, buffer.rows[i])
         if not counts[_IS_PREFETCHED]:

@@ -5,7 +5,6 @@ from typing import Any, NamedTuple
 import numpy as np
 from numba import types
 
-from nearkin._kernels.collectors.row_filter import RowFilter
 from nearkin._kernels.compile import inlined, kernel
 from nearkin._kernels.ir.intrinsics import emits_ir
 from nearkin._kernels.ir.values import I64, Value, loop, repeat
@@ -84,7 +83,7 @@ def refine_all(
     queries: Any,
     candidates: IntArray,
     runs: IntArray,
-    row_filter: RowFilter,
+    row_filter: Any,
     buffer: SortBuffer,
     best: Neighbours,
 ) -> None:
@@ -96,7 +95,7 @@ def refine_all(
             count = 0
             for row in some[start : start + SORT_SIZE]:
                 buffer.rows[np.uint64(count)] = row
-                count += row >= 0 and (not row_filter.is_active or row_filter.admits(query, row))
+                count += row >= 0 and row_filter.admits(query, row)
             if len(runs) > 1:
                 prefetch_first(rows, buffer.rows[:count])
             rows.refine(buffer.rows[:count], queries, query, metric, buffer.distances)

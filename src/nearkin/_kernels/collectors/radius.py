@@ -4,7 +4,6 @@ from typing import Any, NamedTuple
 
 from nearkin._kernels.collectors.base import FOUND, ErrorBound, Slots
 from nearkin._kernels.collectors.keys import SLOT_MASK
-from nearkin._kernels.collectors.row_filter import RowFilter
 from nearkin._kernels.compile import compiled, kernel
 from nearkin._kernels.ir.intrinsics import lowest_bit
 from nearkin._kernels.rows import prefetch_first
@@ -16,7 +15,7 @@ class RadiusCollector(NamedTuple):
 
     bound: ErrorBound
     slots: Slots
-    row_filter: RowFilter
+    row_filter: Any
     thresholds: Array
     counters: IntArray
     radii: FloatArray

@@ -16,13 +16,31 @@ GROUP, EXCLUDED_START, EXCLUDED_STOP = CONDITIONS = range(3)
 REMOVED_BITS, REMOVED_BEFORE = range(2)
 
 
+class NoFilter(NamedTuple):
+    """Admits every row. Even a test of a flag would slow a tree by 4%, and its compiling by 20%."""
+
+    is_active: bool = False
+
+    @compiled
+    def admits(self, query: int, row: int) -> bool:
+        return True
+
+    @compiled
+    def first_admitted(self, query: int, slots: Slots, row: int) -> int:
+        return row
+
+    @compiled
+    def admitted_slots(self, query: int, slots: Slots, mask: int, first_slot: int) -> int:
+        return slots.without_padding(mask, first_slot)
+
+
 class RowFilter(NamedTuple):
     """A filter as one segment sees it. An empty array means that its condition does not apply.
 
     An index knows a row by its place in the segment. The conditions know it by its *number* among
     all the searcher's rows, which is ``numbers[row]``, or counts the live rows from ``first``.
 
-    Being inactive is a value and not a type, so that one compiled kernel serves both cases.
+    Its conditions are values and not types, so that one compiled kernel serves them all.
     """
 
     is_active: bool
@@ -39,6 +57,9 @@ class RowFilter(NamedTuple):
     def take(self, queries: IntArray | slice) -> "RowFilter":
         """Return the filter for some of the queries."""
         return self._replace(conditions=self.conditions[queries]) if len(self.conditions) else self
+
+    def in_kernel(self) -> "RowFilter | NoFilter":
+        return self if self.is_active else NoFilter()
 
     @compiled
     def admits(self, query: int, row: int) -> bool:
@@ -66,7 +87,7 @@ class RowFilter(NamedTuple):
     @compiled
     def first_admitted(self, query: int, slots: Slots, row: int) -> int:
         """Return this row or the first of its later duplicates that the query may have, or -1."""
-        while self.is_active and row >= 0 and not self.admits(query, row):
+        while row >= 0 and not self.admits(query, row):
             row = slots.next_duplicate(row)
         return row
 
@@ -74,7 +95,7 @@ class RowFilter(NamedTuple):
     def admitted_slots(self, query: int, slots: Slots, mask: int, first_slot: int) -> int:
         """Clear the bits of a panel's slots that hold no row which the query may have."""
         left = mask = slots.without_padding(mask, first_slot)
-        while self.is_active and left:
+        while left:
             lane, left = lowest_bit(left), left & (left - 1)
             row = self.first_admitted(query, slots, slots.rows[np.uint64(first_slot + lane)])
             mask ^= np.int64(row < 0) << lane

@@ -38,6 +38,8 @@ def _has_arm_dot() -> bool:
 #: Whether one instruction multiplies four pairs of bytes into each lane: x86's VNNI, or Arm's.
 HAS_VNNI = HAS_AVX2 and ("+avx512vnni" if LANES == 16 else "+avxvnni") in _FEATURES
 HAS_DOT = HAS_VNNI or _has_arm_dot()
+#: Whether one instruction counts the bits of each 32-bit lane. Other CPUs count them by the byte.
+HAS_WORD_POPCOUNT = LANES == 16 and "+avx512vpopcntdq" in _FEATURES
 
 _X86 = {  # name: (AVX2 intrinsic, AVX-512 intrinsic)
     "multiply_words": ("avx2.pmadd.wd", "avx512.pmaddw.d.512"),

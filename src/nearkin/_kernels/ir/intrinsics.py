@@ -89,6 +89,14 @@ def over_columns(formula: Callable[..., Value]) -> Any:
     return emits_ir(types.float64)(emit)
 
 
+def over_words(count: Value, term: Any, combine: Any) -> Value:
+    """Combine ``term(first word, lanes)`` over a row, eight words at a time while they last."""
+    zeros = count.like(0).splat(8)
+    (whole,) = loop(count >> 3, [zeros], lambda i, s: [combine(s[0], term(i << 3, 8).to(I64))])
+    start = [whole.reduce(combine)]
+    return loop(count & 7, start, lambda i, s: [combine(s[0], term((count & -8) + i, 0))])[0]
+
+
 def each_column(formula: Callable[..., Value]) -> Any:
     """Make ``name(out, *operands)`` set ``out[j] = formula(*operands at j)``, in float64."""
 

@@ -153,6 +153,7 @@ class Value:
         return self.where(self > other, other)
 
     def at_most(self, other: Value | float) -> Value:
+        """Return the smaller; ``other`` where this is NaN."""
         return self.where(self.like(other) > self, other)
 
     def clipped(self, edge: float) -> Value:
@@ -165,7 +166,8 @@ class Value:
         return (self + whole) - whole
 
     def _call(self, name: str, *others: Value | float) -> Value:
-        suffix = f"{f'v{self.lanes}' if self.lanes else ''}f{bits_in(self.element)}"
+        kind = f"{'f' if self.is_float else 'i'}{bits_in(self.element)}"
+        suffix = f"v{self.lanes}{kind}" if self.lanes else kind
         operands = [self, *map(self.like, others)]
         return call(f"llvm.{name}.{suffix}", self.raw.type, operands)
 
@@ -187,7 +189,7 @@ class Value:
         return call("llvm.cttz.i64", I64, [self, self._new(ir.IntType(1)(1))])
 
     def bit_count(self) -> Value:
-        return call("llvm.ctpop.i64", I64, [self])
+        return self._call("ctpop")
 
     def all(self) -> Value:
         """Say whether a comparison holds in every lane."""

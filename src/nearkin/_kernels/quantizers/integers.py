@@ -52,8 +52,11 @@ def _quantize(
     width, word_type = points.shape[1], words.data.raw.type.pointee
     bits = word_type.width // quantizer.PER_WORD
 
+    def given(column: Value) -> Value:
+        return (points.data + (column * width + lane)).load(STRIP)
+
     def boxed(column: Value) -> Value:
-        x = (points.data + (column * width + lane)).load(STRIP)
+        x = given(column)
         return x.clipped(quantizer.BOX) if math.inf > quantizer.BOX else x
 
     def pull(first: Value, count: Value) -> Value:
@@ -75,22 +78,25 @@ def _quantize(
         factor = pull(first, count) if math.inf > quantizer.BALL else 1.0
 
         def round_word(i: Value, sums: list[Value]) -> list[Value]:
-            word, residual, square = zeros.to(word_type), zeros.to(F32), zeros
+            word, (residual, clipped), square = zeros.to(word_type), [zeros.to(F32)] * 2, zeros
             for j in range(quantizer.PER_WORD):
-                x = boxed((first + i) * quantizer.PER_WORD + j) * factor
+                column = (first + i) * quantizer.PER_WORD + j
+                x = boxed(column) * factor
+                clipped = quantizer.norm.emit_score_step(clipped, given(column) - x)
                 whole = x.rounded().to(I32)
                 residual = quantizer.norm.emit_score_step(residual, x - x.rounded())
                 square += whole * whole
                 word |= ((whole + quantizer.BIAS) & 2**bits - 1).to(word_type) << bits * j
             (words.data + ((first + i) * width + lane)).store(word)
-            return [sums[0] + residual, sums[1] + square]
+            return [sums[0] + residual, sums[1] + clipped, sums[2] + square]
 
         return repeat(count, sums, round_word)
 
     zeros = Value(lane.builder, I32(0)).splat(STRIP)
     n_spans = (words.shape[0] + (quantizer.SPAN - 1)) // quantizer.SPAN
-    residual, square = repeat(n_spans, [zeros.to(F32), zeros], round_span)
+    residual, clipped, square = repeat(n_spans, [zeros.to(F32), zeros.to(F32), zeros], round_span)
     (totals.data + lane).store(residual)
+    (totals.data + (width + lane)).store(clipped)
     (halves.data + lane).store(square >> 1)
 
 
@@ -98,7 +104,10 @@ def _quantize(
 def quantize(
     quantizer: Any, points: Array, words: Array, totals: Array, half_squares: Array
 ) -> None:
-    """Write panels of codes, the float32 total of each residual, and half each squared length."""
+    """Write panels of codes, and half each code's squared length.
+
+    ``totals`` is [panel, 2, row]: the float32 totals of what rounding and clipping moved each by.
+    """
     for panel in range(len(points)):
         for lane in range(0, points.shape[2], STRIP):
             _quantize(
@@ -230,7 +239,11 @@ Int8: type[Int8Dot] | None = Int8Dot if HAS_DOT else Int8Pairs if HAS_AVX2 else 
 
 
 class ManhattanBytes(IntegerQuantizer):
-    """uint8 coordinates, eight to a lane, for the Manhattan norm on x86."""
+    """uint8 coordinates, eight to a lane, for the Manhattan norm on x86.
+
+    A column in which the query lies outside the box adds the same excess for every row inside it.
+    ``offset`` is that excess, less the most by which any row was clipped.
+    """
 
     WIDTH, HEIGHT = LANES, QUERIES
     WORD, PER_WORD = "i8", 8
@@ -244,8 +257,8 @@ class ManhattanBytes(IntegerQuantizer):
 
     @compiled
     def threshold(self, length: float, slack: float, offset: int) -> int:
-        return int(min(length + slack, MAX_SCORE))
+        return int(min(length + slack - offset, MAX_SCORE))
 
     @compiled
     def length_of(self, score: int, offset: int) -> float:
-        return float(score)
+        return float(score + offset)

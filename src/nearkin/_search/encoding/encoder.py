@@ -12,14 +12,12 @@ from nearkin._kernels.quantizers import integers
 from nearkin._kernels.quantizers.base import (
     NO_STARTS,
     Float32,
-    Float32WithNaN,
-    Float32WithStarts,
     Panels,
 )
 from nearkin._kernels.rows import DenseRows
 from nearkin._search.encoding.normalizer import NO_SIZES, Normalizer, as_rows, as_tiles, point_slack
 from nearkin._search.encoding.projection import Projection
-from nearkin._search.geometry import query_units, to_one_length
+from nearkin._search.geometry import Geometry, query_units, to_one_length
 from nearkin._search.memory import allocate
 from nearkin._search.threads import map_threads, spans
 from nearkin._types import Array, FloatArray
@@ -36,6 +34,10 @@ _HEADROOM = 2
 _CLIPPED_COORDINATES, _CLIPPED_SPANS = 0.0002, 0.005
 #: Covers rounding a point pulled into a ball back to float32: 2**-23 of at most 2**15, twice.
 _PULL_ERROR = 0.01
+#: A query is a stray if clipping moves it by more than this share of the codes' range.
+_STRAY = 0.5
+#: Offsets are int32, and are added to scores.
+_LARGEST_OFFSET = 2**30
 
 
 def panels_in_a_block(n_columns: int, width: int) -> int:
@@ -48,6 +50,8 @@ class EncodedRows(NamedTuple):
     residual: float = 0.0
     #: For the inner product, the length that the rows were divided by.
     longest: float | None = None
+    #: The farthest that clipping moved any row.
+    clipped: float = 0.0
 
 
 @dataclass(frozen=True)
@@ -55,6 +59,10 @@ class Encoder:
     normalizer: Normalizer
     quantizer: Any
     projection: Projection | None = None
+
+    @property
+    def geometry(self) -> Geometry:
+        return self.normalizer.geometry
 
     @property
     def depth(self) -> int:
@@ -69,7 +77,7 @@ class Encoder:
     @property
     def relative_error(self) -> float:
         projecting = self.projection.error if self.projection else 0.0
-        return self.normalizer.geometry.rounding + 2 * norms.POINT_ERROR + projecting
+        return self.geometry.rounding + 2 * norms.POINT_ERROR + projecting
 
     def _points(self, rows: DenseRows, which: Array, sizes: FloatArray = NO_SIZES) -> Array:
         """Return panels of points, with zeros in any columns that pad the last word."""
@@ -83,22 +91,22 @@ class Encoder:
         points = self.projection.apply(points) if self.projection else points
         integers.quantize(self.quantizer, points, words, totals, halves)
 
-    def _residuals(self, totals: Array) -> FloatArray:
-        """Bound the lengths whose terms add up, in float32, to these totals."""
+    def _lengths(self, totals: Array, sign: int = 1) -> FloatArray:
+        """Bound the lengths whose terms add up, in float32, to these totals: above, or below."""
         sum_error = Float32.of(self.quantizer.norm, self.depth * self.quantizer.PER_WORD).sum_error
-        return (totals * np.float64(sum_error)) ** (1 / self.quantizer.norm.p)
+        return (totals * np.float64(sum_error**sign)) ** (1 / self.quantizer.norm.p)
 
     def encode_rows(self, rows: DenseRows, which: Array, n_threads: int) -> EncodedRows:
         quantizer, is_integer, longest = self.quantizer, self.is_integer, None
-        if self.normalizer.geometry.is_inner_product:
+        if self.geometry.is_inner_product:
             longest, extras = to_one_length(rows.directions[:, 1])
             rows = rows._replace(directions=np.tile([0, longest], (len(extras), 1)))
             extras = np.pad(extras[which], (0, -len(which) % quantizer.WIDTH))
             extras *= self.normalizer.scale**2
         count = -(-len(which) // quantizer.WIDTH)
         words = allocate((count, self.depth, quantizer.WIDTH), quantizer.WORD)
-        totals = np.empty((count * is_integer, quantizer.WIDTH), np.float32)
-        halves = np.empty(totals.shape, np.int32)
+        totals = np.empty((count * is_integer, 2, quantizer.WIDTH), np.float32)
+        halves = np.empty((len(totals), quantizer.WIDTH), np.int32)
 
         def encode(run: slice) -> None:
             some = which[run.start * quantizer.WIDTH : run.stop * quantizer.WIDTH]
@@ -118,37 +126,47 @@ class Encoder:
             halves += np.minimum(extras / 2, room).clip(0).astype(np.int32)
         starts = allocate(halves.shape, quantizer.SCORE)
         starts[:] = quantizer.row_starts(halves)
-        return EncodedRows(Panels(words, starts), float(self._residuals(totals.max())), longest)
+        residual, clipped = self._lengths(np.array([totals[:, 0].max(), totals[:, 1].max()]))
+        return EncodedRows(Panels(words, starts), float(residual), longest, float(clipped))
 
     def encode_queries(self, queries: DenseRows, rows: EncodedRows) -> tuple[Array, ErrorBound]:
         """Return the queries' codes in tiles, the last repeated as padding, and their bound."""
-        count, geometry, quantizer = len(queries.values), self.normalizer.geometry, self.quantizer
+        count, geometry, quantizer = len(queries.values), self.geometry, self.quantizer
         padded = count + -count % quantizer.HEIGHT
         sizes = np.empty(padded + -padded % quantizer.WIDTH)
         which = np.minimum(np.arange(padded, dtype=np.int32), count - 1)
         words = points = self._points(queries, which, sizes)
         slack = point_slack(sizes[:count], geometry.absolute_error * self.normalizer.scale)
-        halves = np.zeros((len(points), quantizer.WIDTH), np.int32)
+        if geometry.is_ratio:  # whose error does not grow with the query
+            slack[slack < np.inf] = geometry.absolute_error
+        halves, is_stray, units = np.zeros((len(points), quantizer.WIDTH), np.int32), None, None
         if self.projection:
             slack += self.projection.slack(points)[:count]
         if self.is_integer:
             words = np.empty((len(points), self.depth, quantizer.WIDTH), quantizer.WORD)
-            self._quantize(points, words, totals := np.empty(halves.shape, np.float32), halves)
-            residuals = self._residuals(totals.ravel()[:count])
-            slack += (residuals + rows.residual) * (1 + geometry.rounding) + _PULL_ERROR
+            totals = np.empty((len(points), 2, quantizer.WIDTH), np.float32)
+            self._quantize(points, words, totals, halves)
+            residuals, clipped = totals.transpose(1, 0, 2).reshape(2, -1)[:, :count]
+            slack += (self._lengths(residuals) + rows.residual) * (
+                1 + geometry.rounding
+            ) + _PULL_ERROR
+            if isinstance(quantizer, integers.ManhattanBytes):
+                excess = self._lengths(clipped, -1) - rows.clipped
+                halves.ravel()[:count] = excess.clip(0, _LARGEST_OFFSET)
+                clipped = np.minimum(clipped, rows.clipped)  # all that the offset leaves out
+            is_stray = clipped > (_STRAY * min(quantizer.BOX, quantizer.BALL)) ** quantizer.norm.p
+        if rows.longest is not None:
+            units = query_units(queries.directions[:, 1], rows.longest)
         scale = self.normalizer.scale * (1 + self.relative_error)
-        units = (
-            None if rows.longest is None else query_units(queries.directions[:, 1], rows.longest)
+        bound = ErrorBound(
+            quantizer, geometry.metric, scale, slack, halves.ravel(), units, is_stray
         )
-        bound = ErrorBound(quantizer, geometry.metric, scale, slack, halves.ravel(), units)
         return as_tiles(quantizer.as_queries(as_rows(words)[:padded]), quantizer.HEIGHT), bound
 
 
 def float32_encoder(normalizer: Normalizer) -> Encoder:
     norm = normalizer.geometry.norm
-    kind = Float32WithNaN if isinstance(norm, norms.L2WithNaN) else Float32
-    kind = Float32WithStarts if normalizer.geometry.is_inner_product else kind
-    return Encoder(normalizer, kind.of(norm, norm.columns))
+    return Encoder(normalizer, normalizer.geometry.floats.of(norm, norm.columns))
 
 
 def _near_top(values: Array, share: float) -> float:

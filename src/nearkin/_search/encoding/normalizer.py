@@ -70,6 +70,8 @@ class Normalizer:
     @classmethod
     def around(cls, geometry: Geometry, rows: DenseRows, which: Array | range) -> "Normalizer":
         """Centre on a sample's medians, and scale its typical row to about 1."""
+        if geometry.is_ratio:
+            return cls.at(geometry, np.zeros(rows.values.shape[1]), 1.0)
         sample = geometry.mapped(
             rows, spread_sample(which, min(_CENTRE_ROWS, 16 + len(which) // 64))
         )

@@ -34,10 +34,12 @@ class Index(abc.ABC):
     active_queries = least_batch = 1
     #: Panels that it may still deliver after a collector has asked for a flush.
     panels_at_once = 1
-    #: See ``NearestCollector``. If they keep failing, the driver ends speculation, then estimates.
+    #: See ``NearestCollector``. The driver pauses speculation, then estimates, if they fail.
     length_factor: float
     slack_factor: float
     speculates = False
+    #: For how many more queries each is paused.
+    speculation_pause = estimate_pause = 0
     #: About how long one query takes on one core, in nanoseconds.
     query_cost: float
 
@@ -60,7 +62,7 @@ class Index(abc.ABC):
 
 def exact_queries(geometry: Geometry, queries: Matrix) -> DenseRows:
     values = queries.toarray() if sp.issparse(queries) else queries
-    return geometry.dense(np.ascontiguousarray(values, np.float64))
+    return geometry.dense(values if geometry.is_of_sets else np.ascontiguousarray(values, float))
 
 
 def index_allowance(values: Array) -> int:
@@ -80,7 +82,7 @@ class EncodedIndex(Index):
     encoded: EncodedRows
 
     def __init__(self, encoder: Encoder, rows: DenseRows, slots: Slots) -> None:
-        self.encoder, self.geometry = encoder, encoder.normalizer.geometry
+        self.encoder, self.geometry = encoder, encoder.geometry
         self.rows, self.slots = rows, slots
         sum_error = encoder.quantizer.sum_error ** (2 / min(self.geometry.norm.p, 1))
         self.length_factor = self.geometry.looseness * sum_error * (1 + 4 * encoder.relative_error)

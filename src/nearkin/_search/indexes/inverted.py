@@ -1,4 +1,4 @@
-"""An inverted index over sparse rows, for Euclidean, Manhattan, cosine and inner product."""
+"""An inverted index over sparse rows: for the Euclidean and Manhattan norms, and for sets."""
 
 from typing import Any
 
@@ -10,7 +10,6 @@ from nearkin._kernels.collectors.base import ErrorBound, Slots
 from nearkin._kernels.ir.intrinsics import PARTIAL_SUMS
 from nearkin._kernels.quantizers.base import Float32
 from nearkin._kernels.quantizers.points import MAX_COORDINATE
-from nearkin._kernels.rows import SparseRows
 from nearkin._kernels.sparse import (
     ROWS_PER_TOUCH,
     Accumulator,
@@ -19,6 +18,7 @@ from nearkin._kernels.sparse import (
     Untouched,
     search_postings,
 )
+from nearkin._kernels.sparse_rows import SparseRows
 from nearkin._search.duplicates import NO_DUPLICATES
 from nearkin._search.encoding.normalizer import point_slack
 from nearkin._search.geometry import Geometry, query_units, to_one_length
@@ -37,7 +37,7 @@ _QUERY_COST, _POSTING_COST, _ROW_COST = 3000, 1.0, 0.5
 
 def supports_sparse(geometry: Geometry) -> bool:
     is_mapped = geometry.metric.weights is not None or geometry.transform or geometry.centred
-    return not is_mapped and type(geometry.norm) in (norms.L2, norms.L1)
+    return geometry.is_of_sets or (not is_mapped and type(geometry.norm) in (norms.L2, norms.L1))
 
 
 def exact_sparse_queries(geometry: Geometry, queries: Matrix, rows: SparseRows) -> SparseRows:
@@ -98,14 +98,26 @@ class InvertedIndex(Index):
         self.query_cost = _QUERY_COST + postings * _POSTING_COST + scored * _ROW_COST
 
     def _order_untouched(self) -> Untouched:
-        """By direction, all such rows are at right angles. Otherwise only the empty ones tie."""
-        totals = self._postings.own_totals[: len(self.slots.rows)]
+        """Rows tie if they are compared by direction, are both empty, or are sets of one size."""
+        totals, sizes = self._postings.own_totals[: len(self.slots.rows)], np.diff(self.rows.starts)
+        least = -np.inf if self.geometry.is_of_sets else totals.min(where=sizes > 0, initial=np.inf)
         if self.geometry.unit_length:
-            return Untouched(self.slots.rows.view(np.uint32), len(totals), float(totals.min()))
-        is_empty = np.diff(self.rows.starts) == 0
-        others = np.flatnonzero(~is_empty)
-        order = np.concatenate([np.flatnonzero(is_empty), others[totals[others].argsort()]])
-        return Untouched(order.astype(np.uint32), len(order) - len(others), 0.0)
+            rows = self.slots.rows.view(np.uint32)
+            return Untouched(rows, np.array([0, len(rows)]), totals.min(keepdims=True), True, least)
+        if self.geometry.is_of_sets:
+            order = sizes.argsort(kind="stable")
+            is_first = np.diff(sizes[order], prepend=-1) > 0
+        else:
+            # Rounded down to float32, rows that nearly tie come in the order they are stored.
+            totals = (totals * (1 - 2.0**-22)).astype(np.float32)
+            keys = np.where(sizes > 0, totals.view(np.int32), np.int64(-1)) << 32
+            order = np.sort(keys + self.slots.rows) & 2**32 - 1
+            is_first = np.append(True, sizes[order[1:]] > 0)
+        starts, own = (
+            np.flatnonzero(np.append(is_first, True)),
+            totals[order[is_first]].astype(float),
+        )
+        return Untouched(order.astype(np.uint32), starts, own, not self.geometry.is_of_sets, least)
 
     def _invert(self, rows: SparseRows, width: int, n_jobs: int | None) -> Postings:
         """List each column's rows, in a part for each thread."""
@@ -133,6 +145,13 @@ class InvertedIndex(Index):
         return postings
 
     def _points(self, rows: SparseRows) -> Postings:
+        members = rows.columns
+        if self._used is not None:
+            at = np.searchsorted(self._used, members)
+            members = np.where(np.append(self._used, -1)[at] == members, at, len(self._used))
+        members = members.astype(np.int32)
+        if self.geometry.is_of_sets:  # ones and counts, which are exact
+            return Postings(rows.values.astype(np.float32), members, rows.starts, rows.lengths)
         factors = self._scale / np.where(rows.lengths > 0, rows.lengths, 1)
         values = np.repeat(factors, np.diff(rows.starts))
         values *= rows.values
@@ -141,12 +160,8 @@ class InvertedIndex(Index):
         values **= self.geometry.norm.p
         own_totals = _row_sums(values, rows.starts)
         own_totals[rows.lengths == 0] = 1.0  # no direction: as if at right angles to every row
-        members = rows.columns
-        if self._used is not None:
-            at = np.searchsorted(self._used, members)
-            members = np.where(np.append(self._used, -1)[at] == members, at, len(self._used))
         shrink = 1 - (np.diff(rows.starts) + 16) * 2.0**-48
-        return Postings(points, members.astype(np.int32), rows.starts, own_totals * shrink)
+        return Postings(points, members, rows.starts, own_totals * shrink)
 
     def prepare(self, queries: Matrix) -> tuple[Any, Any, ErrorBound]:
         exact = exact_sparse_queries(self.geometry, queries, self.rows)
