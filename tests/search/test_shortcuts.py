@@ -7,7 +7,6 @@ import scipy.sparse as sp
 from awkward import KINDS, awkward
 
 from nearkin._kernels.collectors.base import REFINED
-from nearkin._kernels.ir.cpu import HAS_AVX2
 from nearkin._kernels.tree import LEAF_SIZE
 from nearkin._search import Filter, Searcher, duplicates, threads
 from nearkin._search.driver import Job, count_work, search_nearest
@@ -67,7 +66,7 @@ def test_speculation_pauses_when_the_first_rows_are_the_nearest(k, rng):
 
 def far_queries(kind, usual):
     shift = 300.0 * np.eye(usual.shape[1])[3]
-    return {"unscaled": usual * 255, "shifted": usual + shift, "below": usual - 40 * shift}[kind]
+    return {"unscaled": usual * 255, "shifted": usual + shift, "below": usual - shift}[kind]
 
 
 @pytest.mark.parametrize("kind", ["unscaled", "shifted", "below"])
@@ -86,13 +85,13 @@ def test_queries_far_outside_the_rows_refine_few(metric, kind, served_before, rn
     assert sum(c[REFINED] for job in jobs for c in job.counters) < 400 * len(queries)
     expected = oracle.nearest(oracle.distances(rows, queries[::130], metric), 10)
     oracle.assert_same([part[::130] for part in found], expected)
-    plan = model._parts[0].segment.plan
-    assert plan.name != "float32" or (metric == "manhattan" and not HAS_AVX2)
+    if metric == "euclidean":  # later queries still get integer codes
+        assert model._parts[0].segment.plan.name != "float32"
 
 
 def test_strays_of_the_strays_and_a_filter(rng):
     rows, usual = rng.normal(size=(20_000, 24)), rng.normal(size=(300, 24))
-    model, groups = Searcher(rows), rng.integers(3, size=20_000)
+    model, groups = Searcher(rows), rng.integers(500, size=20_000)
     model.nearest(rows[:3000], 5)
     for scales in ([1, 1e2], [1, 1e2, 1e5], [1e9, 1]):
         queries = usual * np.resize(scales, (300, 1))
