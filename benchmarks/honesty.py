@@ -27,7 +27,9 @@ from nearkin._workflow.train import train
 ALARM_ROWS, INTERVAL_ROWS, TIMED_ROWS = 8_000, 20_000, 20_000
 # An estimate comes from a third of a table, up to this many rows. The rest of it is new.
 KNOWN_ROWS, NEW_ROWS = 1_500, 12_000
-REAL_DRAWS, SIMULATED_DRAWS = 2, 10
+REAL_DRAWS, SIMULATED_DRAWS = 2, 20
+# The widening of held-out intervals was measured with seeds below this one.
+FIRST_SEED = 100
 TIMED = ("titanic", "adult", "ames", "diamonds", "caravan", "towns")
 
 
@@ -61,7 +63,7 @@ def _real_draws() -> Iterator[tuple[str, pd.DataFrame, pd.DataFrame, bool | None
         units = pd.util.hash_pandas_object(frame.drop(columns="y"), index=False)
         units = frame[column] if cause == "subjects" else units
         for seed in range(REAL_DRAWS):
-            random = np.random.default_rng(seed)
+            random = np.random.default_rng(FIRST_SEED + seed)
             if cause == "time":  # New rows follow for as long as the test rows did.
                 dates = np.unique(frame[column])
                 end = len(dates) * (2 + seed) // (2 + REAL_DRAWS)
@@ -77,10 +79,11 @@ def _real_draws() -> Iterator[tuple[str, pd.DataFrame, pd.DataFrame, bool | None
 
 
 def _simulated_draws() -> Iterator[tuple[str, pd.DataFrame, pd.DataFrame, bool | None]]:
-    for simulate, cause in SIMULATED.items():
-        for seed in range(SIMULATED_DRAWS):
-            n_new = KNOWN_ROWS if cause == "time" else NEW_ROWS
-            frame = simulate(np.random.default_rng(seed), KNOWN_ROWS + n_new)
+    for simulate in SIMULATED:
+        for seed in range(FIRST_SEED, FIRST_SEED + SIMULATED_DRAWS):
+            frame = simulate(np.random.default_rng(seed), KNOWN_ROWS + NEW_ROWS)
+            if "date" in frame:  # No estimate holds for ever: new rows span as long as known ones.
+                frame = frame[: 2 * KNOWN_ROWS]
             yield simulate.__name__, frame[:KNOWN_ROWS], frame[KNOWN_ROWS:], None
 
 

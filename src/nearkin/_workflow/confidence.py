@@ -10,6 +10,10 @@ from nearkin._types import BoolArray, FloatArray, IntArray
 
 Interval: TypeAlias = tuple[float, float]
 
+#: A refitted model differs from the tested one by chance and by having more rows, so its score
+#: strays this much further than the test rows alone explain. Measured with benchmarks.honesty.
+REFIT_WIDENING = 1.15
+
 
 class Clusters(NamedTuple):
     """Test rows that share a number may err together, and so are not independent evidence."""
@@ -18,6 +22,12 @@ class Clusters(NamedTuple):
     groups: IntArray
     #: Stretches of time, if the rows were held out by time.
     periods: IntArray | None = None
+    #: Whether the interval is to hold for the model once it has been refitted with these rows.
+    before_refit: bool = False
+
+    @property
+    def _kinds(self) -> list[IntArray]:
+        return [each for each in (self.groups, self.periods) if each is not None]
 
     @property
     def n_groups(self) -> int:
@@ -26,12 +36,14 @@ class Clusters(NamedTuple):
     @property
     def quantile(self) -> float:
         """Student's, since few clusters give only a rough standard error."""
-        fewest = min(len(np.unique(each)) for each in self if each is not None)
-        return float(stdtrit(max(2, fewest - 1), 0.975))
+        fewest = min(len(np.unique(each)) for each in self._kinds)
+        return float(stdtrit(max(2, fewest - 1), 0.975)) * (
+            REFIT_WIDENING if self.before_refit else 1
+        )
 
     def standard_error(self, terms: FloatArray) -> float:
         """Return the standard error of a score, from what each row adds to its deviation."""
-        sums = (np.bincount(each, terms) for each in self if each is not None)
+        sums = (np.bincount(each, terms) for each in self._kinds)
         return float(max(map(np.linalg.norm, sums)))
 
 
@@ -44,12 +56,16 @@ def accuracy_interval(right: BoolArray, clusters: Clusters) -> Interval:
     return _wilson(accuracy, terms, clusters, n_answers)
 
 
-def balanced_accuracy_interval(right: BoolArray, classes: IntArray, clusters: Clusters) -> Interval:
-    """Take each row's true class as a number."""
+def balanced_accuracy_interval(
+    right: BoolArray, classes: IntArray, n_classes: int, clusters: Clusters
+) -> Interval:
+    """Take each row's true class as a number, and how many classes the model knows."""
     _, classes, sizes = np.unique(classes, return_inverse=True, return_counts=True)
     recalls = np.bincount(classes, right) / sizes
     terms = (right - recalls[classes]) / (sizes[classes] * len(sizes))
-    return _wilson(float(recalls.mean()), terms, clusters, _balanced_size(classes, clusters))
+    return _wilson(
+        float(recalls.mean()), terms, clusters, _balanced_size(classes, n_classes, clusters)
+    )
 
 
 def roc_auc(
@@ -68,7 +84,7 @@ def roc_auc(
         losses = 1 - _share_below(ranked[member], ranked[~member])
         terms[~member] += (losses - areas[-1]) / len(losses)
     area = float(np.mean(areas))
-    size = _balanced_size(classes + 1, clusters)
+    size = _balanced_size(classes + 1, probabilities.shape[1], clusters)
     return area, _wilson(area, terms / len(areas), clusters, size)
 
 
@@ -90,10 +106,14 @@ def _share_below(others: FloatArray, values: FloatArray) -> FloatArray:
     return (others.searchsorted(values) + others.searchsorted(values, "right")) / (2 * len(others))
 
 
-def _balanced_size(classes: IntArray, clusters: Clusters) -> float:
-    """Return how many rows of equal classes would say as much as these groups do."""
+def _balanced_size(classes: IntArray, n_classes: int, clusters: Clusters) -> float:
+    """Return how many rows of equal classes would say as much as these groups do.
+
+    A class that the test rows lack will count among new rows, so it is taken to have one row.
+    """
     sizes = np.bincount(np.unique(np.column_stack([classes, clusters.groups]), axis=0)[:, 0])
     sizes = sizes[sizes > 0]
+    sizes = np.append(sizes, np.ones(max(0, n_classes - len(sizes))))
     return float(len(sizes) ** 2 / (1 / sizes).sum())
 
 

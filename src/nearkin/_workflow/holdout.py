@@ -53,4 +53,6 @@ def hold_out(data: Dataset, policy: SplitPolicy, links: Links, share: float, see
     if skipped := n_rows - len(train) - len(test):
         how += f" by passing over {skipped:,}"
     sentence = f"Held out {count(len(test), 'row')} of {n_rows:,} {how}."
-    return Holdout(train, test, Clusters(links.groups[test], stretches), sentence)
+    return Holdout(
+        train, test, Clusters(links.groups[test], stretches, before_refit=True), sentence
+    )

@@ -77,7 +77,10 @@ def _classification(scoring: Scoring, predicted: Array) -> Scores:
     right, headline = actual == answered, "balanced_accuracy" if scoring.balanced else "accuracy"
     intervals = {"accuracy": confidence.accuracy_interval(right, clusters)}
     if scoring.balanced:
-        intervals[headline] = confidence.balanced_accuracy_interval(right, actual, clusters)
+        n_classes = len(np.unique(np.asarray(scoring.seen)))
+        intervals[headline] = confidence.balanced_accuracy_interval(
+            right, actual, n_classes, clusters
+        )
     return Scores(
         values, headline, intervals, per_class, metrics.confusion_matrix(actual, answered)
     )
