@@ -24,6 +24,8 @@ N_CALIBRATION_ROWS = 3000
 LOCAL_FIT_HANDICAP = 1.01
 # Boosted trees make a larger model, and neighbours that look less alike, so they lose a near tie.
 BOOST_HANDICAP = 1.002
+# On a skewed target a few large errors decide, so the log scale must win by more than such luck.
+LOG_SCALE_HANDICAP = 1.1
 # Where a few rows decide between candidates, the lowest Brier score is mostly luck. So the sum of
 # the rows' scores, in which a sure mistake counts 2, starts at the first of these over k, plus the
 # second without column weights. Steady choices against following the evidence.
@@ -160,7 +162,8 @@ class _Handicaps(NamedTuple):
 def _handicaps(candidates: list[Candidate], sample: Sample, config: ScoringConfig) -> _Handicaps:
     slow = np.array([vote.ridge is not None for _, vote in candidates])
     boosted = np.array([recipe.boost > 0 for recipe, _ in candidates])
-    factors = LOCAL_FIT_HANDICAP**slow * BOOST_HANDICAP**boosted
+    logged = np.array([recipe.log_target for recipe, _ in candidates])
+    factors = LOCAL_FIT_HANDICAP**slow * BOOST_HANDICAP**boosted * LOG_SCALE_HANDICAP**logged
     extras = np.array(
         [
             FEW_VOTERS_LOSS / vote.k + UNWEIGHTED_LOSS * (recipe.feature_weights == "none")
