@@ -29,7 +29,7 @@ test-newest: $(BIN)/uv
 # The tests again, on the oldest version of each dependency that pyproject.toml allows.
 test-lowest: $(BIN)/uv
 	$(BIN)/uv venv --clear --python $(BIN)/python .venv-lowest
-	$(BIN)/uv pip install --python .venv-lowest --resolution lowest-direct -e ".[ann,dask]"
+	$(BIN)/uv pip install --python .venv-lowest --resolution lowest-direct -e ".[dask]"
 	$(BIN)/uv pip install --python .venv-lowest -e ".[test]"
 	.venv-lowest/bin/pytest -q -n auto --maxprocesses 8 --dist loadfile
 

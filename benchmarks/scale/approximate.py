@@ -1,92 +1,123 @@
-"""Approximate search against faiss's IndexHNSWFlat(d, 32), on fresh queries at equal recall."""
+"""Approximate search against SymphonyQG, the quickest graph index, at equal recall."""
 
-from typing import NamedTuple
+from importlib.util import find_spec
+from typing import Any, NamedTuple
 
 import numpy as np
 
 import nearkin
-from benchmarks import datasets
+from benchmarks import datasets, sentences
 from benchmarks.datasets import Data
-from benchmarks.measure import Process, best_of, format_seconds, measure, print_header, print_row
-from benchmarks.peers import faiss_vectors
-from nearkin._types import IntArray
+from benchmarks.measure import (
+    Process,
+    Skipped,
+    best_of,
+    format_seconds,
+    measure,
+    print_header,
+    print_row,
+)
+from nearkin._search.threads import core_count
+from nearkin._types import Array
 
-K, REPEATS, RECALLS = 10, 3, (0.9, 0.95, 0.99)
+K, REPEATS, RECALLS, N_SINGLE = 10, 3, (0.9, 0.95, 0.98, 0.99), 200
+#: Queries a second over the peer's, and the peer's build time over ours.
+SPEED_TARGET, BUILD_TARGET = 1.5, 3
 DATA = {
-    "mnist": (lambda: datasets.mnist(np.float32), "euclidean"),
+    "sentences": (lambda: datasets.split(sentences.embeddings(), 5_000), "cosine"),
     "glove": (lambda: datasets.glove(10_000), "cosine"),
+    "mnist": (lambda: datasets.mnist(np.float32), "euclidean"),
     "million": (lambda: datasets.embeddings(1_000_000, 96, 10_000), "euclidean"),
 }
-EF_SEARCHES = (2, 4, 6, 8, 10, 12, 16, 20, 24, 32, 40, 48, 64, 96, 128, 192, 256, 512)
+EF_SEARCHES = (10, 14, 20, 28, 40, 56, 80, 112, 160, 240, 400, 640)
+PEER_FEWEST_COLUMNS = 64
 
 
 class Run(NamedTuple):
-    build_seconds: float
-    search_seconds: float
+    """Seconds to build, for all the queries at once, and for one alone."""
+
+    build: float
+    batch: float
+    single: float
     recall: float
 
 
-def _recall(found: IntArray, truth: IntArray) -> float:
+def recall_of(found: Array, truth: Array) -> float:
     return float((found[:, :, None] == truth[:, None]).any(axis=1).mean())
 
 
-def _exact(data: Data, metric: str) -> tuple[IntArray, float]:
+def _run(build: float, search: Any, queries: Array, truth: Array) -> Run:
+    found, batch, _ = best_of(REPEATS, search, queries)
+    singly = best_of(REPEATS, lambda: [search(query[None]) for query in queries[:N_SINGLE]])
+    return Run(build, batch, singly.seconds / N_SINGLE, recall_of(found, truth))
+
+
+def _exact(data: Data, metric: str) -> tuple[Array, float]:
     model = nearkin.NearestNeighbors(n_neighbors=K, metric=metric).fit(data.rows)
     truth = model.kneighbors(data.queries)[1]
     return truth, measure(model.kneighbors, data.queries).seconds
 
 
-def _nearkin(data: Data, metric: str, recall: float, truth: IntArray) -> tuple[Run, float]:
+def _nearkin(data: Data, metric: str, recall: float, truth: Array) -> tuple[Run, float]:
     model = nearkin.NearestNeighbors(
         n_neighbors=K, metric=metric, algorithm="approximate", recall=recall
     )
-    if recall == RECALLS[0]:
-        model.fit(data.rows[:20_000])  # Loads faiss and the kernels, outside the timed build.
+    model.fit(data.rows[:20_000])  # Loads the kernels, outside the timed build.
     build = measure(model.fit, data.rows).seconds
-    (_, found), seconds, _ = best_of(REPEATS, model.kneighbors, data.queries)
-    return Run(build, seconds, _recall(found, truth)), model.recall_
+    return _run(build, lambda some: model.kneighbors(some)[1], data.queries, truth), model.recall_
 
 
-def _hnsw(data: Data, metric: str, truth: IntArray, enough: float) -> list[Run]:
-    """Return HNSW's runs with ever larger efSearch, until its recall is `enough`."""
-    import faiss
+def _symphony(data: Data, metric: str, truth: Array, enough: float) -> list[Run]:
+    """Return the peer's runs with ever larger ``ef_search``, until its recall is ``enough``."""
+    from rabitqlib import SymqgIndex
 
-    index = faiss.IndexHNSWFlat(data.rows.shape[1], 32)
-    build = measure(index.add, faiss_vectors(data.rows, metric)).seconds
-    queries, runs = faiss_vectors(data.queries, metric), []
+    padding = (0, 0), (0, max(PEER_FEWEST_COLUMNS - data.rows.shape[1], 0))
+    rows, queries = np.pad(data.rows, padding), np.pad(data.queries, padding)
+    index = SymqgIndex(rows.shape[1], metric="cosine" if metric == "cosine" else "l2", seed=0)
+    build, runs = measure(lambda: index.add(rows, num_threads=core_count())).seconds, []
     for ef_search in EF_SEARCHES:
-        index.hnsw.efSearch = ef_search
-        (_, found), seconds, _ = best_of(REPEATS, index.search, queries, K)
-        runs.append(Run(build, seconds, _recall(found, truth)))
+
+        def search(some: Array, ef_search: int = ef_search) -> Array:
+            return index.search(some, K, ef_search, num_threads=min(len(some), core_count()))[0]
+
+        runs.append(_run(build, search, queries, truth))
         if runs[-1].recall >= enough:
             break
     return runs
 
 
 def print_heading() -> None:
-    print("\nk=10, 10,000 fresh queries. HNSW's speed is interpolated to nearkin's fresh recall.")
-    names = "Data", "Asked", "`recall_`", "Fresh recall", "Queries/s", "HNSW", "Ratio", "Exact"
-    print_header(*names, "Build", "HNSW build")
+    print(f"\nk={K}, fresh queries. SymphonyQG's times are interpolated to nearkin's true recall.")
+    print(f"! marks a false recall, a ratio under {SPEED_TARGET} or a build under {BUILD_TARGET}x.")
+    speeds = "Queries/s", "SymphonyQG", "Ratio", "Exact", "One query", "SymphonyQG"
+    print_header("Data", "Asked", "`recall_`", "True recall", *speeds, "Build", "SymphonyQG")
 
 
 def run(name: str) -> None:
+    if not find_spec("rabitqlib"):
+        raise Skipped("needs rabitqlib, from the bench extra")
     make, metric = DATA[name]
     data = make()
     with Process() as process:
         truth, exact_seconds = process.call(_exact, data, metric)
         ours = [process.call(_nearkin, data, metric, recall, truth) for recall in RECALLS]
     with Process() as process:
-        theirs = process.call(_hnsw, data, metric, truth, max(run.recall for run, _ in ours))
-    builds, times, recalls = np.transpose(theirs)
+        theirs = np.array(process.call(_symphony, data, metric, truth, ours[-1][0].recall))
     for asked, (run, promised) in zip(RECALLS, ours, strict=True):
-        equal_seconds = float(np.interp(run.recall, recalls, times))
-        ours_rate, hnsw_rate, exact_rate = (
-            f"{len(truth) / seconds:,.0f}"
-            for seconds in (run.search_seconds, equal_seconds, exact_seconds)
+        peer = Run(*(float(np.interp(run.recall, theirs[:, -1], each)) for each in theirs.T))
+        rates = [f"{len(truth) / each:,.0f}" for each in (run.batch, peer.batch, exact_seconds)]
+        ratio = peer.batch / run.batch
+        print_row(
+            [
+                f"{name} {len(data.rows):,} x {data.rows.shape[1]}",
+                asked,
+                f"{promised:.3f}",
+                f"{run.recall:.3f}" + " !" * (run.recall < asked - 0.01),
+                *rates[:2],
+                f"**{ratio:.2f}**" + " !" * (ratio < SPEED_TARGET),
+                rates[2],
+                *map(format_seconds, (run.single, peer.single)),
+                format_seconds(run.build) + " !" * (peer.build < BUILD_TARGET * run.build),
+                format_seconds(peer.build),
+            ]
         )
-        label = f"{name} {len(data.rows):,} x {data.rows.shape[1]}"
-        fresh = f"{run.recall:.3f}" + " !" * (run.recall < asked - 0.01)
-        ratio = f"**{equal_seconds / run.search_seconds:.2f}**"
-        speeds = ours_rate, hnsw_rate, ratio, exact_rate
-        build_times = map(format_seconds, (run.build_seconds, builds[0]))
-        print_row([label, asked, f"{promised:.3f}", fresh, *speeds, *build_times])

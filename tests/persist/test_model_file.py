@@ -28,7 +28,7 @@ from nearkin._estimators import model_of
 from nearkin._estimators.saving import ESTIMATORS
 from nearkin._persist import FORMAT_VERSION, is_model_file, read
 from nearkin._persist.records import RECORDS
-from nearkin._search.approximate import calibration, segment
+from nearkin._search.approximate import segment
 
 SAMPLES = Path(__file__).parent / "models"
 
@@ -84,10 +84,7 @@ CASES = {
 def fitted(case):
     estimator, parameters, rows, y, more = CASES[case]
     # So few rows would be searched exactly, and the sample would hold no index.
-    with (
-        mock.patch.multiple(segment, MIN_ROWS=0, HELD_OUT=50),
-        mock.patch.object(calibration, "MIN_SPEED_UP", 1e-3),
-    ):
+    with mock.patch.object(segment, "_FEWEST_ROWS", 0):
         return getattr(nearkin, estimator)(**parameters).fit(rows, y, **more)
 
 
@@ -175,10 +172,22 @@ def test_a_loaded_model_gives_identical_answers(case, path):
 def test_files_of_every_version_still_load(version):
     folder = SAMPLES / f"v{version}"
     for case, expected in json.loads((folder / "answers.json").read_text()).items():
+        if (version, case) == (1, "approximate"):  # it keeps its recall, and not its misses
+            continue
         said = answers(nearkin.load(folder / f"{case}.nearkin"), case)
         for method, values in expected.items():
             is_real = isinstance(values[0], float)
             assert said[method] == (pytest.approx(values, rel=1e-9) if is_real else values), case
+
+
+def test_an_approximate_model_of_version_1_keeps_its_lists_and_its_recall():
+    model = nearkin.load(SAMPLES / "v1/approximate.nearkin")
+    centroids, homes = map(model_of(model).references.searcher.state().get, ("centroids", "homes"))
+    assert (homes == nearkin.NearestNeighbors().fit(centroids).kneighbors(MANY, 1)[1].T).all()
+    distances, _ = model.kneighbors(MANY + 0.1)
+    true_distances, _ = nearkin.NearestNeighbors().fit(MANY).kneighbors(MANY + 0.1, 3)
+    assert model.recall <= model.recall_ < 1
+    assert model.recall <= (distances <= true_distances[:, -1:]).mean() < 1
 
 
 def test_a_loaded_model_goes_on_learning(path):
@@ -192,9 +201,9 @@ def test_a_loaded_model_goes_on_learning(path):
 def test_an_approximate_index_is_not_trained_again(path, monkeypatch):
     model = fitted("approximate")
     nearkin.save(model, path)
-    monkeypatch.setattr(segment, "fit_centroids", lambda *_: pytest.fail("trained again"))
+    monkeypatch.setattr(segment, "cluster", lambda *_: pytest.fail("trained again"))
     loaded = nearkin.load(path)
-    assert model_of(loaded).references.searcher.state(), (
+    assert "homes" in model_of(loaded).references.searcher.state(), (
         "the model chose exact search, so this shows nothing"
     )
     assert loaded.recall_ == model.recall_

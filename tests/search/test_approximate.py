@@ -1,8 +1,7 @@
-"""Approximate search against exact search, on fresh queries."""
+"""Approximate search against exact search, on queries that it was not calibrated with."""
 
 import pickle
-import subprocess
-import sys
+import tracemalloc
 
 import numpy as np
 import pytest
@@ -10,19 +9,24 @@ import scipy.sparse as sp
 from numpy.testing import assert_array_equal
 
 import nearkin
+from nearkin._kernels.quantizers import integers
 from nearkin._search import Filter, Searcher
-from nearkin._search.approximate import ApproximateSearcher
+from nearkin._search.approximate import ApproximateSearcher, audit
+from nearkin._search.approximate.index import Effort
+from nearkin._search.filters import NO_FILTER
 
-N_ROWS, N_QUERIES, K = 30_000, 2_000, 10
-
-
-def low_rank(n_rows, n_columns=81):
-    random = np.random.default_rng(0)
-    factors = random.normal(size=(n_rows, 7)) @ random.normal(size=(7, n_columns))
-    return (factors + 0.1 * random.normal(size=factors.shape)).astype(np.float32)
+N_ROWS, N_QUERIES, N_COLUMNS, K = 20_000, 1_000, 81, 10
 
 
-ROWS, QUERIES = np.split(low_rank(N_ROWS + N_QUERIES), [N_ROWS])
+def on_topic(topic, n_rows, seed=0):
+    """Embeddings that lie near twelve directions, which the topic chooses."""
+    axes = np.random.default_rng(topic).normal(size=(12, N_COLUMNS)) / 12**0.5
+    random = np.random.default_rng([topic, seed, n_rows])
+    rows = random.normal(size=(n_rows, len(axes))) @ axes
+    return (rows + 0.05 * random.normal(size=rows.shape)).astype(np.float32)
+
+
+ROWS, QUERIES = on_topic(0, N_ROWS), on_topic(0, N_QUERIES)
 
 
 @pytest.fixture(scope="module")
@@ -30,8 +34,22 @@ def searcher():
     return ApproximateSearcher(ROWS)
 
 
-def recall_of(found, truth):
-    return (found.rows[:, :, None] == truth.rows[:, None]).any(axis=1).mean()
+@pytest.fixture
+def unaudited(monkeypatch):
+    """Search a batch as if each query came alone."""
+    monkeypatch.setattr(audit, "_FEWEST", np.inf)
+
+
+def recall_of(searcher, queries, k=K, where=None):
+    """Return the share of the rows found that are no farther than the true k-th."""
+    found = searcher.nearest(queries, k, where=where)
+    exact = Searcher(searcher.take(np.arange(len(searcher))), searcher.metric)
+    return (found.distances <= exact.nearest(queries, k, where=where).distances[:, -1:]).mean()
+
+
+def assert_calibrated(searcher, queries, k=K):
+    """The queries reach the recall, and not by way of exact search."""
+    assert searcher.recall - 0.01 <= recall_of(searcher, queries, k) < 1
 
 
 def assert_same(got, expected):
@@ -39,49 +57,125 @@ def assert_same(got, expected):
     assert_array_equal(got.distances, expected.distances)
 
 
-def assert_calibrated(searcher, queries, k=K):
-    """Fresh queries reach the recall, and not by way of exact search."""
-    truth = Searcher(searcher.rows, searcher.metric).nearest(queries, k)
-    reached = recall_of(searcher.nearest(queries, k), truth)
-    assert searcher.recall - 0.01 <= reached < 1
-    return reached
-
-
 @pytest.mark.parametrize(
-    ("metric", "recall"),
-    [("euclidean", 0.8), ("euclidean", 0.99), ("cosine", 0.95), ("manhattan", 0.9)],
+    ("metric", "recall", "convert"),
+    [
+        ("euclidean", 0.8, np.asarray),
+        ("euclidean", 0.99, lambda rows: rows * 1e-30),
+        ("cosine", 0.95, lambda rows: rows.astype(np.float16)),
+        ("manhattan", 0.9, lambda rows: (rows * 24 + 128).clip(0, 255).astype(np.uint8)),
+        ("inner_product", 0.9, np.asarray),
+    ],
+    ids=["low", "high", "cosine", "manhattan", "inner_product"],
 )
-def test_fresh_queries_reach_the_recall_that_was_measured(metric, recall):
-    searcher = ApproximateSearcher(ROWS, metric, recall=recall)
-    assert assert_calibrated(searcher, QUERIES) == pytest.approx(
-        searcher.measured_recall, abs=0.015
-    )
+def test_fresh_queries_reach_the_recall_that_was_measured(metric, recall, convert, unaudited):
+    rows, queries = convert(ROWS), convert(QUERIES)
+    searcher = ApproximateSearcher(rows, metric, recall=recall)
+    assert recall <= searcher.measured_recall < 1
+    assert searcher.measured_recall - 0.01 <= recall_of(searcher, queries) < 1 - (1 - recall) / 20
+    every_list = Effort(10**6, 1e-6, 1e-6)
+    found = searcher._head.lists.nearest(queries, K, every_list, NO_FILTER, 2)
+    assert_same(found, Searcher(rows, metric).nearest(queries, K))
 
 
-@pytest.mark.parametrize("k", [1, 30])
-def test_another_k_is_calibrated_when_first_asked(searcher, k):
+@pytest.mark.parametrize("k", [1, 100])
+def test_another_k_is_calibrated_when_first_asked(searcher, k, unaudited):
     assert_calibrated(searcher, QUERIES, k)
 
 
+@pytest.mark.parametrize(("copies", "k", "jitter"), [(2, 1, 0), (6, 5, 0.001), (12, 10, 0.2)])
+def test_recall_holds_when_every_row_has_copies(copies, k, jitter, unaudited):
+    rows = np.repeat(on_topic(0, 24_000 // copies), copies, axis=0)
+    rows += jitter * np.random.default_rng(0).normal(size=rows.shape)
+    assert_calibrated(ApproximateSearcher(rows, n_neighbors=k), QUERIES, k)
+
+
 @pytest.mark.parametrize(
-    "convert",
+    "queries",
     [
-        lambda rows: rows.astype(np.float64) * 1e-100,
-        lambda rows: rows.astype(np.float64) + 1e12,
-        lambda rows: (rows * 8 + 128).clip(0, 255).astype(np.uint8),
+        on_topic(1, 300),
+        QUERIES + 1,
+        QUERIES * 3,
+        QUERIES / 3,
+        QUERIES * np.float64(1e100),
+        ROWS[:300],
     ],
-    ids=["tiny", "offset", "int8"],
+    ids=["other topic", "shifted", "larger", "smaller", "far outside", "copies"],
 )
-def test_scale_offset_and_dtype_do_not_matter(convert):
-    assert_calibrated(ApproximateSearcher(convert(ROWS)), convert(QUERIES))
+def test_recall_holds_for_queries_unlike_the_rows(searcher, queries, unaudited):
+    assert recall_of(searcher, queries[:300]) >= 0.94
 
 
-def test_tight_clusters_get_residual_codes():
+def test_the_audit_repairs_what_calibration_missed(searcher):
+    misled = ApproximateSearcher(ROWS, state=searcher.state())
+    misled._head._efforts[K] = Effort(2, 0.01, 0.01, 1.0, 0.01)
+    assert recall_of(misled, QUERIES[:50]) < 0.7
+    assert_calibrated(misled, QUERIES)
+
+
+@pytest.mark.parametrize("n_added", [1_000, 5_000], ids=["searched exactly", "trained again"])
+def test_recall_holds_for_added_rows_on_a_new_topic(searcher, n_added, unaudited):
+    grown = searcher.extended(on_topic(1, n_added))
+    assert (grown._head is searcher._head) == (n_added == 1_000)
+    assert recall_of(grown, on_topic(1, 300)) >= 0.94
+    assert_calibrated(grown, QUERIES)
+
+
+def test_a_small_model_gets_lists_as_it_grows():
+    searcher = ApproximateSearcher(ROWS[:9_000])
+    for start in (9_000, 10_000):
+        searcher = pickle.loads(pickle.dumps(searcher)).extended(ROWS[start : start + 1_000])
+    assert_calibrated(searcher, QUERIES)
+
+
+def test_removals_add_up_to_training_again_though_saved_in_between(searcher, unaudited):
+    smaller = pickle.loads(pickle.dumps(searcher.without(np.flatnonzero(ROWS[:, 0] > 1.5))))
+    assert_array_equal(smaller.state()["centroids"], searcher.state()["centroids"])
+    assert_calibrated(smaller, QUERIES)
+    smallest = smaller.without(np.arange(N_ROWS // 8))
+    assert smallest.state()["n_trained"] == len(smallest)
+
+
+def test_changed_rows_answer_the_same_once_saved(searcher):
+    changed = searcher.without(np.arange(0, N_ROWS, 19)).extended(QUERIES[:500] + 50)
+    assert changed._head is searcher._head
+    assert changed.nearest(QUERIES[:1] + 50, 1).rows.item() == len(changed) - 500
+    assert_calibrated(changed, QUERIES)
+    found = changed.nearest(QUERIES, K)
+    restored = pickle.loads(pickle.dumps(changed))
+    assert len(restored.state()["homes"]) == len(changed) - 500
+    assert_same(restored.nearest(QUERIES, K), found)
+
+
+@pytest.mark.parametrize("kind", ["random mask", "half space", "few rows", "other", "same"])
+def test_recall_holds_under_a_filter(searcher, kind, unaudited):
+    random = np.random.default_rng(2)
+    groups = {"groups": (ROWS[:, 0] > 0) + 0, "query_groups": (QUERIES[:, 0] > 0) + 0}
+    where = {
+        "random mask": Filter(allowed=random.random(N_ROWS) < 0.4),
+        "half space": Filter(allowed=ROWS[:, 0] > 0),
+        "few rows": Filter(allowed=random.random(N_ROWS) < 0.01),
+        "other": Filter(**groups),
+        "same": Filter(**groups, same_group=True),
+    }[kind]
+    assert recall_of(searcher, QUERIES, where=where) >= 0.94
+    found = searcher.nearest(QUERIES, K, where=where)
+    assert where.allowed is None or where.allowed[found.rows].all()
+
+
+def test_a_query_with_few_rows_left_gets_them_all(searcher):
+    groups = np.isin(np.arange(N_ROWS), [5, 77, 19_000]) + 0
+    where = Filter(groups=groups, query_groups=np.zeros(9, int))
+    exact = Searcher(ROWS).nearest(QUERIES[:9], K, where=where)
+    assert_same(searcher.nearest(QUERIES[:9], K, where=where), exact)
+
+
+def test_tight_clusters_far_from_the_origin_get_finer_codes():
     random = np.random.default_rng(1)
-    centres = random.normal(0, 60, (40, ROWS.shape[1])).astype(np.float32)
+    centres = random.normal(1e12, 60, (10, N_COLUMNS))
     rows, queries = (part + random.choice(centres, len(part)) for part in (ROWS, QUERIES))
     searcher = ApproximateSearcher(rows)
-    assert searcher.state()["residual"]
+    assert type(searcher._head.lists.encoder.quantizer) is integers.Int16
     assert_calibrated(searcher, queries)
 
 
@@ -96,14 +190,7 @@ def test_distances_are_exact_and_in_order(searcher):
 def test_training_rows_leave_themselves_out(searcher):
     found = searcher.nearest(None, K)
     assert not (found.rows == np.arange(N_ROWS)[:, None]).any()
-    assert recall_of(found, Searcher(ROWS).nearest(None, K)) >= 0.94
-
-
-def test_queries_unlike_the_rows_are_searched_exactly(searcher):
-    far = np.vstack([QUERIES[:20] * 100, np.full((1, ROWS.shape[1]), 1e100)])
-    assert_same(searcher.nearest(far, K), Searcher(ROWS).nearest(far, K))
-    with pytest.raises(ValueError, match="NaN"):
-        searcher.nearest(np.full((1, ROWS.shape[1]), np.nan), K)
+    assert_calibrated(searcher, None)
 
 
 @pytest.mark.parametrize(
@@ -113,8 +200,8 @@ def test_queries_unlike_the_rows_are_searched_exactly(searcher):
         (ROWS[:, :3], {}),
         (ROWS, {"recall": 1}),
         (ROWS, {"metric": "chebyshev"}),
-        (np.ones((12_000, 16)), {}),
-        (np.random.default_rng(0).normal(size=(12_000, 64)), {}),
+        (np.ones((12_000, 16), "f4"), {}),
+        (np.random.default_rng(0).standard_normal((12_000, 128), "f4"), {}),
         (sp.random(12_000, 30, 0.1, "csr", random_state=0), {}),
     ],
     ids=["few rows", "few columns", "full recall", "other metric", "constant", "noise", "sparse"],
@@ -126,24 +213,33 @@ def test_exact_search_is_used_where_nothing_is_gained(rows, options):
     assert_same(searcher.nearest(rows[:50], K), exact.nearest(rows[:50], K))
 
 
-def test_builds_and_answers_repeat_on_any_number_of_threads(searcher):
-    again = ApproximateSearcher(ROWS, n_jobs=3)
-    assert_array_equal(again.state()["codes"], searcher.state()["codes"])
-    assert_same(again.nearest(QUERIES, K, 3), searcher.nearest(QUERIES, K, 1))
+def test_answers_repeat_on_any_number_of_threads_and_in_any_batch(searcher):
+    again, found = ApproximateSearcher(ROWS, n_jobs=3), searcher.nearest(QUERIES, K, 1)
+    assert_array_equal(again.state()["homes"], searcher.state()["homes"])
+    assert_same(again.nearest(QUERIES, K, 3), found)
+    assert_array_equal(again.nearest(QUERIES[7:8], K).rows, found.rows[7:8])
+    assert_array_equal(again.nearest(sp.csr_array(QUERIES[:13]), K).rows, found.rows[:13])
 
 
-def test_added_rows_are_found():
-    searcher = ApproximateSearcher(ROWS[:5_000])
-    for start, stop in (5_000, 26_000), (26_000, N_ROWS):
-        searcher = searcher.extended(ROWS[start:stop])
-    assert_calibrated(searcher, QUERIES)
-    assert_array_equal(searcher.nearest(ROWS[-50:], K).rows[:, 0], np.arange(N_ROWS)[-50:])
+def test_a_large_memory_map_keeps_its_codes_out_of_memory(searcher, tmp_path, monkeypatch):
+    monkeypatch.setattr("nearkin._search.storage._LARGE_MAP", 0)
+    np.save(tmp_path / "rows.npy", ROWS)
+    tracemalloc.start()
+    mapped = ApproximateSearcher(np.load(tmp_path / "rows.npy", mmap_mode="r"))
+    kept, _ = tracemalloc.get_traced_memory()
+    tracemalloc.stop()
+    assert kept < ROWS.size
+    assert_same(mapped.nearest(QUERIES, K), searcher.nearest(QUERIES, K))
+    assert_array_equal(mapped.within(QUERIES, 5).rows, searcher.within(QUERIES, 5).rows)
+    smaller = mapped.without(np.arange(0, N_ROWS, 2))
+    assert smaller._head is mapped._head
+    assert_calibrated(smaller, QUERIES)
 
 
 def test_a_saved_or_pickled_model_is_not_trained_again(tmp_path, monkeypatch):
     model = nearkin.KNeighborsClassifier(algorithm="approximate").fit(ROWS, ROWS[:, 0] > 0)
     nearkin.save(model, tmp_path / "model.nearkin")
-    for name in "fit_centroids", "least_effort":
+    for name in "cluster", "least_effort":
         monkeypatch.delattr(f"nearkin._search.approximate.segment.{name}")
     for copy in nearkin.load(tmp_path / "model.nearkin"), pickle.loads(pickle.dumps(model)):
         assert copy.recall_ == model.recall_ < 1
@@ -154,51 +250,15 @@ def test_a_saved_or_pickled_model_is_not_trained_again(tmp_path, monkeypatch):
     ("name", "damage"),
     [
         ("homes", lambda homes: homes + 1),
-        ("codes", lambda codes: codes[:, 1:]),
-        ("held_out", lambda rows: -rows),
-        ("plans", lambda plans: plans * 1e6),
-        ("steps", lambda steps: steps * np.nan),
-        ("centroids", lambda centroids: centroids.astype(np.float64)),
+        ("homes", lambda homes: np.tile(homes, 2)),
+        ("efforts", lambda efforts: -efforts),
+        ("efforts", lambda efforts: efforts * 1e30),
+        ("scaling", lambda scaling: -scaling),
+        ("centroids", lambda centroids: centroids[:, 1:]),
+        ("centroids", lambda centroids: centroids * np.nan),
     ],
 )
 def test_damaged_state_is_refused(searcher, name, damage):
     state = searcher.state()
     with pytest.raises(ValueError, match=f"damaged.*{name}"):
         ApproximateSearcher(ROWS, state=state | {name: damage(state[name])})
-
-
-def test_without_faiss_the_error_says_what_to_install(monkeypatch):
-    monkeypatch.setitem(sys.modules, "faiss", None)
-    with pytest.raises(ImportError, match=r"ann extra: pip install"):
-        nearkin.NearestNeighbors(algorithm="approximate").fit(ROWS)
-
-
-def test_importing_the_searcher_does_not_import_faiss():
-    script = "import sys, nearkin._search.approximate; sys.exit('faiss' in sys.modules)"
-    assert subprocess.run([sys.executable, "-c", script]).returncode == 0
-
-
-@pytest.mark.parametrize("kind", ["random mask", "half space", "few rows", "other groups"])
-def test_recall_holds_under_a_filter(searcher, kind):
-    random = np.random.default_rng(2)
-    groups = {"groups": (ROWS[:, 0] > 0) + 0, "query_groups": random.integers(2, size=N_QUERIES)}
-    where = {
-        "random mask": Filter(allowed=random.random(N_ROWS) < 0.7),
-        "half space": Filter(allowed=ROWS[:, 0] > -1),
-        "few rows": Filter(allowed=random.random(N_ROWS) < 0.01),
-        "other groups": Filter(**groups),
-    }[kind]
-    found = searcher.nearest(QUERIES, K, where=where)
-    assert recall_of(found, Searcher(ROWS).nearest(QUERIES, K, where=where)) >= 0.95
-    assert where.allowed is None or where.allowed[found.rows].all()
-
-
-def test_changed_rows_answer_the_same_once_saved(searcher):
-    changed = searcher.without(np.arange(0, N_ROWS, 9)).extended(QUERIES[:500] + 50)
-    assert changed._head is searcher._head
-    found = changed.nearest(QUERIES, K)
-    assert changed.nearest(QUERIES[:1] + 50, 1).rows.item() == len(changed) - 500
-    restored = pickle.loads(pickle.dumps(changed))
-    assert len(restored.state()["codes"]) == len(changed) - 500
-    assert recall_of(restored.nearest(QUERIES, K), found) > 0.999
-    assert_calibrated(restored, QUERIES)

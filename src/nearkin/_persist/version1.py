@@ -23,7 +23,7 @@ BUILDERS: dict[str, Any] = {
     **dict.fromkeys(("predictor", "candidate", "recipe", "class_targets", "number_targets"), dict),
     "searcher": lambda **fields: _SEARCHER(index={}, **fields),
     "approximate_searcher": lambda state, n_jobs, **fields: _SEARCHER(
-        algorithm="approximate", index=state, **fields
+        algorithm="approximate", index=_lists(state), **fields
     ),
     "interval_calibration": lambda typical_errors, surprises: IntervalCalibration(
         levels=np.zeros((len(surprises), 1)),  # It had one band, and no stop at zero.
@@ -77,6 +77,14 @@ def _schema(schema: Schema, metadata: dict[str, Any]) -> Schema:
         for column in schema.columns
     ]
     return replace(schema, columns=columns)
+
+
+def _lists(old: dict[str, Any]) -> dict[str, Any]:
+    """Keep an approximate index's lists, whose centroids lay on principal axes. Drop its codes."""
+    if not old:
+        return {}
+    centroids = old["centre"] + old["centroids"] @ np.linalg.pinv(old["axes"])
+    return {"centroids": centroids, "homes": old["homes"]}
 
 
 def _classes(old: dict[str, Any]) -> list[Any]:

@@ -26,9 +26,9 @@ from nearkin._types import Array, FloatArray, IntArray, Matrix, Neighbourhoods, 
 
 Result = TypeVar("Result")
 
-#: A query can hold this many candidates for each neighbour, and so many more. With more room it
-#: refines later and so refines fewer, but the queries' state leaves the cache.
-_ROOM_PER_NEIGHBOUR, _EXTRA_ROOM = 6, 900
+#: A query can hold this many candidates for each neighbour, and ``Index.extra_room`` more. With
+#: more room it refines later and so refines fewer, but the queries' state leaves the cache.
+_ROOM_PER_NEIGHBOUR = 6
 #: Candidate pairs that one batch of a radius search may list before it is split.
 _MOST_PAIRS = 2**21
 #: A radius search is batched as if each query had this many neighbours.
@@ -57,7 +57,7 @@ def new_sort_buffer() -> SortBuffer:
 
 def _query_state(index: Index, n_queries: int, k: int) -> QueryState:
     count, inflow = min(index.active_queries, n_queries), index.panels_at_once * base.WIDEST_PANEL
-    room = _ROOM_PER_NEIGHBOUR * k + _EXTRA_ROOM + inflow
+    room = _ROOM_PER_NEIGHBOUR * k + index.extra_room + inflow
     keys = allocate((count + 1, room), np.int64, brief=True)
     tops, counts = allocate((count, top_scores.SIZE), "i4"), allocate((count, len(COUNTS)), "i8")
     mask, spare = index.active_queries - 1, keys[-1]

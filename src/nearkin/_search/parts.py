@@ -124,10 +124,12 @@ class Part:
 
 
 def nearest_in_parts(
-    parts: Iterable[Part], search: Callable[[Part, FloatArray | None], Neighbours], k: int
+    parts: Iterable[Part],
+    search: Callable[[Part, FloatArray | None], Neighbours],
+    k: int,
+    best: Neighbours | None = None,
 ) -> Neighbours:
     """Merge ``search(part, limits)`` over parts. Each need look no farther than the k-th so far."""
-    best = None
     for part in parts:
         found = search(part, None if best is None else best.distances[:, -1].copy())
         if best is None and found.rows.shape[1] == k:

@@ -172,15 +172,18 @@ class Searcher:
             return (where or Filter()).without_own(np.arange(len(self)), len(self))
         return where
 
-    def _blocks(self) -> Iterator[Part]:
-        """Yield the parts to search. Those added since the last search are first made one."""
+    def _joined_parts(self) -> list[Part]:
+        """Return the parts to search. Those added since the last search are first made one."""
         current = self._parts
         at = len(current)
         while at and not (current[at - 1].segment.is_searched or current[at - 1].segment.is_mapped):
             at -= 1
         if len(current) - at > 1:
             current = self._parts = [*current[:at], parts.joined(current[at:])]
-        for part in current:
+        return current
+
+    def _blocks(self) -> Iterator[Part]:
+        for part in self._joined_parts():
             yield from part.blocks()
 
     def _nearest_in(
@@ -191,9 +194,7 @@ class Searcher:
         limits: FloatArray | None,
         where: RowFilter,
         n_jobs: int | None,
-        n_spare: int,
     ) -> Neighbours:
-        """Search one part for up to k rows, of which the caller will drop ``n_spare``."""
         if not where.is_active:
             return part.nearest(queries, k, limits, where, n_jobs)
         subset, where = subsets.narrowed(part, where, queries.shape[0], k)
@@ -204,11 +205,12 @@ class Searcher:
     def _nearest(
         self, queries: Matrix, k: int, where: RowFilter, n_jobs: int | None, n_spare: int
     ) -> Neighbours:
+        """Return up to k rows for each query, of which the caller will drop ``n_spare``."""
         if self._geometry is None:
             return Pairwise(self.metric, self._given, self.rows).nearest(queries, k, where, n_jobs)
         best = parts.nearest_in_parts(
             self._blocks(),
-            lambda part, limits: self._nearest_in(part, queries, k, limits, where, n_jobs, n_spare),
+            lambda part, limits: self._nearest_in(part, queries, k, limits, where, n_jobs),
             k,
         )
         if self.metric == "braycurtis":  # between a row and its negative, it is truly infinite

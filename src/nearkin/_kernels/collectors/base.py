@@ -61,9 +61,14 @@ class ErrorBound(NamedTuple):
     is_stray: Any = None
 
     @compiled
+    def in_code_units(self, query: int, distance: float) -> float:
+        """Return how far from the query's point that of a row at this distance can be."""
+        return self.metric.norm_distance(_in_units(distance, self.units, query)) * self.scale
+
+    @compiled
     def proven_threshold(self, query: int, distance: float) -> int:
         """Return a score that no row at this distance or nearer exceeds."""
-        length = self.metric.norm_distance(_in_units(distance, self.units, query)) * self.scale
+        length = self.in_code_units(query, distance)
         return self.quantizer.threshold(length, self.slack[query], self.offsets[query])
 
 

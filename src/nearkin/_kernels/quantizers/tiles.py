@@ -23,7 +23,9 @@ def tile_height(quantizer: Any) -> int:
     return type(quantizer).HEIGHT
 
 
-def _tile(quantizer: Any, rows: Any, panel: Value, queries: Pointer, count: int, out: Any) -> Tile:
+def tile_at(
+    quantizer: Any, rows: Any, panel: Value, queries: Pointer, count: int, out: Any
+) -> Tile:
     depth, width = rows.words.shape[1], quantizer.WIDTH
     words, starts = rows.words.data + panel * depth * width, rows.starts.data + panel * width
     return Tile(words, starts, queries, count, quantizer.HEIGHT, depth, width, out.data)
@@ -34,8 +36,14 @@ def score_one(
     quantizer: Any, rows: Any, panel: Value, queries: Any, place: Value, out: Any
 ) -> None:
     """Store the scores of a panel against the query at one place in a tile."""
-    tile = _tile(quantizer, rows, panel, queries.data + place, 1, out)
+    tile = tile_at(quantizer, rows, panel, queries.data + place, 1, out)
     tile.store(quantizer.emit_scores(tile))
+
+
+def any_within(scores: list[Value], thresholds: list[Value]) -> Value:
+    """Emit the test whether any of a tile's scores is within its query's threshold."""
+    shut = [least_in_one_register(s) > limit for s, limit in zip(scores, thresholds, strict=True)]
+    return functools.reduce(Value.__and__, shut).all() ^ 1
 
 
 @emits_ir(types.boolean)
@@ -43,10 +51,9 @@ def screen_tile(
     quantizer: Any, rows: Any, panel: Value, queries: Any, thresholds: Any, out: Any
 ) -> Value:
     """Say whether any row is within the threshold of any query of a tile; if so, store scores."""
-    tile = _tile(quantizer, rows, panel, queries.data, quantizer.HEIGHT, out)
+    tile = tile_at(quantizer, rows, panel, queries.data, quantizer.HEIGHT, out)
     scores = quantizer.emit_scores(tile)
-    shut = [least_in_one_register(s) > (thresholds.data + i).load() for i, s in enumerate(scores)]
-    passed = functools.reduce(Value.__and__, shut).all() ^ 1
+    passed = any_within(scores, [(thresholds.data + i).load() for i in range(len(scores))])
     with panel.builder.if_then(passed.raw, likely=False):
         tile.store(scores)
     return passed
@@ -60,7 +67,7 @@ def within_threshold(quantizer: Any, scores: ArrayValue, threshold: Value) -> Va
 
 @emits_ir(types.void)
 def _score_tile(quantizer: Any, rows: Any, panel: Value, queries: Any, out: Any) -> None:
-    tile = _tile(quantizer, rows, panel, queries.data, quantizer.HEIGHT, out)
+    tile = tile_at(quantizer, rows, panel, queries.data, quantizer.HEIGHT, out)
     tile.store(quantizer.emit_scores(tile))
 
 

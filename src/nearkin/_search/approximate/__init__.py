@@ -1,8 +1,7 @@
-"""Approximate search: a compressed index proposes candidates, and the exact distance ranks them.
+"""Approximate search: the exact search of only those rows that lie in lists near the query.
 
-`reduction` shortens the rows, `lists` groups and compresses them for faiss to scan, and
-`calibration` finds the cheapest search that reaches a recall. `segment` trains and searches them.
-Importing this does not import faiss.
+`clustering` groups the rows into lists, `index` searches some of the lists, and `calibration`
+finds how many it takes to reach a recall. `segment` holds all three for one set of rows.
 """
 
 from nearkin._search.approximate.searcher import ApproximateSearcher

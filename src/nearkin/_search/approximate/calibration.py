@@ -1,117 +1,90 @@
-"""Find the cheapest search of some lists that reaches a recall.
+"""Find the least effort at which a search of the lists reaches a recall.
 
-Costs are nanoseconds of one core per query, worked out from shapes and never from a clock, so the
-same rows always give the same answer. Only their ratios matter.
+Some rows act as queries, in two trials. In the first, each leaves out only itself. That flatters
+the search if rows have copies or near-copies, which lie in the same list. So in the second each
+leaves out its whole list, and is like a query on a topic that the rows lack. Both must pass.
+
+The three parts of an effort fail on different queries: a fixed number of lists on those far from
+the rows, the margin under a filter, and the ratio in dense places. So each is set to come near the
+recall *alone*, and a query unlike the average is still served by one of them.
 """
 
+import bisect
 import math
-from collections.abc import Iterator
-from typing import NamedTuple
+from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
-from nearkin._search.approximate.lists import InvertedLists
-from nearkin._search.approximate.native import map_blocks
-from nearkin._search.results import skip_own
-from nearkin._types import Array, BoolArray, IntArray
+from nearkin._kernels.lists import Reach, find_reach
+from nearkin._sampling import random_rows
+from nearkin._search.approximate.index import Effort, ListIndex
+from nearkin._search.filters import Filter
+from nearkin._search.storage import from_kernels
+from nearkin._types import Array
 
-# Approximate search must promise at least this speed-up, or exact search is used.
-MIN_SPEED_UP = 1.5
-# Each effort tried visits this many times more lists than the last: finer steps calibrate longer.
-LIST_GROWTH = 1.15
-
-
-class Effort(NamedTuple):
-    """How many lists to scan and candidates to rank, and the recall measured with them."""
-
-    n_lists: int
-    n_candidates: int
-    recall: float
-    cost: float
+#: More queries measure recall better, and take longer. A large k needs fewer, as it varies less.
+_MOST_QUERIES, _FEWEST_QUERIES, _ENOUGH_NEIGHBOURS = 2000, 250, 10_000
+#: Each part of an effort may alone miss this multiple of what the recall lets all three miss: the
+#: first at which they pass together. A larger one is quicker, and less safe for unusual queries.
+_MISSED_ALONE = np.linspace(2.4, 0, 25).tolist()
+#: The margins and ratios to choose from. They are above 0, since a distance may be infinite.
+_NONE = 1e-6
+_MARGINS, _RATIOS = np.geomspace(_NONE, 2, 1024).tolist(), np.linspace(_NONE, 4, 4096).tolist()
 
 
-class HeldOutQueries(NamedTuple):
-    """Training rows that the index was not trained on, and their exact neighbours."""
+class _Trial:
+    """Rows as queries, with the scores of the lists that hold their true neighbours."""
 
-    rows: IntArray
-    points: Array
-    truth: IntArray
-    n_columns: int
+    def __init__(
+        self, index: ListIndex, rows: Array, k: int, leave_out_list: bool, n_jobs: int | None
+    ) -> None:
+        homes, queries = index.clusters.homes, from_kernels(index.rows.values)[rows]
+        where = Filter().without_own(rows, len(homes))
+        if leave_out_list:
+            where = Filter(groups=homes, query_groups=homes[rows])
+        every_list = Effort(len(index.sizes), _NONE, _NONE)
+        row_filter = where.for_kernels(len(rows))
+        truth = index.nearest(queries, k, every_list, row_filter, n_jobs, most_strays=len(rows))
+        _, codes, self._bound = index.prepare(queries)
+        self.scores, self._cutoffs = index.visits(codes, 0)[:2]
+        if leave_out_list:
+            self.scores[np.arange(len(rows)), homes[rows]] = self.scores.max(axis=1)
+        self._kth, self._sorted = truth.distances[:, -1].copy(), np.sort(self.scores)
+        self._needed = np.take_along_axis(self.scores, homes[truth.rows], axis=1)
+        self._cutoffs[0] = self._sorted[:, 0]
+
+    def cutoffs(self, n_lists: int = 1, margin: float = _NONE, ratio: float = _NONE) -> Array:
+        """Return, as a column, the highest score of a list that each query visits."""
+        find_reach(self._bound, self._kth, Reach(margin, ratio, 0), self._cutoffs)
+        return np.maximum(self._sorted[:, n_lists - 1], self._cutoffs[2])[:, None]
+
+    def recalls(self, **effort: Any) -> Array:
+        return (self._needed <= self.cutoffs(**effort)).mean(axis=1)
 
 
-def least_effort(
-    lists: InvertedLists, asked: HeldOutQueries, recall: float, n_threads: int
-) -> Effort | None:
-    """Return the least effort that reaches `recall`, or None if exact search is about as fast."""
-    k = asked.truth.shape[1]
-    best, budget = None, _exact_cost(lists) / MIN_SPEED_UP
-    for n_lists, scan_cost in _promising_scans(lists, asked, recall):
-        affordable = int((budget - scan_cost) / _candidate_cost(asked))
-        if affordable < k:
+def least_effort(index: ListIndex, k: int, recall: float, n_jobs: int | None) -> Effort:
+    """Return the effort at which both trials reach the recall, by a standard error."""
+    count = min(max(_ENOUGH_NEIGHBOURS // k, _FEWEST_QUERIES), _MOST_QUERIES)
+    rows = index.members[random_rows(len(index.members), count, seed=1)]
+    trials = [_Trial(index, rows, k, leave_out, n_jobs) for leave_out in (False, True)]
+
+    def least(name: str, options: Sequence[Any], level: float, tried: list[_Trial]) -> Any:
+        def worst(option: Any) -> float:
+            return min(float(trial.recalls(**{name: option}).mean()) for trial in tried)
+
+        return options[bisect.bisect_left(options, level, hi=len(options) - 1, key=worst)]
+
+    for multiple in _MISSED_ALONE:
+        alone = max(1 - multiple * (1 - recall), recall / 2)
+        effort = {
+            "n_lists": least("n_lists", range(1, len(index.sizes) + 1), alone, trials),
+            "margin": least("margin", _MARGINS, alone, trials),
+            "ratio": least("ratio", _RATIOS, alone, trials[1:]),  # none suits a copy, at r = 0
+        }
+        each = [trial.recalls(**effort) for trial in trials]
+        if all(found.mean() - found.std() / math.sqrt(count) >= recall for found in each):
             break
-        hits = _hits(lists, asked, n_lists, min(affordable, 8 * k + 100), n_threads)
-        recalls = hits.cumsum(axis=1, dtype=np.float32) / k
-        enough = np.flatnonzero(_assured(recalls) >= recall)
-        if len(enough):
-            n_candidates = max(k, int(enough[0]) + 1)
-            budget = scan_cost + n_candidates * _candidate_cost(asked)
-            measured = float(hits[:, :n_candidates].sum() / asked.truth.size)
-            best = Effort(n_lists, n_candidates, measured, budget)
-    return best
-
-
-def _promising_scans(
-    lists: InvertedLists, asked: HeldOutQueries, recall: float
-) -> Iterator[tuple[int, float]]:
-    """Yield growing numbers of lists that hold enough true neighbours, with their cost."""
-    most = len(lists.centroids) // 4
-    order = lists.nearest_lists(asked.points, most)[1]
-    sizes = np.bincount(lists.homes, minlength=len(lists.centroids))
-    rows_scanned = sizes[order].mean(axis=0).cumsum()
-    homes, n_lists = lists.homes[asked.truth].astype(np.intp), 1
-    while n_lists <= most:
-        if _assured(_among(homes, order[:, :n_lists]).mean(axis=1)) >= recall:
-            yield n_lists, _scan_cost(lists, n_lists, rows_scanned[n_lists - 1])
-        n_lists = math.ceil(n_lists * LIST_GROWTH)
-
-
-def _hits(
-    lists: InvertedLists, asked: HeldOutQueries, n_lists: int, n_candidates: int, n_threads: int
-) -> BoolArray:
-    """Return whether each candidate, in the order proposed, is a true neighbour."""
-
-    def block_hits(at: slice) -> BoolArray:
-        proposed = lists.propose(asked.points[at], n_lists, n_candidates + 1)
-        return _among(skip_own(proposed, proposed, asked.rows[at]), asked.truth[at])
-
-    return np.concatenate(map_blocks(block_hits, asked.points, n_threads))
-
-
-def _among(values: IntArray, allowed: IntArray) -> BoolArray:
-    """Return whether each value is in its own row of `allowed`."""
-    offsets = np.arange(len(values))[:, None] << 40
-    known = (np.sort(allowed, axis=1) + offsets).ravel()
-    wanted = values + offsets
-    return known.take(known.searchsorted(wanted), mode="clip") == wanted
-
-
-def _assured(recalls: Array) -> Array:
-    """Return the mean recall less two standard errors: fresh queries are likely to reach it."""
-    error = recalls.std(axis=0) / math.sqrt(len(recalls))
-    return recalls.mean(axis=0, dtype=np.float64) - 2 * error
-
-
-def _exact_cost(lists: InvertedLists) -> float:
-    # The exact scan also works on the leading axes when they hold most of the variance.
-    return len(lists.homes) * (0.3 + 0.016 * len(lists.steps))
-
-
-def _scan_cost(lists: InvertedLists, n_lists: int, n_rows: float) -> float:
-    n_axes = len(lists.steps)
-    choosing = 2_500 + len(lists.centroids) * (2 + 0.025 * n_axes)
-    per_list = 300 + 30 * n_axes * lists.residual
-    return choosing + n_lists * per_list + n_rows * 0.028 * n_axes
-
-
-def _candidate_cost(asked: HeldOutQueries) -> float:
-    return 130 + 0.5 * asked.n_columns
+    visited = (trials[0].scores <= trials[0].cutoffs(**effort)).mean(axis=0) @ index.sizes
+    measured = min(float(found.mean()) for found in each)
+    return Effort(**effort, recall=measured, share=float(visited / len(index.members)))

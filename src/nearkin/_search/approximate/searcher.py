@@ -5,31 +5,33 @@ from collections.abc import Mapping
 from typing import Any, Self
 
 import numpy as np
-import scipy.sparse as sp
 
 from nearkin._kernels.collectors.row_filter import RowFilter
-from nearkin._search import storage
-from nearkin._search.approximate.native import import_faiss
-from nearkin._search.approximate.segment import ApproximateSegment
-from nearkin._search.approximate.state import index_from_arrays, index_to_arrays
+from nearkin._search import parts, storage
+from nearkin._search.approximate.audit import audited_search
+from nearkin._search.approximate.segment import ListedSegment
 from nearkin._search.parts import Part
 from nearkin._search.searcher import Searcher
-from nearkin._types import Array, FloatArray, Matrix, Neighbours
+from nearkin._types import Array, Matrix, Neighbours
 
-# Added rows are searched exactly, since they may be unlike those that recall was measured on. All
-# is trained again once they are this share of the others: a larger one trains less often, and
-# searches more slowly meanwhile.
-MOST_UNTRAINED = 1 / 8
+#: Added rows are searched exactly, since they may be unlike those that recall was measured on. All
+#: is trained again once this share of the rows has come or gone: a larger one trains less often,
+#: and searches more slowly meanwhile.
+_MOST_CHANGED = 1 / 8
+#: Under a mask that allows less than this share, exact search of those rows alone is as quick.
+_LEAST_ALLOWED = 0.3
+#: Entries of a mask from which that share is judged.
+_MASK_SAMPLE = 509
 
 
 class ApproximateSearcher(Searcher):
-    """Finds about `recall` of the true neighbours, with their exact distances and order.
+    """Finds at least `recall` of the true neighbours, with their exact distances and order.
 
     It is calibrated for `n_neighbors` at once, and for any other k when first asked. It searches
-    exactly wherever that is about as fast, or the recall cannot be reached. Given the `state` of
-    a searcher over the same rows, it trains nothing.
+    exactly wherever that is about as fast. Given the `state` of a searcher over the same rows, it
+    trains nothing.
 
-    Its first segment is an `ApproximateSegment`; any others are exact.
+    Its first segment is a `ListedSegment`; any others are exact.
     """
 
     def __init__(
@@ -46,83 +48,97 @@ class ApproximateSearcher(Searcher):
     ) -> None:
         if not 0 < recall <= 1:
             raise ValueError(f"recall must be above 0 and at most 1. Got {recall!r} instead.")
-        import_faiss()
-        super().__init__(rows, metric, params, copy=copy)
+        super().__init__(rows, metric, params, copy=copy, n_jobs=n_jobs)
         self.algorithm = "approximate"
         self.recall, self.n_neighbors, self.n_jobs = recall, n_neighbors, n_jobs
         if state is None:
             self._train()
         else:
-            self._parts = self._cut(self.rows, index_from_arrays(state, self.rows.shape, metric))
+            self._parts = self._restored(self.rows, state)
 
     def _train(self) -> None:
         rows = storage.concatenate([part.values() for part in self._parts])
-        self._parts, self._rows = self._cut(rows, None), rows
-        self._head.train(self.metric, self.n_neighbors, self.n_jobs)
+        head = ListedSegment(self._geometry, rows, self.recall)
+        head.train(self.metric, self.n_neighbors, self.n_jobs)
+        self._parts, self._rows = [Part(head)], rows
 
-    def _cut(self, rows: Matrix, trained: Any) -> list[Part]:
-        """Return a part for the rows that an index covers, and one for any after them."""
-        count = rows.shape[0] if trained is None else len(trained.lists.homes)
-        covered = rows if count == rows.shape[0] else rows[:count]
-        head = ApproximateSegment(self._geometry, covered, self.recall, trained)
-        return (
-            [Part(head)] if covered is rows else [Part(head), Part(head.like(rows[count:]), count)]
-        )
+    def _restored(self, rows: Matrix, state: dict[str, Array]) -> list[Part]:
+        """Return a part for the rows that the state's lists hold, and one for any after them."""
+        count = np.size(state.get("homes", ())) or rows.shape[0]
+        listed = rows if count >= rows.shape[0] else rows[:count]
+        head = ListedSegment(self._geometry, listed, self.recall)
+        head.restore(state, self.metric, self.n_jobs)
+        return [Part(head)] + ([] if listed is rows else [Part(head.like(rows[count:]), count)])
 
     @property
-    def _head(self) -> ApproximateSegment:
+    def _head(self) -> ListedSegment:
         head = self._parts[0].segment
-        assert isinstance(head, ApproximateSegment)
+        assert isinstance(head, ListedSegment)
         return head
 
     def _compacted(self) -> tuple[list[Part], Matrix]:
-        current, trained = self._parts, self._head.trained
-        if trained is not None and current[0].removed.n_removed:
-            trained = trained.keeping(current[0].removed.live(len(current[0].segment)))
+        current = self._parts
         rows = storage.concatenate([part.values() for part in current])
-        return self._cut(rows, trained), rows
+        head, removed = current[0].segment, current[0].removed
+        assert isinstance(head, ListedSegment)
+        if "homes" in (state := head.state()) and removed.n_removed:
+            state["homes"] = state["homes"][removed.live(len(head))]
+        return self._restored(rows, state), rows
 
     def _with_parts(self, changed: list[Part]) -> Self:
-        other, head = super()._with_parts(changed), changed[0]
-        is_same = isinstance(head.segment, ApproximateSegment)
-        if not is_same or len(other) - len(head) > MOST_UNTRAINED * len(head):
-            other._train()
+        other, head = super()._with_parts(changed), changed[0].segment
+        if isinstance(head, ListedSegment):
+            n_changed = abs(head.n_trained - len(changed[0])) + len(other) - len(changed[0])
+            if head.is_mapped or n_changed <= _MOST_CHANGED * head.n_trained:
+                return other
+        other._train()
         return other
 
     @property
     def measured_recall(self) -> float:
-        """The share of held-out rows' `n_neighbors` nearest that was found; 1 when exact."""
+        """The share of the `n_neighbors` nearest that calibration found; 1 when exact."""
         effort = self._head.effort(self.n_neighbors, self.n_jobs)
         return 1.0 if effort is None else effort.recall
 
     def state(self) -> dict[str, Array]:
         """Return all that was trained and measured, as numeric arrays."""
-        self.rows  # noqa: B018 (reading them drops the removed rows from the index too)
-        return index_to_arrays(self._head.trained)
+        self.rows  # noqa: B018 (reading them drops the removed rows from the lists too)
+        return self._head.state()
 
     def __reduce__(self) -> tuple[Any, ...]:
         options: dict[str, Any] = {"n_neighbors": self.n_neighbors, "n_jobs": self.n_jobs}
         restore = functools.partial(type(self), copy=False, state=self.state(), **options)
         return restore, (self.rows, self.metric, self.params, self.recall)
 
-    def _nearest_in(
-        self,
-        part: Part,
-        queries: Matrix,
-        k: int,
-        limits: FloatArray | None,
-        where: RowFilter,
-        n_jobs: int | None,
-        n_spare: int,
+    def _nearest(
+        self, queries: Matrix, k: int, where: RowFilter, n_jobs: int | None, n_spare: int
     ) -> Neighbours:
-        """Search exactly for any queries that the trained index leaves short."""
-        head, found = part.segment, None
-        if isinstance(head, ApproximateSegment) and not sp.issparse(queries):
-            found = head.nearly_nearest(queries, k, n_spare, part.row_filter(where), n_jobs)
-        if found is None:
-            return super()._nearest_in(part, queries, k, limits, where, n_jobs, 0)
-        part.renumber(found.rows)
-        if len(short := np.flatnonzero(found.rows[:, -1] < 0)):
-            exact = super()._nearest_in(part, queries[short], k, None, where.take(short), n_jobs, 0)
-            found.distances[short], found.rows[short] = exact
+        """Search the first part through its lists, if they serve, and the others exactly."""
+        first, *later = self._joined_parts()
+        head, effort = first.segment, None
+        assert isinstance(head, ListedSegment)
+        if not _is_selective(where):
+            effort = head.effort(k - n_spare, n_jobs)
+        if effort is None or head.lists is None:
+            return super()._nearest(queries, k, where, n_jobs, n_spare)
+        row_filter = first.row_filter(where)
+        found = audited_search(
+            head.lists, queries, k, n_spare, effort, row_filter, self.recall, n_jobs
+        )
+        first.renumber(found.rows)
+        strays = np.flatnonzero(found.rows[:, 0] < 0)
+        parts.nearest_in_parts(
+            (block for part in later for block in part.blocks()),
+            lambda part, limits: self._nearest_in(part, queries, k, limits, where, n_jobs),
+            k,
+            found,
+        )
+        if len(strays):
+            exact = super()._nearest(queries[strays], k, where.take(strays), n_jobs, n_spare)
+            found.distances[strays], found.rows[strays] = exact
         return found
+
+
+def _is_selective(where: RowFilter) -> bool:
+    sample = where.allowed[:: 1 + len(where.allowed) // _MASK_SAMPLE]
+    return where.same_group or int(np.count_nonzero(sample)) < _LEAST_ALLOWED * len(sample)

@@ -96,7 +96,10 @@ class Encoder:
         sum_error = Float32.of(self.quantizer.norm, self.depth * self.quantizer.PER_WORD).sum_error
         return (totals * np.float64(sum_error**sign)) ** (1 / self.quantizer.norm.p)
 
-    def encode_rows(self, rows: DenseRows, which: Array, n_threads: int) -> EncodedRows:
+    def encode_rows(
+        self, rows: DenseRows, which: Array, n_threads: int, store: Any = allocate
+    ) -> EncodedRows:
+        """Return the codes of some rows, in an array made by ``store(shape, dtype)``."""
         quantizer, is_integer, longest = self.quantizer, self.is_integer, None
         if self.geometry.is_inner_product:
             longest, extras = to_one_length(rows.directions[:, 1])
@@ -104,7 +107,7 @@ class Encoder:
             extras = np.pad(extras[which], (0, -len(which) % quantizer.WIDTH))
             extras *= self.normalizer.scale**2
         count = -(-len(which) // quantizer.WIDTH)
-        words = allocate((count, self.depth, quantizer.WIDTH), quantizer.WORD)
+        words = store((count, self.depth, quantizer.WIDTH), quantizer.WORD)
         totals = np.empty((count * is_integer, 2, quantizer.WIDTH), np.float32)
         halves = np.empty((len(totals), quantizer.WIDTH), np.int32)
 

@@ -34,6 +34,8 @@ class Index(abc.ABC):
     active_queries = least_batch = 1
     #: Panels that it may still deliver after a collector has asked for a flush.
     panels_at_once = 1
+    #: Candidates that a query can hold, besides those for each neighbour.
+    extra_room = 900
     #: See ``NearestCollector``. The driver pauses speculation, then estimates, if they fail.
     length_factor: float
     slack_factor: float
