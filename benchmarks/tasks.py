@@ -44,6 +44,16 @@ def _row_by_row(entrant: Entrant, data: Data, k: int) -> Answer:
     return lambda queries: np.vstack([search(query[None])[-1] for query in queries])
 
 
+def _point_by_point(entrant: Entrant, data: Data, k: int) -> Answer:
+    """SciPy would start threads for every call, so here it gets one worker."""
+    search = _search(entrant, data, k)
+    if entrant.library == "SciPy":
+        search = partial(search, workers=1)
+    for query in data.queries[:3]:
+        search(query[None])
+    return lambda queries: np.vstack([search(query[None])[-1] for query in queries])
+
+
 def _classifier(entrant: Entrant, data: Data, k: int) -> Any:
     return entrant.load().KNeighborsClassifier(k, **entrant.settings).fit(data.rows, data.labels)
 
@@ -80,6 +90,7 @@ def _impute(entrant: Entrant, data: Data, k: int) -> Answer:
 SEARCH = Task(_search, oracle.check_nearest)
 ALLOWED = Task(_allowed, oracle.check_allowed, counts_fit=False)
 ROW_BY_ROW = Task(_row_by_row, oracle.check_nearest, counts_fit=False)
+POINT_BY_POINT = Task(_point_by_point, oracle.check_nearest, counts_fit=False)
 PREDICT = Task(_predict, oracle.check_labels)
 PREDICT_PROBA = Task(_predict_proba, oracle.check_shares)
 RADIUS = Task(_radius, oracle.check_radius)

@@ -67,6 +67,24 @@ def test_the_choice_follows_the_data(rng):
     assert choice(rng.normal(size=(20000, 24)) @ rng.normal(size=(24, 500)), 3000) == "projected"
 
 
+@pytest.mark.parametrize("kind", KINDS)
+def test_one_point_a_call_against_oracle(kind, rng):
+    rows, queries = awkward(kind, rng, 3000, 40, 3)
+    model, matrix = Searcher(rows, algorithm="kd_tree"), oracle.distances(rows, queries)
+    for k in (1, 10, 40):
+        found = [model.nearest(query[None], k) for query in queries]
+        oracle.assert_same(
+            list(map(np.vstack, zip(*found, strict=True))), oracle.nearest(matrix, k)
+        )
+    assert len(model._idle) == 1
+    with pytest.raises(ValueError, match="NaN"):
+        model.nearest(queries[:1] * np.nan, 40)
+    with pytest.raises(ValueError, match="Cannot find"):
+        model.nearest(queries[:1], 3001)
+    shrunk = model.without(found[0].rows[0, :1])
+    assert shrunk.nearest(queries[:1], 40).distances[0, 0] == found[0].distances[0, 1]
+
+
 def test_a_model_called_again_builds_an_index(rng):
     model = Searcher(rng.normal(size=(30000, 20)))
     first = model.nearest(model.rows[:1], 3)

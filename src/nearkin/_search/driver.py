@@ -111,9 +111,10 @@ class Job:
         batches = cut_batches(count, width, index.query_cost, index.least_batch, n_threads)
         return map_threads(task, batches, n_threads, self.interrupt(batches[0].stop))
 
-    def _collector(
+    def collector(
         self, queries: Matrix, limits: FloatArray, query_ids: IntArray, best: Neighbours
     ) -> tuple[Any, NearestCollector]:
+        """Return a batch's codes, and a collector for it."""
         index, count, k = self.index, len(query_ids), best.rows.shape[1]
         exact, encoded, bound = index.prepare(queries)
         estimates = self.may_estimate and index.estimate_pause <= 0
@@ -149,7 +150,7 @@ class Job:
         """
         index, count = self.index, len(query_ids)
         with _IN_PYTHON() if count * queries.shape[1] < _MOSTLY_PYTHON else nullcontext():
-            encoded, collector = self._collector(queries, limits, query_ids, best)
+            encoded, collector = self.collector(queries, limits, query_ids, best)
         if (
             self.strays is not None
             and (stray := collector.bound.is_stray) is not None

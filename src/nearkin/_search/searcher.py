@@ -13,6 +13,7 @@ from nearkin._search import parts, results, storage, subsets
 from nearkin._search.filters import NO_FILTER, Filter
 from nearkin._search.geometry import geometry_of
 from nearkin._search.indexes.inverted import supports_sparse
+from nearkin._search.one_point import OnePoint
 from nearkin._search.pairwise import Pairwise, check_precomputed
 from nearkin._search.parts import Part
 from nearkin._search.segment import RADIUS_K, Segment
@@ -76,6 +77,8 @@ class Searcher:
         self.n_columns: int = rows.shape[1]
         self._parts = [Part(Segment(geometry, rows, algorithm))]
         self._rows: Matrix | None = rows
+        #: Idle working memory for one-point searches. A thread takes one out while it uses it.
+        self._idle: list[OnePoint] = []
 
     def __getstate__(self) -> dict[str, Any]:
         return {name: getattr(self, name) for name in ("rows", "metric", "params", "algorithm")}
@@ -121,7 +124,7 @@ class Searcher:
 
     def _with_parts(self, changed: list[Part]) -> Self:
         other = object.__new__(type(self))
-        vars(other).update(vars(self), _parts=changed, _rows=None)
+        vars(other).update(vars(self), _parts=changed, _rows=None, _idle=[])
         return other
 
     def extended(self, rows: Matrix) -> Self:
@@ -225,6 +228,22 @@ class Searcher:
             raise ValueError("A distance overflows float64 with so small a p. Use a larger p.")
         return best
 
+    def _nearest_to_point(self, query: Any, k: int) -> Neighbours | None:
+        """Take a short cut for one query, if the model has been serving from a single tree."""
+        try:
+            search: OnePoint | None = self._idle.pop()
+        except IndexError:
+            search = None
+        if search is None or search.k != k:
+            part, *others = self._parts
+            index = None if others or part.removed.n_removed else part.segment.serving_index()
+            search = OnePoint.of(index, int(k)) if index and 1 <= k <= len(self) else None
+        if search is None:
+            return None
+        found = search.nearest(query) if query.dtype.char in "dfl" else None
+        self._idle.append(search)
+        return found
+
     def nearest(
         self,
         queries: Matrix | None,
@@ -237,6 +256,11 @@ class Searcher:
 
         A query that ``where`` allows fewer than k rows is padded with (infinity, -1).
         """
+        is_point = (
+            where is None and type(queries) is np.ndarray and queries.shape == (1, self.n_columns)
+        )
+        if is_point and (found := self._nearest_to_point(queries, k)):
+            return found
         if not 1 <= k <= len(self) - (queries is None):
             raise ValueError(f"Cannot find {k} neighbours among {len(self)} training rows.")
         checked, where = self._checked(queries, n_jobs), self._checked_filter(where, queries)

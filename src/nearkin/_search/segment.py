@@ -94,6 +94,10 @@ class Segment:
     def query_cost(self) -> float:
         return self.plan.built.query_cost if self.plan else costs.unplanned_query(self.values)
 
+    def serving_index(self) -> Index | None:
+        """Return the index, once it has been planned for a model that serves."""
+        return self.plan.built if self.plan and self._planned_for >= _SERVING else None
+
     def _exact_rows(self, n_jobs: int | None) -> Any:
         if self._rows is None:
             if self.is_sparse:

@@ -107,8 +107,12 @@ class KDTree(EncodedIndex):
         return np.add(order, run.start, dtype=np.intp) if run.start else order
 
     def search(self, encoded: Any, collector: Any) -> None:
+        tree.search_tree(*self.arguments(encoded, collector))
+
+    def arguments(self, encoded: Any, collector: Any) -> tuple[Any, ...]:
+        """Return what ``search_tree`` takes, working memory included."""
         depth, spare = len(self._tree.levels), self._tree.leaves
         if self._tree.leaf_rows is not None:
             spare = Panels(allocate((1, *spare.words.shape[1:]), "f4"), NO_STARTS)
         stack = tree.Stack(allocate((depth, FAN_OUT), "i4"), allocate((depth,), "i8"), spare)
-        tree.search_tree(self._tree, encoded, stack, new_hits(self.encoder.quantizer), collector)
+        return self._tree, encoded, stack, new_hits(self.encoder.quantizer), collector
