@@ -26,7 +26,7 @@ def distances(queries: Any, rows: Any, metric: str = "euclidean", **params: Any)
         products = (queries @ rows.T).toarray()
         if metric == "cosine":
             return 1 - products / np.outer(*lengths)
-        return np.add.outer(*map(np.square, lengths)) - 2 * products  # squared, which keeps the order
+        return np.add.outer(*map(np.square, lengths)) - 2 * products  # squared: same order
     if metric == "haversine":
         halves = np.sin((queries[:, None] - rows) / 2) ** 2
         widths = np.outer(np.cos(queries[:, 0]), np.cos(rows[:, 0]))
