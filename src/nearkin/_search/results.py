@@ -81,5 +81,7 @@ def side_by_side(parts: list[Neighbourhoods], n_queries: int) -> Neighbourhoods:
 
 def skip_own(values: Array, rows: IntArray, own: IntArray) -> Array:
     """Drop the entry at each query's own row; or its last, if earlier duplicates took its place."""
-    passed = np.logical_or.accumulate(rows[:, :-1] == own[:, None], axis=1)
-    return np.where(passed, values[:, 1:], values[:, :-1])
+    others, odd = values[:, 1:].copy(), np.flatnonzero(rows[:, 0] != own)  # it is usually first
+    passed = np.logical_or.accumulate(rows[odd, :-1] == own[odd, None], axis=1)
+    others[odd] = np.where(passed, others[odd], values[odd, :-1])
+    return others
