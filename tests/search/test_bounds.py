@@ -21,9 +21,9 @@ from nearkin._search.encoding import encoder
 from nearkin._search.encoding.normalizer import Normalizer, as_rows, as_tiles
 from nearkin._search.encoding.projection import Projection
 from nearkin._search.filters import NO_FILTER
-from nearkin._search.geometry import geometry_of
 from nearkin._search.indexes.inverted import InvertedIndex
 from nearkin._search.indexes.scan import Scan
+from nearkin._search.metric_names import geometry_of
 
 needs_avx2 = pytest.mark.skipif(not HAS_AVX2, reason="this quantizer needs AVX2")
 needs_dot = pytest.mark.skipif(not HAS_DOT, reason="this quantizer needs VNNI or Arm's dot product")

@@ -15,10 +15,10 @@ from nearkin._search.encoding import encoder
 from nearkin._search.encoding.normalizer import Normalizer, spread_sample
 from nearkin._search.encoding.projection import Projection
 from nearkin._search.filters import NO_FILTER
-from nearkin._search.geometry import geometry_of
 from nearkin._search.indexes import kdtree
 from nearkin._search.indexes.kdtree import KDTree
 from nearkin._search.indexes.scan import Scan
+from nearkin._search.metric_names import geometry_of
 
 ANY_NORM = ("tree", "float32")
 SQUARES = (*ANY_NORM, "int16", "projected", "int8")

@@ -13,10 +13,10 @@ from nearkin._search.driver import Job, count_work, search_nearest
 from nearkin._search.encoding import encoder
 from nearkin._search.encoding.normalizer import Normalizer
 from nearkin._search.filters import NO_FILTER
-from nearkin._search.geometry import geometry_of
 from nearkin._search.indexes import inverted, kdtree
 from nearkin._search.indexes.leaves import leaf_order
 from nearkin._search.indexes.scan import Scan
+from nearkin._search.metric_names import geometry_of
 from nearkin._search.results import no_neighbours
 
 

@@ -2,7 +2,7 @@
 
 ``make_searcher`` returns a ``Searcher``, which checks input and holds the rows in segments.
 For each segment, ``planner`` picks one of the ``indexes`` and ``driver`` runs queries through it in
-threads. ``geometry`` says what a metric's name means.
+threads. ``metric_names`` says what each metric's name means.
 """
 
 from nearkin._search.donors import nearest_donors

@@ -1,11 +1,7 @@
-"""From a metric's name to its exact distance and the norm by which indexes bound it.
+"""What a metric means to the search: its exact distance, and the norm by which indexes bound it."""
 
-To add a metric, define its distance in ``_kernels.metrics`` and name it in ``geometry_of``.
-"""
-
-import functools
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
@@ -14,8 +10,7 @@ import scipy.sparse as sp
 
 from nearkin._kernels import bits, metrics, norms, ratios
 from nearkin._kernels.ir.intrinsics import PARTIAL_SUMS
-from nearkin._kernels.quantizers.base import Float32, Float32WithNaN, Float32WithStarts
-from nearkin._kernels.quantizers.points import to_unit_vectors
+from nearkin._kernels.quantizers.base import Float32
 from nearkin._kernels.rows import DenseRows, DirectedRows
 from nearkin._kernels.sparse_rows import SparseRows, find_sparse_lengths
 from nearkin._search.memory import allocate
@@ -23,17 +18,10 @@ from nearkin._search.storage import ValueRange, for_kernels, from_kernels
 from nearkin._search.threads import map_threads, spans, threads_for
 from nearkin._types import Array, FloatArray, Matrix
 
-_POWERS = {
-    **dict.fromkeys(("euclidean", "l2", "seuclidean"), 2.0),
-    **dict.fromkeys(("manhattan", "cityblock", "l1"), 1.0),
-    **dict.fromkeys(("chebyshev", "infinity"), math.inf),
-}
 #: Coordinates that one task measures or packs: fewer stay in the cache, more hide Python's share.
 _BLOCK_VALUES = 2**20
-#: Past this p, powers leave float32's range and the largest difference is the better bound.
-_STEEPEST_POWER = 12
-#: Weights and lengths outside (1 / this, this) could overflow or underflow a total.
-_WIDEST_WEIGHT, _SHORTEST_DIRECTION = 1e100, 1e-150
+#: The products of a shorter row would underflow.
+_SHORTEST_DIRECTION = 1e-150
 
 
 def plain_rows(values: Array) -> DenseRows:
@@ -76,7 +64,7 @@ class Geometry:
     def for_bits(self) -> "Geometry | None":
         """Return a quicker geometry that gives the same distances between rows of 0 and 1."""
         is_hamming = isinstance(self.metric, metrics.Hamming)
-        return _of_sets("hamming", self.norm.columns) if is_hamming else None
+        return set_geometry("hamming", self.norm.columns) if is_hamming else None
 
     @property
     def is_inner_product(self) -> bool:
@@ -198,183 +186,12 @@ def _check_lengths(lengths: FloatArray) -> None:
         )
 
 
-def _exact(kind: type, norm: Any, weights: FloatArray | None = None) -> Any:
+def exact_metric(kind: type, norm: Any, weights: FloatArray | None = None) -> Any:
     return kind(norm, norms.LInfinity(math.inf, norm.columns), weights)
 
 
-def _parameter(params: Mapping[str, Any], name: str, shape: tuple[int, ...]) -> FloatArray:
-    value = np.array(params[name], dtype=np.float64, order="C")
-    if value.shape != shape or not np.isfinite(value).all():
-        raise ValueError(f"metric_params[{name!r}] must be finite numbers of shape {shape}.")
-    return value
-
-
-def _weights(name: str, params: Mapping[str, Any], columns: int) -> FloatArray | None:
-    if name == "seuclidean":
-        with np.errstate(divide="ignore"):
-            key, weights = "V", 1 / _parameter(params, "V", (columns,))
-    elif "w" in params:
-        key, weights = "w", _parameter(params, "w", (columns,))
-    else:
-        return None
-    used = weights[weights != 0]
-    if ((used < 1 / _WIDEST_WEIGHT) | (used > _WIDEST_WEIGHT)).any():
-        raise ValueError(
-            f"metric_params[{key!r}] must lie between {1 / _WIDEST_WEIGHT} and {_WIDEST_WEIGHT}"
-            + (", or be 0." if key == "w" else "; drop constant columns.")
-        )
-    return weights
-
-
-def _column_scales(weights: FloatArray, p: float) -> FloatArray:
-    """A smaller scale still bounds from below, so those that a small p makes extreme are cut."""
-    with np.errstate(over="ignore"):
-        scales = np.minimum(weights ** (1 / p), _WIDEST_WEIGHT)
-    return np.where((weights > 0) & (scales >= 1 / _WIDEST_WEIGHT), scales, 0.0)
-
-
-def _minkowski(p: float, weights: FloatArray | None, columns: float) -> Geometry:
-    if not p > 0:
-        raise ValueError(f"Minkowski's p must be greater than 0, got {p}.")
-    plain = {1: norms.L1, 2: norms.L2, math.inf: norms.LInfinity}
-    norm = plain.get(p, norms.Lp)(p, columns)
-    if weights is not None and p == math.inf:
-        weights = (weights > 0).astype(np.float64)
-    scales = 1.0 if weights is None else _column_scales(weights, p)
-    metric = _exact(metrics.Minkowski, norm, weights)
-    if p in plain:
-        return Geometry(metric, norm, scales=scales)
-    if p > _STEEPEST_POWER:
-        return Geometry(metric, metric.largest, scales=scales, looseness=columns ** (1 / p))
-    # The understated powers lose up to 9% for each unit of p, and 6% more.
-    return Geometry(metric, norm, scales=scales, looseness=1.0625 ** (1 + 1 / p))
-
-
-def _on_sphere(places: Array) -> FloatArray:
-    vectors = np.empty((len(places), 3))
-    to_unit_vectors(for_kernels(places.reshape(-1)), np.empty((2, 256)), vectors)
-    return vectors
-
-
-def _whiten(centre: FloatArray, factor: FloatArray, values: Array) -> FloatArray:
-    return (values - centre) @ factor
-
-
-def inverse_covariance(params: Mapping[str, Any], columns: int) -> Array:
-    if "VI" in params:
-        return _parameter(params, "VI", (columns, columns))
-    try:
-        return np.linalg.inv(_parameter(params, "V", (columns, columns)))
-    except np.linalg.LinAlgError:
-        raise ValueError(
-            "metric_params['V'] is singular; pass its pseudo-inverse as 'VI'."
-        ) from None
-
-
-def _mahalanobis(params: Mapping[str, Any], rows: Array) -> Geometry | None:
-    """Whiten by a factor of slightly less than the matrix, if that is far enough from singular.
-
-    Scaled to a unit diagonal, the matrix's rounding (in the distance and in the factor) is below
-    ``d**2 * 2**-48``, which is taken off. A least eigenvalue over ``d**3 * 2**-44`` keeps the
-    rounding of the whitening itself within the half of POINT_ERROR that float32 leaves.
-    """
-    d = rows.shape[1]
-    inverse = inverse_covariance(params, d)
-    if not (np.diag(inverse) > 1 / _WIDEST_WEIGHT).all() or abs(inverse).max() > _WIDEST_WEIGHT:
-        return None
-    size = np.sqrt(np.diag(inverse))
-    unit = inverse / np.outer(size, size)
-    if abs(unit).max() > 2:
-        return None
-    unit = (unit + unit.T) / 2
-    least, margin = np.linalg.eigvalsh(unit)[0], d**2 * 2.0**-48
-    if least <= d**3 * 2.0**-44:
-        return None
-    factor = size[:, None] * np.linalg.cholesky(unit - margin * np.eye(d))
-    centre = np.median(rows[:: 1 + len(rows) // 64].astype(np.float64), axis=0)
-    squares = norms.L2(2.0, float(d))
-    return Geometry(
-        _exact(metrics.Mahalanobis, squares, inverse),
-        squares,
-        transform=functools.partial(_whiten, centre, factor),
-        looseness=1 + 2 * margin / least,
-        value_range=ValueRange(1e100),
-    )
-
-
-def _of_sets(name: str, columns: float) -> Geometry | None:
+def set_geometry(name: str, columns: float) -> Geometry | None:
     if (norm := bits.set_norm(name, columns)) is None or columns > bits.MOST_COLUMNS:
         return None
-    metric = _exact(bits.SetMetric, norm)
+    metric = exact_metric(bits.SetMetric, norm)
     return Geometry(metric, norm, value_range=ValueRange(math.inf), has_undefined=True)
-
-
-def _ratio(kind: type, floats: type, columns: float, error: float) -> Geometry:
-    norm = norms.Norm(1.0, columns)
-    fields: Any = {"floats": floats, "absolute_error": error, "value_range": ValueRange(1e300)}
-    return Geometry(_exact(kind, norm), norm, has_undefined=kind is ratios.BrayCurtis, **fields)
-
-
-def geometry_of(name: Any, params: Mapping[str, Any], rows: Matrix) -> Geometry | None:
-    """Return the metric's geometry, or None if it has no kernel and must be called pair by pair."""
-    if not isinstance(name, str):
-        return None
-    needs = {"seuclidean": {"V"}, "mahalanobis": {"V", "VI"}}.get(name, set())
-    if needs and not needs & set(params):
-        raise ValueError(f"metric={name!r} needs {' or '.join(sorted(needs))} in metric_params.")
-    columns = float(rows.shape[1])
-    squares, given = norms.L2(2.0, columns), set(params) - needs - {"p"}
-    if (name in _POWERS or name in ("minkowski", "p")) and given <= {"w"}:
-        p = _POWERS.get(name) or float(params.get("p", 2))
-        return _minkowski(p, _weights(name, params, rows.shape[1]), columns)
-    if given and name != "inner_product":
-        return None
-    if given:
-        raise ValueError(f"metric={name!r} takes no metric_params, got {sorted(given)}.")
-    match name:
-        case "sqeuclidean":
-            return Geometry(_exact(metrics.SquaredEuclidean, squares), squares)
-        case "hamming":
-            mismatches = norms.Mismatches(1.0, columns)
-            return Geometry(_exact(metrics.Hamming, mismatches), mismatches)
-        case "cosine" | "correlation":
-            metric, absolute_error = _exact(metrics.Cosine, squares), (columns + 16) * 2.0**-48
-            return Geometry(
-                metric,
-                squares,
-                unit_length=True,
-                centred=name != "cosine",
-                absolute_error=absolute_error,
-            )
-        case "inner_product":
-            # Its rounding adds under (columns + 16) * 2**-48 to a square that may be near zero.
-            metric, error = _exact(metrics.InnerProduct, squares), math.sqrt(columns + 16) * 2**-24
-            return Geometry(
-                metric, squares, unit_length=True, absolute_error=error, floats=Float32WithStarts
-            )
-        case "canberra":
-            error = columns * ratios.CANBERRA_TERM_ERROR
-            return _ratio(ratios.Canberra, ratios.CanberraFloats, columns, error)
-        case "braycurtis":
-            error = ratios.BRAY_CURTIS_ERROR
-            return _ratio(ratios.BrayCurtis, ratios.BrayCurtisFloats, columns, error)
-        case "haversine":
-            # Past a pole its two terms can cancel, leaving the root of float64's rounding.
-            metric, chord = _exact(metrics.Haversine, squares), norms.L2(2.0, 3.0)
-            return Geometry(
-                metric,
-                chord,
-                transform=_on_sphere,
-                absolute_error=1e-7,
-                value_range=ValueRange(1e6),
-            )
-        case "nan_euclidean":
-            present = norms.L2WithNaN(2.0, columns)
-            metric = _exact(metrics.NanEuclidean, present)
-            accepted = ValueRange(nan=True)
-            return Geometry(
-                metric, present, value_range=accepted, floats=Float32WithNaN, has_undefined=True
-            )
-        case "mahalanobis" if not sp.issparse(rows):
-            return _mahalanobis(params, rows)
-    return _of_sets(name, columns)

@@ -10,7 +10,7 @@ import scipy.sparse as sp
 from nearkin._kernels.collectors.order import sort_neighbourhoods
 from nearkin._kernels.collectors.row_filter import RowFilter
 from nearkin._search.filters import admitted
-from nearkin._search.geometry import inverse_covariance
+from nearkin._search.metric_names import inverse_covariance
 from nearkin._search.results import no_neighbours, one_after_another, only, owners, starts_of
 from nearkin._search.storage import ValueRange, canonical
 from nearkin._search.threads import map_threads, spans, threads_for

@@ -11,8 +11,8 @@ from nearkin._kernels.collectors.order import sort_neighbourhoods
 from nearkin._kernels.collectors.row_filter import RowFilter
 from nearkin._search import parts, results, storage, subsets
 from nearkin._search.filters import NO_FILTER, Filter
-from nearkin._search.geometry import geometry_of
 from nearkin._search.indexes.inverted import supports_sparse
+from nearkin._search.metric_names import geometry_of
 from nearkin._search.one_point import OnePoint
 from nearkin._search.pairwise import Pairwise, check_precomputed
 from nearkin._search.parts import Part

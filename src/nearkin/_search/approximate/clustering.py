@@ -20,8 +20,9 @@ from nearkin._search.encoding.encoder import (
     int16_encoder,
 )
 from nearkin._search.encoding.normalizer import Normalizer, as_rows
-from nearkin._search.geometry import Geometry, geometry_of
+from nearkin._search.geometry import Geometry
 from nearkin._search.memory import allocate
+from nearkin._search.metric_names import geometry_of
 from nearkin._search.storage import from_kernels
 from nearkin._search.threads import map_threads, one_blas_thread, spans
 from nearkin._types import Array, FloatArray
