@@ -20,7 +20,7 @@ import pandas as pd
 import nearkin
 from benchmarks.leak_tables import LEAKS, NAMES, SIMULATED, real
 from benchmarks.measure import Skipped, hardware, print_header, print_row
-from benchmarks.tuning import outer_folds
+from benchmarks.tuning_accuracy import outer_folds
 from nearkin._workflow.evaluate import evaluate
 from nearkin._workflow.train import train
 
@@ -110,7 +110,7 @@ def intervals(folder: Path) -> None:
     for name in ("ames", "diamonds", "housing"):
         X = real(name, INTERVAL_ROWS)[0]
         y, predictions, covered = X.pop("y").to_numpy(), [], []
-        for known, new in list(outer_folds(X))[:5]:
+        for known, new in outer_folds(X, test_rows=4_000):
             model = nearkin.KNeighborsRegressorCV().fit(X.iloc[known], y[known])
             low, high = model.predict_interval(X.iloc[new], 0.9).T
             predictions.append(model.predict(X.iloc[new]))

@@ -7,36 +7,16 @@ arrive, so those after any point are truly new.
 import numpy as np
 import pandas as pd
 
-from benchmarks import tuning_tables
 from benchmarks.measure import shared
+from benchmarks.tuning_tables import MORE, TABLES, load
 
-#: The target of each table in data/more, and whether it holds classes.
-MORE = {
-    "caravan": ("Purchase", True),
-    "health_insurance": ("insurance", True),
-    "benefits": ("ui", True),
-    "beps": ("vote", True),
-    "chile": ("vote", True),
-    "remote_work": ("Remote", True),
-    "pensions": ("e401k", True),
-    "fishing": ("mode", True),
-    "wage": ("wage", False),
-    "college_distance": ("score", False),
-    "gpa": ("colgpa", False),
-    "budget_uk": ("totexp", False),
-    "school_maths": ("math4", False),
-    "grinnell_houses": ("SalePrice", False),
-    "texas_housing": ("median", False),
-    "young_women": ("south", True),
-    "credit_card": ("card", True),
-}
 #: The cause and the column of each known leak.
 LEAKS = {
     "texas_housing": ("time", "month_start"),
     "young_women": ("subjects", "idcode"),
     "credit_card": ("giveaway", "expenditure"),
 }
-NAMES = [*tuning_tables.TABLES, *MORE]
+NAMES = [*TABLES, *MORE]
 
 
 def real(name: str, max_rows: int) -> tuple[pd.DataFrame, bool]:
@@ -45,9 +25,9 @@ def real(name: str, max_rows: int) -> tuple[pd.DataFrame, bool]:
         target, classify = MORE[name]
         frame = pd.read_csv(shared(f"more/{name}.csv.gz")).rename(columns={target: "y"})
         return frame.dropna(subset="y")[:max_rows], classify
-    frame, y, _ = tuning_tables.load(name, max_rows)
+    frame, y, _ = load(TABLES[name], max_rows)
     frame = frame.rename(columns=lambda column: f"x{column}" if column.isdigit() else column)
-    return frame.rename(columns={"y": "y_"}).assign(y=y), tuning_tables.TABLES[name].classify
+    return frame.rename(columns={"y": "y_"}).assign(y=y), TABLES[name].classify
 
 
 def _days(numbers: np.ndarray) -> pd.Index:

@@ -18,6 +18,9 @@ class Table(NamedTuple):
     target: Any
     classify: bool
     drop: tuple[Any, ...] = ()
+    #: The column by which test rows must be later than training rows, or of other subjects.
+    time: str | None = None
+    subject: str | None = None
 
 
 def _csv(path: str, **options: Any) -> Callable[[], pd.DataFrame]:
@@ -82,10 +85,54 @@ TABLES = {
 }
 
 
-def load(name: str, max_rows: int | None = None) -> tuple[pd.DataFrame, Any, list[str]]:
+#: The target of each table in data/more, and whether it holds classes.
+MORE = {
+    "caravan": ("Purchase", True),
+    "health_insurance": ("insurance", True),
+    "benefits": ("ui", True),
+    "beps": ("vote", True),
+    "chile": ("vote", True),
+    "remote_work": ("Remote", True),
+    "pensions": ("e401k", True),
+    "fishing": ("mode", True),
+    "wage": ("wage", False),
+    "college_distance": ("score", False),
+    "gpa": ("colgpa", False),
+    "budget_uk": ("totexp", False),
+    "school_maths": ("math4", False),
+    "grinnell_houses": ("SalePrice", False),
+    "texas_housing": ("median", False),
+    "young_women": ("south", True),
+    "credit_card": ("card", True),
+}
+
+
+def _unseen(name: str) -> Table:
+    """Return a table of data/more, with any leak dealt with as a careful user would."""
+    table = Table(_csv(f"more/{name}.csv.gz"), *MORE[name])
+    changes: dict[str, dict[str, Any]] = {
+        "grinnell_houses": {"drop": ("Address",)},
+        "young_women": {"drop": ("idcode",), "subject": "idcode"},
+        "credit_card": {"read": lambda: table.read().drop(columns=["expenditure", "share"])},
+        "texas_housing": {
+            "read": partial(_dated, table.read, "month_start"),
+            "time": "month_start",
+        },
+    }
+    return table._replace(**changes.get(name, {}))
+
+
+def _dated(read: Callable[[], pd.DataFrame], column: str) -> pd.DataFrame:
+    return read().astype({column: "datetime64[s]"})
+
+
+#: No default was developed on these. Keep it so: score them only once a change is settled.
+UNSEEN_TABLES = {name.replace("_", " "): _unseen(name) for name in MORE}
+
+
+def load(table: Table, max_rows: int | None = None) -> tuple[pd.DataFrame, Any, list[str]]:
     """Return a table's columns, its target, and the names of the columns to drop by hand."""
-    table = TABLES[name]
-    frame = table.read()
+    frame = table.read().dropna(subset=[table.target])
     if max_rows is not None and len(frame) > max_rows:
         frame = frame.sample(max_rows, random_state=0).sort_index()
     target = frame.pop(table.target).to_numpy()
