@@ -36,6 +36,8 @@ def with_target_scales(grid: Grid, sample: Sample, options: Options) -> Grid:
             recipe = recipe._replace(scaling="standard")  # A product of effects is then a plane.
         if options.feature_weights is None and recipe.feature_weights == "rotated":
             recipe = recipe._replace(feature_weights="learned")
+        if options.boosts is None:
+            recipe = recipe._replace(boost=0.0)
         grid = grid | {recipe: votes}
     return grid
 
