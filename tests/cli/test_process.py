@@ -30,6 +30,13 @@ def test_predict_loads_only_what_it_needs(classifier, new_pets, write):
     assert not loaded & {"sklearn", "pandas.core", "scipy.special", "matplotlib"}
 
 
+def test_a_wait_for_the_compiler_is_explained_once(classifier, new_pets, write, tmp_path):
+    command = [*NEARKIN, "predict", classifier, write(new_pets[:1])]
+    options = {"env": os.environ | {"NUMBA_CACHE_DIR": str(tmp_path)}, "capture_output": True}
+    runs = [subprocess.run(command, check=True, **options) for _ in range(2)]
+    assert [done.stderr.count(b"Compiling") for done in runs] == [1, 0]
+
+
 def test_predict_works_in_a_pipe(classifier, new_pets):
     text = new_pets.to_csv(index=False)
     command = [*NEARKIN, "predict", classifier, "-"]

@@ -232,6 +232,15 @@ def test_a_tuned_model_keeps_its_space_as_rows_change():
         model.remove(slice(None))
 
 
+def test_a_boosted_model_keeps_its_points_through_changes_and_filters():
+    X = np.random.default_rng(0).normal(size=(500, 4))
+    y, kept = X[:, 0] * X[:, 1], np.arange(500) % 3 > 0
+    model = KNeighborsRegressorCV(5, boost=1.5).fit(X[:400], y[:400]).partial_fit(X[400:], y[400:])
+    points, filtered = model.embed(X), model.predict(X[:50] + 0.1, allowed=kept)
+    assert_array_equal(model.remove(~kept).embed(None), points[kept])
+    assert_array_equal(model.predict(X[:50] + 0.1), filtered)
+
+
 def test_categories_and_texts_come_and_go_with_their_rows(tmp_path):
     rng = np.random.default_rng(0)
     words = rng.choice(["good", "bad", "dull", "fine", "long", "film", "plot", "cast"], (90, 9))

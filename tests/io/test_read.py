@@ -233,7 +233,7 @@ def test_a_stream_is_read_only_as_far_as_needed(monkeypatch):
     done = 0
     for batch in read_batches("-", ReadOptions(), COLUMNS):
         done += len(batch.values)
-        assert content.tell() < done * 11 + 100_000
+        assert content.tell() < done * 11 + 90_000 + io.DEFAULT_BUFFER_SIZE
     assert done == 100_000
 
 

@@ -46,6 +46,7 @@ TABLE = pd.DataFrame(
     }
 )
 MANY = np.sin(np.arange(400 * 12).reshape(400, 12) ** 2.0).astype(np.float32)
+NOTES = TABLE.assign(note=TABLE.colour + " and " + WORDS[::-1] + " or " + np.roll(WORDS, 1))
 FRAME = pd.DataFrame(X, columns=list("abcd"))
 SPARSE = sp.csr_matrix(np.maximum(X, 0) + np.eye(40, 4)[::-1])
 NARROW = {"n_neighbors": range(8, 10), "metric": "manhattan"}
@@ -77,6 +78,8 @@ CASES = {
     "imputer": recipe("KNNImputer", FRAME.mask(X > 0.9), add_indicator=True),
     "tuned_classifier": recipe("KNeighborsClassifierCV", TABLE, WORDS, scaling="rank", **NARROW),
     "tuned_regressor": recipe("KNeighborsRegressorCV", TABLE, NUMBERS, cv=KFold(3), **NARROW),
+    "boosted": recipe("KNeighborsRegressorCV", MANY, MANY[:, 0] * MANY[:, 1], boost=1.5, **NARROW),
+    "text": recipe("KNeighborsClassifierCV", NOTES, WORDS, column_kinds={"note": "text"}, **NARROW),
     "tuned_sparse": recipe("KNeighborsClassifierCV", SPARSE, X[:, :2] > 0, **NARROW),
 }
 
@@ -168,7 +171,7 @@ def test_a_loaded_model_gives_identical_answers(case, path):
     assert type(clone(loaded)) is type(model)
 
 
-@pytest.mark.parametrize("version", [1])
+@pytest.mark.parametrize("version", range(1, FORMAT_VERSION + 1))
 def test_files_of_every_version_still_load(version):
     folder = SAMPLES / f"v{version}"
     for case, expected in json.loads((folder / "answers.json").read_text()).items():

@@ -7,6 +7,7 @@ everything that shaped the machine code. The folder is the one Numba would choos
 
 import contextlib
 import hashlib
+import logging
 import os
 import pickle
 import uuid
@@ -44,6 +45,7 @@ class KernelCache(caching.NullCache):
             checksum, payload = content[:_CHECKSUM_BYTES], content[_CHECKSUM_BYTES:]
             if hashlib.sha256(payload).digest() == checksum:
                 return store.rebuild(target_context, pickle.loads(payload))
+        logging.getLogger("nearkin").info("Compiling for this processor. Later runs will not wait.")
         return None
 
     def save_overload(self, sig: Any, cres: Any) -> None:

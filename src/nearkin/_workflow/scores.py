@@ -62,7 +62,7 @@ def _classification(scoring: Scoring, predicted: Array) -> Scores:
     labels, codes = np.unique(np.concatenate([truth, predicted]), return_inverse=True)
     actual, answered = np.split(codes, 2)
     precision, recall, f1, rows = metrics.precision_recall_fscore_support(
-        actual, answered, zero_division=0
+        actual, answered, average=None, zero_division=0
     )
     values = {
         "accuracy": float(np.mean(actual == answered)),
@@ -117,7 +117,9 @@ def _multilabel(targets: list[str], truth: Array, predicted: Array, clusters: Cl
         return Scores(values, "accuracy", intervals)
     # The later label means "present": 1 after 0, yes after no, true after false.
     actual, answered = truth == labels[1], predicted == labels[1]
-    columns = metrics.precision_recall_fscore_support(actual, answered, zero_division=0)
+    columns = metrics.precision_recall_fscore_support(
+        actual, answered, average=None, zero_division=0
+    )
     per_label = [
         ClassScores(name, float(p), float(r), float(f), int(n))
         for name, p, r, f, n in zip(targets, *columns, strict=True)

@@ -1,5 +1,6 @@
 """Notes and progress bars, on standard error."""
 
+import logging
 import sys
 import warnings
 from collections.abc import Iterator
@@ -42,6 +43,19 @@ class ProgressBar(PrintedProgress):
         self._bars.update(self._task, description=stage + rows, completed=done, total=total)
 
 
+class _SaidOnce(logging.Handler):
+    """Shows what the library logs, such as a wait for the compiler. No report keeps it."""
+
+    def __init__(self, progress: PrintedProgress) -> None:
+        super().__init__()
+        self._progress, self._said = progress, set[str]()
+
+    def emit(self, record: logging.LogRecord) -> None:
+        if record.msg not in self._said:
+            self._said.add(record.msg)
+            self._progress.show(record.getMessage())
+
+
 @contextmanager
 def showing_progress(*, streams_to_stdout: bool = False) -> Iterator[Progress]:
     """Give a `Progress` that also takes the libraries' warnings as notes."""
@@ -50,11 +64,17 @@ def showing_progress(*, streams_to_stdout: bool = False) -> Iterator[Progress]:
     with _progress(streams_to_stdout) as progress, warnings.catch_warnings():
         warnings.simplefilter("ignore", TableWarning)  # The commands say these once, as notes.
         warnings.showwarning = lambda message, *_, **__: progress.tell([f"Warning: {message}"])
-        yield progress
+        logger = logging.getLogger("nearkin")
+        logger.setLevel(logging.INFO)
+        logger.addHandler(handler := _SaidOnce(progress))
+        try:
+            yield progress
+        finally:
+            logger.removeHandler(handler)
 
 
 @contextmanager
-def _progress(streams_to_stdout: bool) -> Iterator[Progress]:
+def _progress(streams_to_stdout: bool) -> Iterator[PrintedProgress]:
     """Give a `Progress`, with a bar if there is a terminal where results will not run over it."""
     if not sys.stderr.isatty() or (streams_to_stdout and sys.stdout.isatty()):
         yield PrintedProgress()
