@@ -1,6 +1,6 @@
 """From a metric's name and parameters to its geometry.
 
-To add a metric, define its distance in ``_kernels.metrics`` and name it in ``geometry_of``.
+docs/architecture.md has the steps for adding a metric.
 """
 
 import functools
