@@ -77,28 +77,26 @@ def _record(row: Row) -> dict[str, object]:
 
 
 def draw_ratios(rows: list[Row], path: Path) -> None:
-    """Draw each workload's speed-up beside its target."""
+    """Draw each workload's speed-up over its fastest peer."""
     from matplotlib.figure import Figure
 
     rows = [row for row in reversed(rows) if row.ratio > 0]
     names, ratios = [row.name for row in rows], [row.ratio for row in rows]
     figure = Figure(figsize=(8.5, 1.4 + 0.25 * len(rows)), layout="constrained")
     ax = figure.subplots()
-    colours = ["#7fb5d6" if row.ratio >= row.target else "#f0b45a" for row in rows]
+    colours = ["#7fb5d6" if ratio >= 1 else "#f0b45a" for ratio in ratios]
     ax.barh(names, [ratio - 1 for ratio in ratios], left=1, color=colours, height=0.7)
-    ax.scatter([row.target for row in rows], names, marker="|", color="black", label="target")
     for row in rows:
-        place = max(row.ratio, row.target), row.name
+        place = max(row.ratio, 1), row.name
         ax.annotate(f"{row.ratio:.1f}", place, (5, 0), textcoords="offset points", va="center")
     ticks = [0.1, 0.2, 0.5, 1, 2, 5, 10, 20, 50, 100, 200, 500]
     ax.set_xscale("log")
     ax.set_xticks(ticks, [f"{tick:g}" for tick in ticks])
     ax.set_xticks([], minor=True)
-    ax.set_xlim(min([1, *ratios]), 1.6 * max([*ratios, *(row.target for row in rows)], default=1))
+    ax.set_xlim(min([1, *ratios]), 2 * max([1, *ratios]))
     ax.set_ylim(-0.7, len(rows) - 0.3)
-    ax.set(xlabel="times as fast as the fastest peer (amber: short of target)", title=hardware())
+    ax.set(xlabel="times as fast as the fastest peer", title=hardware())
     ax.spines[["top", "right"]].set_visible(False)
-    ax.legend(loc="upper right", frameon=False)
     figure.savefig(path, dpi=110)
 
 
