@@ -124,6 +124,8 @@ def test_json_lines(file, monkeypatch):
         "a": [None, 1],
         "b": ["NaN #1", None],
     }
+    late_list = file('{"v": null, "n": 1}\n' * 9 + '{"v": [1, 2], "n": 2}\n')
+    assert columns(late_list)["v[1]"] == [None] * 9 + [2]
     with pytest.raises(ValueError, match="each key of one type"):
         read(file('{"a": 1}\n{"a": "one"}\n'))
 

@@ -58,7 +58,8 @@ def _json_table(chunk: bytes) -> pa.Table:
         chunk = _NOT_JSON.sub(lambda found: found[1] or (b"null" if found[2] else b""), chunk)
 
     def read(schema: pa.Schema | None = None) -> pa.Table:
-        size = json.ReadOptions(block_size=max(BLOCK_BYTES, *map(len, io.BytesIO(chunk))) + 1)
+        # One block, since Arrow can fail on a list or an object that a whole block has as null.
+        size = json.ReadOptions(block_size=min(len(chunk) + 1, 2**31 - 1))
         return json.read_json(pa.BufferReader(chunk), size, json.ParseOptions(schema))
 
     try:
