@@ -1,12 +1,11 @@
 """Match column names as people type them."""
 
-import difflib
 import re
 import unicodedata
 from collections.abc import Sequence
 
 from nearkin._tables.arrow import vector_name
-from nearkin._tables.loose import fold, match_names
+from nearkin._tables.loose import closest, match_names
 
 
 def find_column(reference: str, names: Sequence[str]) -> str:
@@ -43,9 +42,8 @@ def _expand(reference: str, names: Sequence[str]) -> Sequence[str]:
 
 def no_such_column(name: str, names: Sequence[str], unused: Sequence[str]) -> ValueError:
     """Return the error for a column that is not there, suggesting one of the `unused` names."""
-    folded = {fold(other): other for other in unused}
-    if close := difflib.get_close_matches(fold(name), folded, n=1):
-        return ValueError(f'there is no column "{name}"; did you mean "{folded[close[0]]}"?')
+    if close := closest(name, unused):
+        return ValueError(f'there is no column "{name}"; did you mean "{close[0]}"?')
     shown = ", ".join(f'"{other}"' for other in names[:8]) + (", ..." if len(names) > 8 else "")
     return ValueError(f'there is no column "{name}"; the columns are {shown}')
 

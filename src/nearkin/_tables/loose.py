@@ -1,5 +1,6 @@
 """Match names, categories and labels however people and programs respell them."""
 
+import difflib
 import re
 import unicodedata
 from collections.abc import Iterable, Sequence
@@ -35,6 +36,12 @@ def match_names(wanted: Sequence[str], names: Sequence[str]) -> list[int | None]
     free = [name for name in names if name not in taken]
     loose = {key: exact[free[at]] for key, at in folded_places(free).items() if at is not None}
     return [exact.get(name, loose.get(fold(name))) for name in wanted]
+
+
+def closest(text: str, known: Sequence[str]) -> list[str]:
+    """Return the one of some texts that a user most likely meant, if any is close."""
+    folded = {fold(other): other for other in known}
+    return [folded[key] for key in difflib.get_close_matches(fold(text), folded, n=1)]
 
 
 def look_alikes(texts: Iterable[str]) -> list[str]:

@@ -1,6 +1,5 @@
 """Pick rows by the values in their columns, as ``--where``, ``--same`` and ``--remove`` do."""
 
-import difflib
 from collections.abc import Sequence
 
 import numpy as np
@@ -9,7 +8,7 @@ import pyarrow.compute as pc
 
 from nearkin._io.names import find_columns
 from nearkin._tables import Column
-from nearkin._tables.loose import fold, shown
+from nearkin._tables.loose import closest, fold, shown
 from nearkin._tables.reader import ColumnReader
 from nearkin._tables.spellings import Values
 from nearkin._types import Array, BoolArray
@@ -71,12 +70,6 @@ def _equal(column: Column, values: Values, text: str, loosely: bool) -> BoolArra
         hint = "".join(f"; did you mean {shown(c)}?" for c in closest(text, known))
         raise ValueError(f'no row has {shown(text)} in column "{column.name}"{hint}')
     return np.asarray(found)
-
-
-def closest(text: str, known: Sequence[str]) -> list[str]:
-    """Return the one of some texts that a user most likely meant, if any is close."""
-    folded = {fold(other): other for other in known}
-    return [folded[key] for key in difflib.get_close_matches(fold(text), folded, n=1)]
 
 
 def group_keys(table: pa.Table) -> Array:

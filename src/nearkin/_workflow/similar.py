@@ -12,11 +12,11 @@ import scipy.sparse as sp
 from nearkin._io.records import ReadOptions
 from nearkin._io.write import table_writer
 from nearkin._tables import Column
-from nearkin._tables.loose import fold
+from nearkin._tables.loose import closest, fold
 from nearkin._types import IntArray
 from nearkin._workflow.catalogue import Catalogue, Likeness, open_catalogue
 from nearkin._workflow.inputs import Columns, chosen_columns, named_columns, table_of
-from nearkin._workflow.matching import closest, columns_meant, group_keys, matching_rows
+from nearkin._workflow.matching import columns_meant, group_keys, matching_rows
 from nearkin._workflow.paths import Source
 from nearkin._workflow.progress import Progress
 from nearkin._workflow.wording import count
