@@ -10,9 +10,10 @@ from llvmlite import binding as llvm
 from numba import config, njit, types
 from numba.core import codegen, compiler
 from numba.core.compiler_lock import global_compiler_lock
-from numba.extending import overload, overload_method
+from numba.extending import overload_method
 
 from nearkin._kernels.cache import KernelCache
+from nearkin._kernels.ir.references import Reference, by_reference, mark_constant
 
 # A child forked while another thread compiles would wait for that thread's lock for ever.
 if hasattr(os, "register_at_fork"):
@@ -40,6 +41,10 @@ class _KernelLibrary(codegen.JITCodeLibrary):
     Most loops here are short or already in vectors. Unrolling one adds a remainder loop, which is
     one more branch to mispredict, and a longer wait on an empty cache.
     """
+
+    def add_ir_module(self, module: Any) -> None:
+        mark_constant(module, self.codegen.target_data)
+        super().add_ir_module(module)
 
     def _optimize_functions(self, module: Any) -> None:
         """Only shrink the code, which every caller will copy."""
@@ -102,14 +107,21 @@ def kernel(function: Callable[..., Any]) -> Any:
     """Compile a function that Python calls: cached on disk, and free of the GIL."""
     dispatcher = njit(nogil=True, pipeline_class=_KernelCompiler, **_OPTIONS)(function)
     dispatcher._cache = KernelCache(function)
+    typeof = dispatcher.typeof_pyval
+    dispatcher.typeof_pyval = lambda value: by_reference(typeof(value))
     dispatcher.compile = _jit_enabled()(dispatcher.compile)
     return dispatcher
 
 
+@_jit_enabled()
 def _inner(function: Callable[..., Any], options: dict[str, Any]) -> Any:
-    choose = functools.wraps(function)(lambda *_: function)
-    overload(function, jit_options=options, strict=False)(choose)
-    return function
+    """One compiled copy serves all callers, whichever arguments they give as constants."""
+    dispatcher = njit(**options)(function)
+    choose = dispatcher.get_call_template
+    dispatcher.get_call_template = lambda given, named: choose(
+        [*map(types.unliteral, given)], named
+    )
+    return dispatcher
 
 
 def inlined(function: Callable[..., Any]) -> Any:
@@ -127,5 +139,5 @@ def compiled(method: Callable[..., Any]) -> Any:
     if (name := method.__name__) not in _METHODS:
         _METHODS.add(name)
         choose = functools.wraps(method)(lambda self, *_: getattr(self.instance_class, name, None))
-        overload_method(types.BaseNamedTuple, name, jit_options=_INLINED, strict=False)(choose)
+        overload_method(Reference, name, jit_options=_INLINED, strict=False)(choose)
     return method

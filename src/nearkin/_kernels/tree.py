@@ -56,7 +56,7 @@ class PartialTree(Tree):
     def leaf_at(self, leaf: int, spare: Panels) -> tuple[Panels, int]:
         if leaf < len(self.leaves.words):
             return self.leaves, leaf
-        rows, order, axes = self.leaf_rows
+        rows, order, axes = self.leaf_rows.rows, self.leaf_rows.order, self.leaf_rows.axes
         for row in order[leaf * LEAF_SIZE : (leaf + 1) * LEAF_SIZE]:
             rows.prefetch_row(row)
         for lane in range(0, LEAF_SIZE, STRIP):

@@ -92,14 +92,14 @@ class Job:
 
     def _first_fields(
         self, bound: ErrorBound, where: RowFilter
-    ) -> tuple[ErrorBound, Slots, Any, Array, IntArray]:
+    ) -> tuple[ErrorBound, Slots, RowFilter, Array, IntArray]:
         """Return what every collector has. No row passes for the queries that only fill a tile."""
         counters = filled((len(base.COUNTERS),), 0, "i8")
         self.counters.append(counters)
         counters[base.STOP] = self._stopped
         kind = np.dtype(bound.quantizer.SCORE)
         lowest, padded = -(2 ** (8 * kind.itemsize - 1)), len(bound.slack) + bound.quantizer.HEIGHT
-        return bound, self.index.slots, where.in_kernel(), np.full(padded, lowest, kind), counters
+        return bound, self.index.slots, where, np.full(padded, lowest, kind), counters
 
     def in_batches(
         self, task: Callable[[slice], Result], shape: tuple[int, int], k: int, n_jobs: int | None

@@ -157,8 +157,8 @@ class Segment:
             exact: Any = exact_sparse_queries(self.geometry, queries, rows)
         else:
             exact = exact_queries(self.geometry, queries)
-        metric, row_filter = self.geometry.metric, where.in_kernel()
-        refine_all(metric, rows, exact, candidates, runs, row_filter, new_sort_buffer(), best)
+        metric = self.geometry.metric
+        refine_all(metric, rows, exact, candidates, runs, where, new_sort_buffer(), best)
         return best
 
     def among(

@@ -193,7 +193,8 @@ class Learner:
         asked = asked[:limit]
         if n_neighbours == 0:
             return asked, np.empty((0, len(asked)), np.intp)
-        searcher = Searcher(space[pool], "manhattan" if power == 1 else "euclidean", copy=False)
+        rows = space[pool].astype(float)  # as in the trials, so that one compiled kernel serves
+        searcher = Searcher(rows, "manhattan" if power == 1 else "euclidean", copy=False)
         k = min(n_neighbours, N_NEIGHBOURS)
         others = Filter(groups=groups[pool], query_groups=groups[asked])
         found = searcher.nearest(space[asked], k, self._n_jobs, where=others)

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from nearkin._kernels.collectors.base import Slots
-from nearkin._kernels.compile import compiled, kernel
+from nearkin._kernels.compile import compiled, kernel, outlined
 from nearkin._kernels.ir.intrinsics import bit_count, lowest_bit
 from nearkin._types import Array, BoolArray, IntArray
 
@@ -14,24 +14,6 @@ GROUP, EXCLUDED_START, EXCLUDED_STOP = CONDITIONS = range(3)
 #: The two lines of ``tombstones``, which have an entry for each block of 64 rows: a bit for each
 #: row that was removed, and how many were removed in earlier blocks.
 REMOVED_BITS, REMOVED_BEFORE = range(2)
-
-
-class NoFilter(NamedTuple):
-    """Admits every row. Even a test of a flag would slow a tree by 4%, and its compiling by 20%."""
-
-    is_active: bool = False
-
-    @compiled
-    def admits(self, query: int, row: int) -> bool:
-        return True
-
-    @compiled
-    def first_admitted(self, query: int, slots: Slots, row: int) -> int:
-        return row
-
-    @compiled
-    def admitted_slots(self, query: int, slots: Slots, mask: int, first_slot: int) -> int:
-        return slots.without_padding(mask, first_slot)
 
 
 class RowFilter(NamedTuple):
@@ -58,31 +40,9 @@ class RowFilter(NamedTuple):
         """Return the filter for some of the queries."""
         return self._replace(conditions=self.conditions[queries]) if len(self.conditions) else self
 
-    def in_kernel(self) -> "RowFilter | NoFilter":
-        return self if self.is_active else NoFilter()
-
     @compiled
     def admits(self, query: int, row: int) -> bool:
-        number = self.numbers[np.uint64(row)] if len(self.numbers) else self.first + row
-        if self.tombstones.shape[1]:
-            block, bit = np.uint64(row >> 6), 1 << (row & 63)
-            bits = self.tombstones[REMOVED_BITS, block]
-            if bits & bit:
-                return False
-            number -= self.tombstones[REMOVED_BEFORE, block] + bit_count(bits & (bit - 1))
-        if len(self.allowed) and not self.allowed[np.uint64(number)]:
-            return False
-        if not len(self.conditions):
-            return True
-        mine = self.conditions[np.uint64(query)]
-        if len(self.groups) and (self.groups[np.uint64(number)] == mine[GROUP]) != self.same_group:
-            return False
-        low, high = mine[EXCLUDED_START], mine[EXCLUDED_STOP]
-        while high - low > 1:
-            middle = (low + high) >> 1
-            is_past = self.excluded[np.uint64(middle)] > number
-            low, high = (low, middle) if is_past else (middle, high)
-        return low == high or self.excluded[np.uint64(low)] != number
+        return not self.is_active or _passes(self, query, row)
 
     @compiled
     def first_admitted(self, query: int, slots: Slots, row: int) -> int:
@@ -94,12 +54,42 @@ class RowFilter(NamedTuple):
     @compiled
     def admitted_slots(self, query: int, slots: Slots, mask: int, first_slot: int) -> int:
         """Clear the bits of a panel's slots that hold no row which the query may have."""
-        left = mask = slots.without_padding(mask, first_slot)
-        while left:
-            lane, left = lowest_bit(left), left & (left - 1)
-            row = self.first_admitted(query, slots, slots.rows[np.uint64(first_slot + lane)])
-            mask ^= np.int64(row < 0) << lane
-        return mask
+        mask = slots.without_padding(mask, first_slot)
+        return _passing_slots(self, query, slots, mask, first_slot) if self.is_active else mask
+
+
+@outlined
+def _passes(where: RowFilter, query: int, row: int) -> bool:
+    number = where.numbers[np.uint64(row)] if len(where.numbers) else where.first + row
+    if where.tombstones.shape[1]:
+        block, bit = np.uint64(row >> 6), 1 << (row & 63)
+        bits = where.tombstones[REMOVED_BITS, block]
+        if bits & bit:
+            return False
+        number -= where.tombstones[REMOVED_BEFORE, block] + bit_count(bits & (bit - 1))
+    if len(where.allowed) and not where.allowed[np.uint64(number)]:
+        return False
+    if not len(where.conditions):
+        return True
+    mine = where.conditions[np.uint64(query)]
+    if len(where.groups) and (where.groups[np.uint64(number)] == mine[GROUP]) != where.same_group:
+        return False
+    low, high = mine[EXCLUDED_START], mine[EXCLUDED_STOP]
+    while high - low > 1:
+        middle = (low + high) >> 1
+        is_past = where.excluded[np.uint64(middle)] > number
+        low, high = (low, middle) if is_past else (middle, high)
+    return low == high or where.excluded[np.uint64(low)] != number
+
+
+@outlined
+def _passing_slots(where: RowFilter, query: int, slots: Slots, mask: int, first_slot: int) -> int:
+    left = mask
+    while left:
+        lane, left = lowest_bit(left), left & (left - 1)
+        row = where.first_admitted(query, slots, slots.rows[np.uint64(first_slot + lane)])
+        mask ^= np.int64(row < 0) << lane
+    return mask
 
 
 @kernel

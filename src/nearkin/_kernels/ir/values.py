@@ -14,6 +14,8 @@ from llvmlite import ir
 from numba import types
 from numba.core import cgutils
 
+from nearkin._kernels.ir.references import Reference
+
 I8, I16, I32, I64 = (ir.IntType(bits) for bits in (8, 16, 32, 64))
 F32, F64 = ir.FloatType(), ir.DoubleType()
 
@@ -266,6 +268,10 @@ def wrap(context: Any, builder: Any, kind: Any, raw: Any) -> Any:
     """Wrap an intrinsic's argument. A named tuple keeps its class, and so its methods."""
     if isinstance(kind, types.Array):
         return ArrayValue(context, builder, kind, raw)
+    if isinstance(kind, Reference):
+        names = kind.target.fields
+        parts = ((kind.field_type(name), kind.emit_field(builder, raw, name)) for name in names)
+        return kind.instance_class(*(wrap(context, builder, *part) for part in parts))
     if isinstance(kind, types.BaseTuple):
         parts = zip(kind, cgutils.unpack_tuple(builder, raw), strict=True)
         fields = [wrap(context, builder, *part) for part in parts]
