@@ -1,12 +1,13 @@
 """The benchmarks' inputs: seeded synthetic data, and public data from ../shared."""
 
 import gzip
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from benchmarks import sentences
-from benchmarks.measure import shared
+from benchmarks.measure import Skipped, shared
 from nearkin._types import Array
 
 
@@ -154,18 +155,35 @@ def table(name: str, target: str, n_queries: int) -> Data:
     return split((rows - rows.mean(axis=0)) / np.where(spread > 0, spread, 1), n_queries)
 
 
-def mnist(dtype: type, n_queries: int = 10_000) -> Data:
+def mnist(dtype: type, n_queries: int = 10_000, folder: Path | None = None) -> Data:
     """MNIST's training images, its test images as queries, and the training labels."""
     rows, queries = (
-        idx_bytes(f"{part}-images-idx3", header=16).reshape(-1, 784).astype(dtype)
+        idx_bytes(f"{part}-images-idx3", 16, folder).reshape(-1, 784).astype(dtype)
         for part in ("train", "t10k")
     )
-    return Data(rows, queries[:n_queries], idx_bytes("train-labels-idx1", header=8).copy())
+    return Data(rows, queries[:n_queries], idx_bytes("train-labels-idx1", 8, folder).copy())
 
 
-def idx_bytes(name: str, header: int) -> Array:
-    content = gzip.decompress(shared(f"mnist/{name}-ubyte.gz").read_bytes())
+def fashion(dtype: type, n_queries: int) -> Data:
+    """Zalando's Fashion-MNIST: pictures of clothes, in MNIST's format."""
+    if not (folder := Path("/usr/share/datasets/fashion-mnist")).exists():
+        raise Skipped("needs Debian's package dataset-fashion-mnist")
+    return mnist(dtype, n_queries, folder)
+
+
+def idx_bytes(name: str, header: int, folder: Path | None = None) -> Array:
+    content = gzip.decompress(((folder or shared("mnist")) / f"{name}-ubyte.gz").read_bytes())
     return np.frombuffer(content, np.uint8, offset=header)
+
+
+def patches(count: int, side: int) -> Array:
+    """Squares cut at random from the two colour photographs that come with scikit-learn."""
+    from sklearn.datasets import load_sample_images
+    from sklearn.feature_extraction.image import extract_patches_2d
+
+    options = {"max_patches": count // 2, "random_state": 0}
+    each = [extract_patches_2d(p, (side, side), **options) for p in load_sample_images().images]
+    return np.concatenate(each).reshape(count, -1)
 
 
 def glove(n_queries: int) -> Data:
