@@ -6,6 +6,7 @@ A radius equal to a row's own distance must return that row, so every pair tests
 import dataclasses
 
 import numpy as np
+import oracle
 import pytest
 import scipy.sparse as sp
 from awkward import refined
@@ -15,7 +16,8 @@ from nearkin._kernels import norms
 from nearkin._kernels.compile import kernel
 from nearkin._kernels.ir.cpu import HAS_AVX2, HAS_DOT
 from nearkin._kernels.quantizers import base, integers
-from nearkin._search.driver import search_within
+from nearkin._search import Searcher
+from nearkin._search.driver import count_work, search_within
 from nearkin._search.duplicates import Distinct
 from nearkin._search.encoding import encoder
 from nearkin._search.encoding.normalizer import Normalizer, as_rows, as_tiles
@@ -295,3 +297,40 @@ def test_the_manhattan_offset_allows_for_rows_that_were_clipped_too(rng):
     assert lost(index, rows, queries, "manhattan") == 0
     index.encoded = index.encoded._replace(clipped=index.encoded.clipped * 0.9)
     assert lost(index, rows, queries, "manhattan") > 0
+
+
+def one_hot_table(rng, count):
+    """Its covariance is singular twice: the categories add up to 1, and a column is constant."""
+    numbers = rng.normal(size=(count, 3)) * [1, 1e3, 1e-2] + [0, 1e5, 0]
+    return np.c_[numbers, np.eye(4)[rng.integers(4, size=count)], np.full(count, 7)]
+
+
+def test_mahalanobis_along_the_null_space_of_a_singular_matrix(rng):
+    lost_without_margin = 0
+    for _ in range(8):
+        mix = rng.normal(size=(2, 4))
+        params, null = {"VI": mix.T @ mix}, np.linalg.svd(mix)[2][2:]
+        rows, queries = rng.normal(size=(50, 2)) @ null, np.zeros((50, 4))
+        index = scan(rows, "mahalanobis", params=params)
+        assert index.geometry.is_local
+        assert lost(index, rows, queries, "mahalanobis", params) == 0
+        shrunk = scan(rows, "mahalanobis", params=params, absolute_error=0.0)
+        lost_without_margin += lost(shrunk, rows, queries, "mahalanobis", params)
+    assert lost_without_margin > 0
+
+
+def test_a_pseudo_inverse_is_indexed_for_rows_and_queries_however_far(rng):
+    rows, queries = one_hot_table(rng, 3000), one_hot_table(rng, 200)
+    params = {"VI": np.linalg.pinv(np.cov(rows.T))}
+    model = Searcher(rows, "mahalanobis", params)
+    found, matrix = (
+        model.nearest(queries, 5),
+        oracle.distances(rows, queries, "mahalanobis", **params),
+    )
+    np.testing.assert_array_equal(found.rows, oracle.nearest(matrix, 5)[1])
+    assert count_work(model._parts[0].segment.plan.built, queries, 5)[0] < 20
+    far = queries + np.outer(rng.normal(size=200) * 1e7, [0, 0, 0, 1, 1, 1, 1, 0])
+    for searcher, asked in (model, far), (model.extended(far), queries):
+        everyone = np.tile(np.arange(len(searcher)), (len(asked), 1))
+        expected = refined(searcher.rows, asked, everyone, "mahalanobis", params)
+        oracle.assert_same(searcher.nearest(asked, 5), [part[:, :5] for part in expected])

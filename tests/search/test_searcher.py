@@ -276,3 +276,9 @@ def test_weights_that_a_small_power_would_overflow(algorithm, rng):
 def test_one_distinct_row_and_many_queries(rng):
     found = Searcher(np.ones((3000, 100))).nearest(rng.normal(size=(100_000, 100)), 2)
     assert (found.rows == [0, 1]).all()
+
+
+def test_tiny_manhattan_distances_are_plain_sums():
+    rows = np.array([[1.05599905e-287, 3.43252318e-298], [3e-200, 7e-201]])
+    found = Searcher(rows, "manhattan").nearest(np.zeros((1, 2)), 2)
+    np.testing.assert_array_equal(found.distances[0], rows.sum(axis=1))

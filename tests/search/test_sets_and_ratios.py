@@ -59,7 +59,7 @@ def test_hamming_uses_bits_only_between_zeros_and_ones():
     assert_matches(model, queries + 0.0, matrix)
     oracle.assert_same(model.within(queries, 0.1), oracle.within(matrix, 0.1))
     first = model._parts[0].segment
-    assert (first.plan, first._bits[0].plan.name) == (None, "bits")
+    assert (first.plan, first._other_forms[0].plan.name) == (None, "bits")
     allowed = rng.random(2500) < 0.8
     expected = oracle.nearest(np.where(allowed, matrix, np.inf), 9)
     oracle.assert_same(model.nearest(queries, 9, where=Filter(allowed=allowed)), expected)
@@ -70,14 +70,17 @@ def test_hamming_uses_bits_only_between_zeros_and_ones():
 
 
 @pytest.mark.parametrize("metric", ["canberra", "braycurtis"])
-def test_ratios_against_scipy(metric):
+@pytest.mark.parametrize("algorithm", ["brute", "kd_tree"])
+def test_ratios_against_scipy(metric, algorithm):
     rng = np.random.default_rng(0)
     for kind in KINDS:
         for scale in (1, 1e-44, 1e11):
             both = awkward(kind, rng, 400, 20, int(rng.choice([1, 3, 40])))
             rows, queries = (part * scale * (rng.random(part.shape) < 0.9) for part in both)
             queries[3:5] = -rows[:2]
-            assert_matches(Searcher(rows, metric), queries, cdist(queries, rows, metric))
+            model = Searcher(rows, metric, algorithm=algorithm)
+            assert_matches(model, queries, cdist(queries, rows, metric))
+            assert (model._parts[0].segment.plan.name == "tree") == (algorithm == "kd_tree")
 
 
 @pytest.mark.parametrize("metric", ["canberra", "braycurtis"])

@@ -12,12 +12,14 @@ from nearkin._search import Filter, Searcher, duplicates, threads
 from nearkin._search.driver import Job, count_work, search_nearest
 from nearkin._search.encoding import encoder
 from nearkin._search.encoding.normalizer import Normalizer
+from nearkin._search.encoding.projection import fit_projection
 from nearkin._search.filters import NO_FILTER
 from nearkin._search.indexes import inverted, kdtree
 from nearkin._search.indexes.leaves import leaf_order
 from nearkin._search.indexes.scan import Scan
 from nearkin._search.metric_names import geometry_of
-from nearkin._search.results import no_neighbours
+from nearkin._search.results import no_neighbours, sort_neighbourhoods
+from nearkin._types import Neighbourhoods
 
 
 @pytest.fixture
@@ -215,3 +217,59 @@ def test_rows_of_two_values_hash_apart(dtype, columns, pair, rng):
     values = rng.choice(pair, (5000, columns)).astype(dtype)
     assert not duplicates.has_many_duplicates(values)
     assert len(np.unique(duplicates._hashes(duplicates._words(values), 1))) == len(values)
+
+
+def test_an_odd_first_batch_does_not_choose_the_index_for_good(rng):
+    """A tree suits the queries near the rows that lie on a line, and no others."""
+    line = np.outer(rng.normal(size=20_000), np.ones(24)) + 9 * np.eye(24)[0]
+    rows, usual = np.vstack([line, rng.normal(size=(20_000, 24))]), rng.normal(size=(300, 24))
+    model = Searcher(rows)
+    segment = model._parts[0].segment
+    for _ in range(3):
+        model.nearest(line, 5)
+    assert segment.plan.name == "tree"
+    expected = oracle.nearest(oracle.distances(rows, usual[:5]), 5)
+    for _ in range(30):
+        oracle.assert_same([part[:5] for part in model.nearest(usual, 5)], expected)
+    assert segment.plan.name != "tree"
+    for _ in range(10):
+        model.nearest(line[:3000], 5)
+    assert segment.plan.name == "tree"
+
+
+def test_a_projection_keeps_what_tells_neighbours_apart(rng):
+    """Four loud directions hold 95% of the variance, and 60 quiet ones decide who is near."""
+    turn = np.linalg.qr(rng.normal(size=(200, 64)))[0].T
+    loud = np.eye(4)[rng.integers(4, size=1024)] * rng.choice([-34, 34], (1024, 1))
+    sample = (np.c_[loud, rng.normal(size=(1024, 60))] @ turn).astype(np.float32)
+    assert 24 <= fit_projection(sample, may_drop=False).count <= 60
+
+
+def test_a_batch_of_mostly_strays_scans_only_for_the_others(rng, monkeypatch):
+    rows, queries = rng.normal(size=(3000, 16)), rng.normal(size=(100, 16))
+    queries[5:] *= 1000
+    index, strays, sizes = int16_scan(rows), [], []
+    search = index.search
+    monkeypatch.setattr(index, "search", lambda e, c: sizes.append(len(c.proven)) or search(e, c))
+    found = search_nearest(index, queries, 3, None, NO_FILTER, 1, strays)
+    assert sizes == [5]
+    np.testing.assert_array_equal(np.concatenate(strays), np.arange(5, 100))
+    expected = oracle.nearest(oracle.distances(rows, queries[:5]), 3)
+    oracle.assert_same([part[:5] for part in found], expected)
+
+
+@pytest.mark.parametrize("kind", ["spread", "ties", "skewed", "infinite", "negative"])
+def test_neighbourhoods_are_sorted_by_distance_then_row(kind, rng):
+    starts = np.cumsum([0, 0, 1, 2, 3, 17, 500, 0, 3000])
+    values, rows = rng.normal(size=starts[-1]), rng.permutation(starts[-1])
+    distances = {
+        "spread": abs(values),
+        "ties": abs(values).round(),
+        "skewed": np.exp(200 * values.clip(-3, 3)),
+        "infinite": np.where(values > 1, np.inf, abs(values)),
+        "negative": values * 1e-310,
+    }[kind]
+    order = np.lexsort((rows, distances, np.arange(len(starts) - 1).repeat(np.diff(starts))))
+    found = Neighbourhoods(distances.copy(), rows.copy(), starts)
+    sort_neighbourhoods(found)
+    oracle.assert_same(found, (distances[order], rows[order], starts))

@@ -61,8 +61,8 @@ def _unit_distance(
 
 
 @over_columns
-def _weighted_differences(_: Norm, x: Value, q: Value, weight: Value, unit: Value) -> Value:
-    return (x - q) / unit * weight
+def _weighted_differences(_: Norm, x: Value, q: Value, weight: Value, scale: Value) -> Value:
+    return (x - q) * scale * weight
 
 
 _sum_of_terms, _dot = over_columns(_term), over_columns(_product)
@@ -72,7 +72,7 @@ _widest_difference = over_columns(_widest)
 @inlined
 def _total_and_unit(metric: Any, total: float, x: Array, q: Any) -> tuple[float, float]:
     """Sum the terms again, in units of the widest difference, if they overflowed or underflowed."""
-    if _SAFE_TOTAL < total < math.inf:
+    if _SAFE_TOTAL < total < math.inf or (metric.norm.p == 1 and metric.weights is None):
         return total, 1.0
     unit = _widest_difference(metric.largest, x, q, metric.weights)
     if unit == 0:
@@ -250,14 +250,15 @@ class Mahalanobis(Minkowski):
 
     @compiled
     def finalize(self, total: float, x: Row, q: Row) -> float:
-        unit = total if total > 1e50 or 0 < total < 1e-50 else 1.0  # so that no product overflows
+        is_extreme = total > 1e50 or 0 < total < 1e-50
+        scale = 1 / max(total, 1e-300) if is_extreme else 1.0  # so that no product overflows
         square = 0.0
         for column in range(len(q.values)):
-            difference = (number(x.values, column) - q.values[column]) / unit
+            difference = (number(x.values, column) - q.values[column]) * scale
             square += difference * _weighted_differences(
-                self.norm, x.values, q.values, self.weights[column], unit
+                self.norm, x.values, q.values, self.weights[column], scale
             )
-        return unit * math.sqrt(max(square, 0.0))
+        return math.sqrt(max(square, 0.0)) / scale
 
 
 @inlined

@@ -8,7 +8,8 @@ points that are neither centred nor scaled. With e = POINT_ERROR, ``|x - q|``, `
 - a Bray-Curtis distance below 1 is overstated by under 8e, since ``|x| + |q|`` is the larger of
   ``|x - q|`` and ``|x + q|``. From 1 up the denominator may cancel, and there is no bound.
 
-Clipping a row's coordinate lowers a Canberra term, and a Bray-Curtis distance below 1.
+Moving a row's coordinate towards the query's lowers a Canberra term, and a Bray-Curtis distance
+below 1. So rows may be clipped, and a tree's boxes bound both.
 """
 
 import math

@@ -3,6 +3,8 @@
 A query first follows the postings of its columns, and adds up its *overlap* with each row in them.
 If that touched much of the index, every row is then scored, a panel at a time. If not, only the
 touched rows are. The others share no column with the query, so their order is known in advance.
+The query's commonest column has most of its postings. Their rows are scored as they are met, which
+spares storing and clearing their overlaps.
 """
 
 from typing import Any, NamedTuple
@@ -12,7 +14,7 @@ from numba import types
 
 from nearkin._kernels.collectors.base import STOP, flush_apart
 from nearkin._kernels.compile import inlined, kernel
-from nearkin._kernels.ir.intrinsics import bits_float, emits_ir
+from nearkin._kernels.ir.intrinsics import bits_float, emits_ir, float_bits
 from nearkin._kernels.ir.values import F32, F64, I32, I64, Value, loop
 from nearkin._kernels.quantizers.tiles import panel_width, within_threshold
 from nearkin._types import Array, FloatArray, IntArray
@@ -138,33 +140,75 @@ def _search_panels(
 
 
 @inlined
-def _search_touched(
-    rows: Postings, least_own: float, sums: Any, count: int, own: float, collector: Any, query: int
-) -> None:
-    """Score the touched rows and clear their overlaps. Most fail a test that reads nothing more."""
-    norm, threshold = collector.bound.quantizer.norm, collector.thresholds[query]
-    cutoff = bits_float(threshold + 1) - own - least_own
-    for row in sums.touched[:count]:
-        overlap, sums.overlaps[row] = sums.overlaps[row], 0.0
-        if overlap > cutoff:
-            continue
-        score = _score(norm, overlap, rows.own_totals[row], own)
-        if score <= threshold:
-            sums.scores[0] = score
-            _deliver(collector, query, sums.scores, 1, np.int64(row))
-            threshold = collector.thresholds[query]
-            cutoff = bits_float(threshold + 1) - own - least_own
+def _cutoff(collector: Any, query: int, own: float, order: Untouched) -> float:
+    """Return an overlap past which no row is within the threshold, whatever its own total."""
+    above = min(collector.thresholds[query] + 1, float_bits(np.inf))
+    return bits_float(above) - own - order.least_own
 
 
 @inlined
-def _mark_touched(sums: Any, count: int, mark: float) -> None:
+def _offer(row: int, score: int, sums: Any, collector: Any, query: int) -> None:
+    if score <= collector.thresholds[query]:
+        sums.scores[0] = score
+        _deliver(collector, query, sums.scores, 1, np.int64(row))
+
+
+@inlined
+def _search_column(
+    rows: Postings,
+    order: Any,
+    column: int,
+    value: float,
+    sums: Any,
+    own: float,
+    collector: Any,
+    query: int,
+) -> None:
+    """Score the rows of the one column that is not in the overlaps."""
+    norm, overlaps = collector.bound.quantizer.norm, sums.overlaps
+    cutoff = _cutoff(collector, query, own, order)
+    for part in range(len(rows.starts)):
+        start, stop = rows.starts[part, column], rows.starts[part, column + 1]
+        members, values = rows.members[start:stop], rows.values[start:stop]
+        for i in range(len(members)):
+            row = members[i]
+            overlap = _add_overlap(norm, overlaps[row], values[i], value)
+            if overlap <= cutoff:
+                overlaps[row] = np.nan if overlaps[row] else 0.0  # so that it is not offered twice
+                _offer(
+                    row, _score(norm, overlap, rows.own_totals[row], own), sums, collector, query
+                )
+                cutoff = _cutoff(collector, query, own, order)
+
+
+@inlined
+def _search_touched(
+    rows: Postings, order: Any, sums: Any, count: int, own: float, collector: Any, query: int
+) -> None:
+    """Score the other touched rows and clear their overlaps.
+
+    A row that ``_search_column`` passed over comes without that column. It is too far whatever it
+    scores here, so at worst it is refined in vain.
+    """
+    norm, cutoff = collector.bound.quantizer.norm, _cutoff(collector, query, own, order)
     for row in sums.touched[:count]:
-        sums.overlaps[row] = mark
+        overlap, sums.overlaps[row] = sums.overlaps[row], 0.0
+        if overlap <= cutoff:
+            _offer(row, _score(norm, overlap, rows.own_totals[row], own), sums, collector, query)
+            cutoff = _cutoff(collector, query, own, order)
+
+
+@inlined
+def _mark_touched(rows: Postings, columns: Array, sums: Any, mark: float) -> None:
+    for part in range(len(rows.starts)):
+        for column in columns:
+            for row in rows.members[rows.starts[part, column] : rows.starts[part, column + 1]]:
+                sums.overlaps[row] = mark
 
 
 @inlined
 def _search_untouched(
-    order: Untouched, sums: Any, n_touched: int, own: float, collector: Any, query: int
+    rows: Postings, order: Any, columns: Array, sums: Any, own: float, collector: Any, query: int
 ) -> None:
     """Ties go to the earlier row, so only the first few of each run can be among the nearest."""
     is_marked = False
@@ -175,7 +219,7 @@ def _search_untouched(
                 break
             continue
         if not is_marked:
-            _mark_touched(sums, n_touched, _TOUCHED)
+            _mark_touched(rows, columns, sums, _TOUCHED)
         is_marked = True
         wanted, sums.scores[0] = collector.n_wanted(), score
         for row in order.rows[order.starts[run] : order.starts[run + 1]]:
@@ -185,7 +229,7 @@ def _search_untouched(
                 if not wanted:
                     break
     if is_marked:
-        _mark_touched(sums, n_touched, 0.0)
+        _mark_touched(rows, columns, sums, 0.0)
 
 
 @kernel
@@ -201,26 +245,32 @@ def search_postings(
     for query in range(len(queries.own_totals)):
         if collector.counters[STOP]:
             return
-        entries = range(queries.starts[query], queries.starts[query + 1])
-        n_postings = n_dense = 0
-        for entry in entries:
-            column = queries.members[entry]
+        entries = slice(queries.starts[query], queries.starts[query + 1])
+        columns, values = queries.members[entries], queries.values[entries]
+        n_postings = n_dense = most = commonest = 0
+        for at in range(len(columns)):
+            count = 0
             for part in range(len(rows.starts)):
-                n_postings += rows.starts[part, column + 1] - rows.starts[part, column]
+                count += rows.starts[part, columns[at] + 1] - rows.starts[part, columns[at]]
+            n_postings += count
+            most, commonest = (count, at) if count > most else (most, commonest)
         in_panels = n_postings * ROWS_PER_TOUCH > len(sums.overlaps)
         n_touched = -1 if in_panels else 0
-        for entry in entries:
-            column, value = queries.members[entry], queries.values[entry]
+        for at in range(len(columns)):
+            column, value = columns[at], values[at]
             if in_panels and dense.places[column] >= 0:
                 sums.places[n_dense], sums.values[n_dense] = dense.places[column], value
                 n_dense += 1
-            else:
+            elif in_panels or at != commonest:
                 n_touched = _follow(rows, column, value, sums, quantizer.norm, n_touched)
         collector.begin(query)
         own = queries.own_totals[query]
         if in_panels:
             _search_panels(rows, dense, sums, n_dense, own, collector, query)
         else:
-            _search_touched(rows, order.least_own, sums, n_touched, own, collector, query)
-            _search_untouched(order, sums, n_touched, own, collector, query)
+            if most:
+                column, value = columns[commonest], values[commonest]
+                _search_column(rows, order, column, value, sums, own, collector, query)
+            _search_touched(rows, order, sums, n_touched, own, collector, query)
+            _search_untouched(rows, order, columns, sums, own, collector, query)
         flush_apart(collector, query, True)

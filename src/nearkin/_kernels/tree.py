@@ -13,8 +13,8 @@ from nearkin._kernels.collectors.base import SCORED, STOP
 from nearkin._kernels.collectors.hits import Hits
 from nearkin._kernels.compile import compiled, inlined, kernel
 from nearkin._kernels.ir.intrinsics import emits_ir, lowest_bit
-from nearkin._kernels.ir.values import F32, I32, ArrayValue, Value, repeat
-from nearkin._kernels.quantizers.base import Float32, Panels
+from nearkin._kernels.ir.values import ArrayValue, Value, repeat
+from nearkin._kernels.quantizers.base import Float32, Panels, Tile
 from nearkin._kernels.quantizers.points import STRIP, Axes, normalize_strip
 from nearkin._kernels.quantizers.tiles import score_one, tile_height
 from nearkin._kernels.rows import DenseRows
@@ -106,18 +106,21 @@ def enclose(below: Array, boxes: Array) -> None:
             _enclose(ends[0], ends[len(ends) - 1], boxes[node // FAN_OUT, column], node % FAN_OUT)
 
 
+class _BoxTile(Tile):
+    """A node's boxes against one query. Each stands for its point closest to the query."""
+
+    def row_words(self, at: Value, queries: list[Value]) -> Value:
+        low, high = ((self.panel + (at * 2 + end) * FAN_OUT).load(FAN_OUT) for end in (0, 1))
+        return queries[0].at_least(low).at_most(high)
+
+
 @emits_ir(types.void)
 def _key_children(quantizer: Any, boxes: Any, tile: Any, place: Value, out: Any) -> None:
     """Key each child by the least score of any point in its box, rounded down, and its place."""
-
-    def step(column: Value, totals: list[Value]) -> list[Value]:
-        low, high = ((boxes.data + (column * 2 + end) * FAN_OUT).load(FAN_OUT) for end in (0, 1))
-        at = (tile.data + (column * quantizer.HEIGHT + place)).load().splat(FAN_OUT)
-        return [quantizer.norm.emit_score_step(totals[0], at - at.at_least(low).at_most(high))]
-
-    builder = out.data.builder
-    (totals,) = repeat(boxes.shape[0], [Value(builder, F32(0)).splat(FAN_OUT)], step)
-    out.data.store((totals.view(I32) & -FAN_OUT) | Value.counting(builder, FAN_OUT))
+    query, depth = tile.data + place, boxes.shape[0]
+    closest = _BoxTile(boxes.data, out.data, query, 1, quantizer.HEIGHT, depth, FAN_OUT, out.data)
+    (scores,) = quantizer.emit_scores(closest)
+    out.data.store((scores & -FAN_OUT) | Value.counting(out.data.builder, FAN_OUT))
 
 
 @emits_ir(types.int64)

@@ -91,11 +91,16 @@ class Classes:
 
     def shares(self, ballots: Ballots) -> list[FloatArray]:
         """Return (query, class) for each output, as scikit-learn does; zeros where nobody voted."""
-        sums = self.sums(ballots.rows, ballots.weights, ballots.owners, ballots.n_queries)
-        tallies = [np.ascontiguousarray(each.T) for each in self.split(sums)]
+        weights = np.ones(len(ballots.rows)) if ballots.weights is None else ballots.weights
+        tallies = [
+            _tally(
+                ballots.owners, ballots.n_queries, weights, codes[ballots.rows], len(classes)
+            ).astype(np.float64, copy=False)
+            for codes, classes in zip(self.values.T, self.classes, strict=True)
+        ]
         for tally in tallies:
             totals = tally.sum(axis=1, keepdims=True)
-            np.divide(tally, totals, out=tally, where=totals != 0)
+            tally /= np.where(totals == 0, 1, totals)
         return tallies
 
     def predict(self, ballots: Ballots, tie_break: str = "smallest") -> Array:

@@ -1,6 +1,6 @@
 """What each step of a search costs, in nanoseconds on one core.
 
-The figures were fitted to timings on AVX2. Only their ratios matter, and no answer rests on them.
+Only their ratios matter, and no answer rests on them. ``benchmarks.costs`` sets them beside times.
 """
 
 import math
@@ -10,12 +10,13 @@ import numpy as np
 import scipy.sparse as sp
 
 from nearkin._kernels import norms
+from nearkin._kernels.collectors.base import REFINED, SCORED
 from nearkin._kernels.ir.cpu import HAS_AVX2, HAS_WORD_POPCOUNT, LANES
 from nearkin._kernels.quantizers import integers
 from nearkin._kernels.tree import LEAF_SIZE
 from nearkin._search.encoding.encoder import Encoder
 from nearkin._search.geometry import Geometry
-from nearkin._types import Matrix
+from nearkin._types import IntArray, Matrix
 
 #: Python's share of building any index, and the cheapest index's time for each coordinate.
 _SET_UP, _CHEAPEST_COORDINATE = 4e5, 3.0
@@ -26,12 +27,14 @@ BARRED_ROW, _HITS_PER_NEIGHBOUR = 4.0, 8
 #: Scoring one word of one row with eight lanes: by integer quantizer, or by norm in float32.
 _WORD = {
     integers.Int16: 0.026 if HAS_AVX2 else 0.02,
-    integers.Int8Dot: 0.02,
+    integers.Int8Dot: 0.024,
     integers.Int8Pairs: 0.0145,
     integers.ManhattanBytes: 0.07,
 }
 _FLOAT_WORD, _OTHER_FLOAT_WORD = {norms.L2: 0.04, norms.Lp: 0.1, norms.L2WithNaN: 0.1}, 0.05
 _BIT_WORD, _BIT_WORD_BY_BYTES = 0.04, 0.1
+#: Reading one byte of a scan that is too large for the core's own cache.
+READ_BYTE = 0.04
 #: Comparing a row's score with the threshold takes as long as scoring this many words.
 _WORDS_TO_COMPARE = 1.5
 #: Starting and ending one query; collecting a candidate; fetching one from main memory.
@@ -92,10 +95,23 @@ def refining(geometry: Geometry, n_refined: float) -> float:
     return _QUERY + n_refined * (geometry.refine_cost + _FETCH)
 
 
-def scan_query(encoder: Encoder, n_rows: int, n_refined: float) -> float:
-    """Return one query's time in a scan. As its threshold falls, it collects log(rows) too many."""
+def scan_query(
+    encoder: Encoder, n_rows: int, n_refined: float, together: float = math.inf
+) -> float:
+    """Return one query's time in a scan. As its threshold falls, it collects log(rows) too many.
+
+    The queries that are searched ``together`` share the time to read the codes.
+    """
     collecting = _COLLECT * n_refined * math.log(2 + n_rows / n_refined)
-    return n_rows * scoring(encoder) + collecting + refining(encoder.geometry, n_refined)
+    reading = encoder.depth * np.dtype(encoder.quantizer.WORD).itemsize * READ_BYTE / together
+    scanning = n_rows * max(scoring(encoder), reading)
+    return scanning + collecting + refining(encoder.geometry, n_refined)
+
+
+def work_done(geometry: Geometry, counters: IntArray) -> float:
+    """Return about the time that a collector's counted rows and tree nodes took."""
+    node = _NODE + _CACHED_COLUMN * geometry.norm.columns
+    return float(refining(geometry, counters[REFINED]) + counters[SCORED] * node)
 
 
 def bit_query(n_rows: int, n_words: int) -> float:

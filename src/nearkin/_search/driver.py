@@ -22,7 +22,15 @@ from nearkin._search.indexes.base import Index
 from nearkin._search.memory import allocate, filled
 from nearkin._search.results import merge_nearest, no_neighbours, one_after_another
 from nearkin._search.threads import ProcessLock, map_threads, spans, threads_for_calls
-from nearkin._types import Array, FloatArray, IntArray, Matrix, Neighbourhoods, Neighbours
+from nearkin._types import (
+    Array,
+    BoolArray,
+    FloatArray,
+    IntArray,
+    Matrix,
+    Neighbourhoods,
+    Neighbours,
+)
 
 Result = TypeVar("Result")
 
@@ -43,6 +51,9 @@ _UNPROVEN_SHARE, _UNPROVEN_BY_CHANCE = 1 / 8, 6
 #: After a batch in which either kept failing, it is paused for so many times as many queries. A
 #: longer pause repeats fewer queries, but lets one odd batch slow a model for longer.
 _PAUSE = 32
+#: A query is a stray if clipping moves it by more than the first share of the codes' range, or if
+#: it is left unproven after a move of more than the second.
+_STRAY, _UNPROVEN_STRAY = 0.5, 0.05
 #: Threads take turns to prepare batches of fewer numbers than this. Side by side they would hand
 #: each other the GIL at every NumPy call, and both finish later.
 _MOSTLY_PYTHON, _IN_PYTHON = 2**15, ProcessLock()
@@ -111,6 +122,13 @@ class Job:
         batches = cut_batches(count, width, index.query_cost, index.least_batch, n_threads)
         return map_threads(task, batches, n_threads, self.interrupt(batches[0].stop))
 
+    def _set_aside(self, ids: IntArray, clipped: Array | None, most: float) -> BoolArray | None:
+        """Add to the strays the queries clipped by more than this. Say which they are, if any."""
+        if self.strays is None or clipped is None or not (is_stray := clipped > most).any():
+            return None
+        self.strays.append(ids[is_stray])
+        return is_stray
+
     def collector(
         self, queries: Matrix, limits: FloatArray, query_ids: IntArray, best: Neighbours
     ) -> tuple[Any, NearestCollector]:
@@ -118,9 +136,8 @@ class Job:
         index, count, k = self.index, len(query_ids), best.rows.shape[1]
         exact, encoded, bound = index.prepare(queries)
         estimates = self.may_estimate and index.estimate_pause <= 0
-        if self.strays is not None and bound.is_stray is not None and bound.is_stray.any():
-            self.strays.append(query_ids[bound.is_stray])
-            limits = np.where(bound.is_stray, -np.inf if bound.units is not None else 0.0, limits)
+        if (is_stray := self._set_aside(query_ids, bound.clipped, _STRAY)) is not None:
+            limits = np.where(is_stray, -np.inf if bound.units is not None else 0.0, limits)
         collector = NearestCollector(
             *self._first_fields(bound, self.where.take(query_ids)),
             index.rows,
@@ -151,15 +168,17 @@ class Job:
         index, count = self.index, len(query_ids)
         with _IN_PYTHON() if count * queries.shape[1] < _MOSTLY_PYTHON else nullcontext():
             encoded, collector = self.collector(queries, limits, query_ids, best)
-        if (
-            self.strays is not None
-            and (stray := collector.bound.is_stray) is not None
-            and stray.all()
-        ):
-            return query_ids[:0]
+        clipped = None if self.strays is None else collector.bound.clipped
+        if clipped is not None and 2 * len(rest := np.flatnonzero(clipped <= _STRAY)) < count:
+            given = queries[rest], limits[rest], query_ids[rest], best
+            return self.nearest(*given) if len(rest) else query_ids[:0]
         speculated = collector.counters[FAILURE_BUDGET] >= 0
         index.search(encoded, collector)
         unproven = query_ids[~collector.proven]
+        if len(unproven) and clipped is not None:
+            is_stray = self._set_aside(unproven, clipped[~collector.proven], _UNPROVEN_STRAY)
+            unproven = unproven if is_stray is None else unproven[~is_stray]
+        index.work += collector.counters
         index.speculation_pause -= count
         index.estimate_pause -= count
         if speculated and collector.counters[FAILURE_BUDGET] < 0:

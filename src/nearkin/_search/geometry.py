@@ -47,10 +47,12 @@ class Geometry:
     #: The most by which the norm understates a distance, as a factor. Only estimates rest on it.
     looseness: float = 1.0
     value_range: ValueRange = ValueRange()  # noqa: RUF009
-    #: The quantizer that scores float32 points. A tree serves only the plain one.
+    #: The quantizer that scores float32 points.
     floats: Any = Float32
     #: Whether the metric returns infinity where it is undefined, for users to see as NaN.
     has_undefined: bool = False
+    #: Whether the bound holds only for the rows that the geometry was made for.
+    is_local: bool = False
 
     @property
     def is_of_sets(self) -> bool:

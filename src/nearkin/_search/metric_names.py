@@ -3,7 +3,6 @@
 docs/architecture.md has the steps for adding a metric.
 """
 
-import functools
 import math
 from collections.abc import Mapping
 from typing import Any
@@ -15,6 +14,7 @@ from nearkin._kernels import metrics, norms, ratios
 from nearkin._kernels.quantizers.base import Float32WithNaN, Float32WithStarts
 from nearkin._kernels.quantizers.points import to_unit_vectors
 from nearkin._search.geometry import Geometry, exact_metric, set_geometry
+from nearkin._search.mahalanobis import mahalanobis
 from nearkin._search.storage import ValueRange, for_kernels
 from nearkin._types import Array, FloatArray, Matrix
 
@@ -83,10 +83,6 @@ def _on_sphere(places: Array) -> FloatArray:
     return vectors
 
 
-def _whiten(centre: FloatArray, factor: FloatArray, values: Array) -> FloatArray:
-    return (values - centre) @ factor
-
-
 def inverse_covariance(params: Mapping[str, Any], columns: int) -> Array:
     if "VI" in params:
         return _parameter(params, "VI", (columns, columns))
@@ -96,37 +92,6 @@ def inverse_covariance(params: Mapping[str, Any], columns: int) -> Array:
         raise ValueError(
             "metric_params['V'] is singular; pass its pseudo-inverse as 'VI'."
         ) from None
-
-
-def _mahalanobis(params: Mapping[str, Any], rows: Array) -> Geometry | None:
-    """Whiten by a factor of slightly less than the matrix, if that is far enough from singular.
-
-    Scaled to a unit diagonal, the matrix's rounding (in the distance and in the factor) is below
-    ``d**2 * 2**-48``, which is taken off. A least eigenvalue over ``d**3 * 2**-44`` keeps the
-    rounding of the whitening itself within the half of POINT_ERROR that float32 leaves.
-    """
-    d = rows.shape[1]
-    inverse = inverse_covariance(params, d)
-    if not (np.diag(inverse) > 1 / _WIDEST_WEIGHT).all() or abs(inverse).max() > _WIDEST_WEIGHT:
-        return None
-    size = np.sqrt(np.diag(inverse))
-    unit = inverse / np.outer(size, size)
-    if abs(unit).max() > 2:
-        return None
-    unit = (unit + unit.T) / 2
-    least, margin = np.linalg.eigvalsh(unit)[0], d**2 * 2.0**-48
-    if least <= d**3 * 2.0**-44:
-        return None
-    factor = size[:, None] * np.linalg.cholesky(unit - margin * np.eye(d))
-    centre = np.median(rows[:: 1 + len(rows) // 64].astype(np.float64), axis=0)
-    squares = norms.L2(2.0, float(d))
-    return Geometry(
-        exact_metric(metrics.Mahalanobis, squares, inverse),
-        squares,
-        transform=functools.partial(_whiten, centre, factor),
-        looseness=1 + 2 * margin / least,
-        value_range=ValueRange(1e100),
-    )
 
 
 def _ratio(kind: type, floats: type, columns: float, error: float) -> Geometry:
@@ -204,5 +169,5 @@ def geometry_of(name: Any, params: Mapping[str, Any], rows: Matrix) -> Geometry 
                 metric, present, value_range=accepted, floats=Float32WithNaN, has_undefined=True
             )
         case "mahalanobis" if not sp.issparse(rows):
-            return _mahalanobis(params, rows)
+            return mahalanobis(inverse_covariance(params, rows.shape[1]), rows)
     return set_geometry(name, columns)

@@ -50,7 +50,7 @@ class OnePoint:
     def of(cls, index: Index, k: int) -> "OnePoint | None":
         """Return one for a quick tree whose points are just its rows, centred and scaled."""
         geometry = index.geometry
-        is_plain = not (geometry.transform or geometry.unit_length)
+        is_plain = not (geometry.transform or geometry.unit_length or geometry.is_ratio)
         is_quick = geometry.norm.columns <= _MOST_COLUMNS and index.query_cost < _SLOWEST_QUERY
         return cls(index, k) if isinstance(index, KDTree) and is_plain and is_quick else None
 

@@ -7,11 +7,17 @@ from typing import Any
 import numpy as np
 import scipy.sparse as sp
 
-from nearkin._kernels.collectors.order import sort_neighbourhoods
 from nearkin._kernels.collectors.row_filter import RowFilter
 from nearkin._search.filters import admitted
 from nearkin._search.metric_names import inverse_covariance
-from nearkin._search.results import no_neighbours, one_after_another, only, owners, starts_of
+from nearkin._search.results import (
+    no_neighbours,
+    one_after_another,
+    only,
+    owners,
+    sort_neighbourhoods,
+    starts_of,
+)
 from nearkin._search.storage import ValueRange, canonical
 from nearkin._search.threads import map_threads, spans, threads_for
 from nearkin._types import Array, FloatArray, Matrix, Neighbourhoods, Neighbours
@@ -147,7 +153,7 @@ class Pairwise:
 def _first(found: Neighbourhoods, k: int) -> Neighbours:
     undefined = np.isnan(found.distances)
     found.distances[undefined] = np.inf
-    sort_neighbourhoods(*found)
+    sort_neighbourhoods(found)
     if undefined.any():
         found.distances[np.isinf(found.distances)] = np.nan
     places = found.starts[:-1, None] + np.arange(k)

@@ -8,14 +8,14 @@ optimistic cost beats what that showed. Trials count work and read no clock, so 
 import functools
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
+import scipy.sparse as sp
 
 from nearkin._kernels import norms
 from nearkin._kernels.ir.cpu import HAS_AVX2
 from nearkin._kernels.quantizers import integers
-from nearkin._kernels.quantizers.base import Float32
 from nearkin._kernels.rows import DenseRows
 from nearkin._kernels.tree import LEAF_SIZE
 from nearkin._search import costs
@@ -28,6 +28,7 @@ from nearkin._search.geometry import Geometry
 from nearkin._search.indexes.base import Index, exact_queries
 from nearkin._search.indexes.kdtree import KDTree, kept_share
 from nearkin._search.indexes.scan import Scan
+from nearkin._search.storage import from_kernels
 from nearkin._search.threads import threads_for
 from nearkin._types import Array, Matrix
 
@@ -43,6 +44,8 @@ _WORTH_TRIALS, _WORTH_COARSE_CODES = 8e6, 32e6
 _CHEAP_TREE_COLUMNS, _CHEAP_TREE = 16, 0.15
 #: Up to this many columns a tree wins without a trial; under this many, int8 is too coarse.
 _FEW_COLUMNS, _INT8_COLUMNS = 6, 8
+#: From this many columns, a tree's trial often promises far more than the tree then gives.
+_WIDE_COLUMNS = 256
 #: With so few columns, scans are not even priced once the tree costs less than this for each pair.
 _NARROW_PAIR = 0.05
 #: A tree's query visits about one more leaf for every so many neighbours.
@@ -100,12 +103,18 @@ class Planner:
 
     def choose(self, algorithm: str, current: Plan | None) -> Plan:
         """Return the best index. The current one, if any, costs nothing to build."""
-        options = self._options(algorithm)
+        options = self.options(algorithm)
         scanning = min(map(self._total, options[1:] or options))
         is_small, is_narrow = scanning < _WORTH_TRIALS, self._columns <= _FEW_COLUMNS
         if is_small and len(options) > 1 and not is_narrow:
             options = [option for option in options if not option.needs_trial]
+        if current is None and self.queries.shape[0] < _TRIAL_QUERIES and len(options) > 1:
+            # A wide tree is slow to build and seldom wins, so it waits for more queries.
+            options = [o for o in options if not o.is_tree or self._columns < _WIDE_COLUMNS]
         runs_trials, best = not is_small and len(options) > 1, current
+        if current and runs_trials:  # the queries may no longer be like those it was chosen for
+            kept: Any = current.built
+            kept.query_cost = self.cost(kept, *self._try(kept, self.k))
         while options:
             options.sort(key=self._total)
             option = options.pop(0)
@@ -118,7 +127,7 @@ class Planner:
                 index = option.build(self.distinct, threads_for(phase_cost, self.n_jobs))
                 index.query_cost = option.query_cost
                 if not (is_small or (is_narrow and not options)):
-                    index.query_cost = self._cost(index, *self._try(index, self.k))
+                    index.query_cost = self.cost(index, *self._try(index, self.k))
                 if best is None or index.query_cost < best.built.query_cost:
                     best = Plan(option.name, index)
         assert best is not None
@@ -139,9 +148,9 @@ class Planner:
         queries = exact_queries(self.geometry, self.queries[chosen])
         return np.vstack([sample, self._normalizer.points(queries, as_slots(range(len(chosen))))])
 
-    def _options(self, algorithm: str) -> list[IndexOption]:
+    def options(self, algorithm: str) -> list[IndexOption]:
         """Return the indexes worth considering, the tree first."""
-        if algorithm == "brute" or self.geometry.floats is not Float32:
+        if algorithm == "brute" or not self.geometry.floats.SERVES_TREE:
             return list(self._scans())
         tree, n_pairs = self._tree(), self.n_queries * self._n_rows
         is_plain = self._columns <= _FEW_COLUMNS and tree.build_cost < n_pairs * _NARROW_PAIR
@@ -152,6 +161,9 @@ class Planner:
         node = costs.tree_node(float32_encoder(self._normalizer), self._n_rows, kept)
         return n_nodes * node + costs.refining(self.geometry, n_refined)
 
+    def _scan_cost(self, encoder: Encoder, n_refined: float) -> float:
+        return costs.scan_query(encoder, self._n_rows, n_refined, self.queries.shape[0])
+
     def _tree(self) -> IndexOption:
         n_nodes = costs.tree_depth(self._n_rows) + self.k / _NEIGHBOURS_PER_LEAF
         building = costs.tree_build(self.geometry, self._n_rows)
@@ -161,7 +173,7 @@ class Planner:
     def _scan(self, name: str, like: Encoder, fit: Callable[[], Encoder]) -> IndexOption:
         """Price a scan by an encoder ``like`` the one that ``fit`` makes if it is ever built."""
         encoding, fitted = costs.encoding(like), functools.cache(fit)
-        searching = encoding + costs.scan_query(like, self._n_rows, self.k)
+        searching = encoding + self._scan_cost(like, self.k)
 
         def build(distinct: Distinct, n_threads: int) -> Scan:
             return Scan(fitted(), self.rows, distinct, n_threads)
@@ -203,18 +215,29 @@ class Planner:
                 projected = int16_encoder(normalizer, sample(), components)
                 yield self._scan("projected", projected, lambda: projected)
 
+    @functools.cached_property
+    def _trial_queries(self) -> Matrix:
+        """A few queries. If there are too few to stand for those expected, rows stand in too."""
+        some = self.queries[spread_sample(range(self.queries.shape[0]), _TRIAL_QUERIES)]
+        n_lacking = min(_TRIAL_QUERIES, self.n_queries, self._n_rows - 1) - some.shape[0]
+        if n_lacking <= 0 or self.for_strays or sp.issparse(some):
+            return some
+        chosen = spread_sample(range(self._n_rows - 1), n_lacking) + 1  # not the trial's rows
+        return np.vstack([some, from_kernels(self.rows.values[chosen])], dtype=float)
+
     def _try(self, index: DenseIndex, k: int) -> tuple[float, float]:
         """Count the work of a few queries. If most are strays, they will get another index."""
-        some = self.queries[spread_sample(range(self.queries.shape[0]), _TRIAL_QUERIES)]
+        some = self._trial_queries
         strays: list[Array] = []
         work = count_work(index, some, k, None if self.for_strays else strays)
         is_minority = 0 < 2 * sum(map(len, strays)) <= some.shape[0]
         return count_work(index, some, k) if is_minority else work
 
-    def _cost(self, index: DenseIndex, n_refined: float, n_nodes: float) -> float:
+    def cost(self, index: DenseIndex, n_refined: float, n_nodes: float) -> float:
+        """Return one query's time in an index, given the work that it takes."""
         if isinstance(index, KDTree):
             return self._tree_cost(n_refined, n_nodes)
-        return costs.scan_query(index.encoder, self._n_rows, n_refined)
+        return self._scan_cost(index.encoder, n_refined)
 
     def _after_trial(self, option: IndexOption, scanning: float) -> IndexOption:
         """Correct an option's cost by building it on a sample."""
@@ -227,5 +250,5 @@ class Planner:
         # A tree that visits all of the sample's leaves grows linearly; one that visits few, hardly.
         visited = min(1.0, n_nodes * LEAF_SIZE / _TRIAL_ROWS)
         n_nodes *= (self._n_rows / _TRIAL_ROWS) ** (visited * visited)
-        cost = self._cost(index, n_refined * self.k / _TRIAL_K, n_nodes)
+        cost = self.cost(index, n_refined * self.k / _TRIAL_K, n_nodes)
         return option._replace(query_cost=max(cost, option.query_cost))

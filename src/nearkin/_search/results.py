@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from nearkin._kernels.collectors.order import merge
+from nearkin._kernels.collectors.order import merge, shell_sort
 from nearkin._types import Array, IntArray, Neighbourhoods, Neighbours
 
 
@@ -16,6 +16,12 @@ def mark_undefined(found: Neighbours) -> Neighbours:
     """Show as NaN the distances that sorted last, as infinity, for being undefined."""
     found.distances[np.isinf(found.distances) & (found.rows >= 0)] = np.nan
     return found
+
+
+def sort_neighbourhoods(found: Neighbourhoods) -> None:
+    """Put each query's neighbours in order, in place."""
+    room = np.diff(found.starts).max(initial=0) + 1
+    shell_sort(found, Neighbourhoods(np.empty(room), *np.empty((2, room), np.intp)))
 
 
 def merge_nearest(parts: Sequence[Neighbours], k: int) -> Neighbours:

@@ -7,7 +7,6 @@ from typing import Any, Self
 import numpy as np
 import scipy.sparse as sp
 
-from nearkin._kernels.collectors.order import sort_neighbourhoods
 from nearkin._kernels.collectors.row_filter import RowFilter
 from nearkin._search import parts, results, storage, subsets
 from nearkin._search.filters import NO_FILTER, Filter
@@ -137,6 +136,10 @@ class Searcher:
             (self._geometry.sparse if self.is_sparse else self._geometry.dense)(rows)
         if len(self) + rows.shape[0] > storage.MOST_ROWS:
             raise ValueError(f"A model holds at most {storage.MOST_ROWS} rows.")
+        if self._geometry and self._geometry.is_local:
+            other, state = self._with_parts(current), self.__getstate__()
+            other.__setstate__(state | {"rows": storage.concatenate([self.rows, rows])})
+            return other
         return self._with_parts(parts.appended(current, rows))
 
     def without(self, rows: IntArray) -> Self:
@@ -309,7 +312,9 @@ class Searcher:
             found = results.side_by_side(each, count)
         if sort:
             map_threads(
-                lambda s: sort_neighbourhoods(*found[:2], found.starts[s.start : s.stop + 1]),
+                lambda s: results.sort_neighbourhoods(
+                    found._replace(starts=found.starts[s.start : s.stop + 1])
+                ),
                 spans(count, 1 + count * _SORTED_AT_ONCE // (1 + len(found.rows))),
                 threads_for(_SORT_COST * len(found.rows), n_jobs),
             )

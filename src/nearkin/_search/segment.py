@@ -7,7 +7,7 @@ import scipy.sparse as sp
 
 from nearkin._kernels.collectors.order import refine_all
 from nearkin._kernels.collectors.row_filter import RowFilter
-from nearkin._search import costs, storage
+from nearkin._search import costs, forms, storage
 from nearkin._search.driver import new_sort_buffer, search_within
 from nearkin._search.duplicates import Distinct, find_distinct, find_duplicates, has_many_duplicates
 from nearkin._search.encoding.bits import bit_encoder
@@ -26,6 +26,9 @@ from nearkin._types import Array, FloatArray, IntArray, Matrix, Neighbourhoods, 
 _SERVING = 4096
 #: The plan is made again each time the expected queries grow by this factor.
 _REPLAN = 4
+#: And once searches have taken this many times as long as a build: a *lease*, which grows by the
+#: factor above while the plan stays. A longer one plans less often, and keeps a bad plan longer.
+_FIRST_LEASE = 8
 #: A radius search is planned as one for this many neighbours.
 RADIUS_K = 10
 #: Python's share of one call through an index, in nanoseconds.
@@ -64,10 +67,12 @@ class Segment:
         self.is_streamed = _is_too_large_to_index(geometry, values)
         self.is_searched = False
         self.plan: Plan | None = None
-        self._served = self._planned_for = 0
+        self._served = self._planned_for = self._served_at_plan = 0
+        self._lease = 0.0
         self._rows: Any = None
         self._distinct: Distinct | None = None
-        self._bits: list[Segment] | None = None
+        #: The same rows in a quicker form, if there is one; None until that is known.
+        self._other_forms: list[Segment] | None = None
         self._strays = StraySearch()
         self._lock = ProcessLock()
 
@@ -120,26 +125,44 @@ class Segment:
         scan.query_cost = costs.bit_query(len(distinct.rows), rows.values.shape[1])
         return Plan("bits", scan)
 
-    def _for_queries(self, queries: Matrix) -> "Segment":
-        """Return the same rows as bits, where those give these queries the same distances."""
-        if self._bits is None:
-            geometry = self.geometry.for_bits()
-            is_binary = geometry and storage.is_binary(self.values)
-            self._bits = [Segment(geometry, self.values, "brute")] if is_binary else []
-        if not (self._bits and storage.is_binary(queries)):
-            return self
-        self.is_searched = True
-        return self._bits[0]
+    def _for_queries(self, queries: Matrix) -> tuple["Segment", Matrix]:
+        """Return the form of the rows that suits these queries, and the queries for it."""
+        if self._other_forms is None:
+            if self._is_better_unindexed(queries, 1):
+                return self, queries
+            form = forms.quicker_form(self.geometry, self.values)
+            others = [Segment(*form, self.algorithm)] if form else []
+            for other in others:
+                other._other_forms = []
+            self._other_forms = others
+        for other in self._other_forms:
+            if (suited := forms.queries_for(self.geometry, self.values, queries)) is not None:
+                self.is_searched = True
+                return other, suited
+        return self, queries
+
+    def _is_due(self, index: Index, expected: int) -> bool:
+        priced = (self._served - self._served_at_plan) * index.query_cost
+        spent = max(priced, costs.work_done(self.geometry, index.work))
+        return expected > _REPLAN * self._planned_for or spent > self._lease
+
+    def _new_plan(self, queries: Matrix, k: int, n_jobs: int | None) -> Plan:
+        self._distinct = self._distinct or find_distinct(self.values, n_jobs)
+        expected = self._expected(queries)
+        planner = Planner(self.geometry, self._rows, self._distinct, queries, expected, k, n_jobs)
+        plan = planner.choose(self.algorithm, self.plan)
+        first_lease = _FIRST_LEASE * self.build_cost(len(self))
+        self._lease = _REPLAN * self._lease if plan is self.plan else first_lease
+        self._planned_for, self._served_at_plan, plan.built.work[:] = expected, self._served, 0
+        return plan
 
     def _index(self, queries: Matrix, k: int, n_jobs: int | None) -> Index:
         with self._lock():
             rows, expected = self._exact_rows(n_jobs), self._expected(queries)
             if self.is_sparse or self.geometry.is_of_sets:
                 self.plan = self.plan or self._only_plan(rows, n_jobs)
-            elif self.plan is None or expected > _REPLAN * self._planned_for:
-                self._distinct = self._distinct or find_distinct(self.values, n_jobs)
-                planner = Planner(self.geometry, rows, self._distinct, queries, expected, k, n_jobs)
-                self.plan, self._planned_for = planner.choose(self.algorithm, self.plan), expected
+            elif self.plan is None or self._is_due(self.plan.built, expected):
+                self.plan = self._new_plan(queries, k, n_jobs)
             self._served += queries.shape[0]
             self.is_searched = True
             return self.plan.built
@@ -219,7 +242,8 @@ class Segment:
         n_jobs: int | None,
     ) -> Neighbours:
         """Return up to k neighbours. Rows farther than ``limits`` may be left out."""
-        if (other := self._for_queries(queries)) is not self:
+        other, queries = self._for_queries(queries)
+        if other is not self:
             return other.nearest(queries, k, limits, where, n_jobs)
         k = min(k, len(self))
         if self._is_better_unindexed(queries, k):
@@ -241,6 +265,19 @@ class Segment:
             return found
         return self._search(queries, k, limits, where, n_jobs)
 
+    def _last_identical(self, queries: Matrix, index: Index, n_jobs: int | None) -> Array | None:
+        """Return for each query the last one just like it, if searching only those saves time."""
+        is_sparse = sp.issparse(queries)
+        if len(index.slots.duplicates) and not is_sparse and has_many_duplicates(queries):
+            return find_duplicates(queries, n_jobs)[1]
+        if not (is_sparse or self.geometry.is_of_sets or self.geometry.is_ratio):
+            return None
+        # Nearly every row can tie for an empty query, and each must then be refined.
+        is_empty = np.diff(queries.indptr) == 0 if is_sparse else ~queries.any(axis=1)
+        if len(empty := np.flatnonzero(is_empty)) < 2:
+            return None
+        return np.where(is_empty, empty[-1], np.arange(len(is_empty)))
+
     def _search(
         self,
         queries: Matrix,
@@ -256,13 +293,12 @@ class Segment:
             given = self.geometry, index.rows, self._distinct, strays, self._expected(strays), k
             return Planner(*given, n_jobs, for_strays=True).choose(self.algorithm, None).built
 
-        are_alike = limits is None and not len(where.conditions) and not sp.issparse(queries)
-        if not (len(index.slots.duplicates) and are_alike and has_many_duplicates(queries)):
+        are_alike = limits is None and not len(where.conditions)
+        if not are_alike or (lasts := self._last_identical(queries, index, n_jobs)) is None:
             return self._strays.nearest(index, plan, queries, k, limits, where, n_jobs)
-        # Identical queries are searched once: the last of each kind, which has no link.
-        links, lasts = find_duplicates(queries, n_jobs)
-        found = self._strays.nearest(index, plan, queries[links < 0], k, None, where, n_jobs)
-        source = (np.cumsum(links < 0) - 1)[lasts]
+        is_last = lasts == np.arange(len(lasts), dtype=lasts.dtype)
+        found = self._strays.nearest(index, plan, queries[is_last], k, None, where, n_jobs)
+        source = (np.cumsum(is_last) - 1)[lasts]
         n_threads = threads_for(len(source) * (5 + k) * 2, n_jobs)
 
         def spread(part: Array) -> Array:
@@ -278,5 +314,6 @@ class Segment:
         n_jobs: int | None,
         distances: bool,
     ) -> Neighbourhoods:
-        index = self._for_queries(queries)._index(queries, min(RADIUS_K, len(self)), n_jobs)
+        segment, queries = self._for_queries(queries)
+        index = segment._index(queries, min(RADIUS_K, len(self)), n_jobs)
         return search_within(index, queries, radii, where, n_jobs, distances)

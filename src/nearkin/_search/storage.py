@@ -106,6 +106,16 @@ def canonical(matrix: Matrix, value_range: ValueRange) -> Matrix:
     return rows
 
 
+def to_sparse(values: Array) -> Matrix:
+    """Return checked dense rows as canonical CSR, several times sooner than SciPy does."""
+    n_rows, n_columns = values.shape
+    runs = spans(n_rows, 1 + _BLOCK_BYTES // n_columns)
+    places = np.concatenate([np.flatnonzero(values[s] != 0) + s.start * n_columns for s in runs])
+    data = values.ravel()[places].astype(np.promote_types(values.dtype, np.float32), copy=False)
+    starts = places.searchsorted(np.arange(n_rows + 1) * n_columns)
+    return sp.csr_array((data, places % n_columns, starts), values.shape)
+
+
 def own(rows: Matrix, value_range: ValueRange, copy: bool, n_jobs: int | None = None) -> Matrix:
     """Return checked training rows that editing the caller's array does not change."""
     if rows.ndim != 2 or 0 in rows.shape or rows.shape[0] > MOST_ROWS:

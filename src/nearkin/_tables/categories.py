@@ -27,8 +27,12 @@ class Lookup(NamedTuple):
     column: int
     table: FloatArray
 
-    def apply(self, cells: FloatArray) -> FloatArray:
-        return self.table[_table_rows(cells[:, self.column], len(self.table))]
+
+def look_up(lookups: list[Lookup], cells: FloatArray) -> list[FloatArray]:
+    """Return the features of each lookup's column."""
+    columns, sizes = np.array([(column, len(table)) for column, table in lookups]).T
+    rows = _table_rows(cells[:, columns], sizes).T
+    return [table.take(its_rows, 0) for (_, table), its_rows in zip(lookups, rows, strict=True)]
 
 
 def fit_lookup(
@@ -52,7 +56,7 @@ def fit_lookup(
     return Lookup(column, np.hstack(parts))
 
 
-def _table_rows(codes: FloatArray, n_rows: int) -> IntArray:
+def _table_rows(codes: FloatArray, n_rows: int | IntArray) -> IntArray:
     return np.where(np.isnan(codes), n_rows - 2, codes).astype(np.intp)
 
 

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import scipy.sparse as sp
 
-from nearkin._tables.categories import Lookup, fit_lookup
+from nearkin._tables.categories import Lookup, fit_lookup, look_up
 from nearkin._tables.columns import Column
 from nearkin._tables.scaling import Scaler, fit_scaler, sparse_slopes
 from nearkin._tables.text import WORDING_WIDTH, TextModel
@@ -78,9 +78,9 @@ class Features:
         for column, period in self.cycles:
             angles = cells[:, column] % period * (2 * np.pi / period)
             parts.append(np.nan_to_num(np.column_stack([np.cos(angles), np.sin(angles)])))
-        parts += [lookup.apply(cells) for lookup in self.lookups]
+        parts += look_up(self.lookups, cells) if self.lookups else []
         texts = [text.apply(cells) for text in self.texts]
-        return np.hstack(parts + [scores for scores, _ in texts] + [words for _, words in texts])
+        return np.concatenate(parts + [each[0] for each in texts] + [each[1] for each in texts], 1)
 
 
 def fit_features(

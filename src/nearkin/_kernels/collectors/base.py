@@ -57,8 +57,8 @@ class ErrorBound(NamedTuple):
     offsets: Array
     #: For the inner product, what each query's distances are divided by: see ``InnerProduct``.
     units: Any = None
-    #: Which queries were clipped so far that the bound is of little use. Only Python reads it.
-    is_stray: Any = None
+    #: How far each query was clipped, as a share of the codes' range. Only Python reads it.
+    clipped: Any = None
 
     @compiled
     def in_code_units(self, query: int, distance: float) -> float:

@@ -15,7 +15,13 @@ from nearkin._kernels.collectors.base import (
     Slots,
 )
 from nearkin._kernels.collectors.keys import SLOT_MASK, drop_above, select, sort_roughly
-from nearkin._kernels.collectors.order import SORT_SIZE, SortBuffer, insert, sort_buffer
+from nearkin._kernels.collectors.order import (
+    SORT_SIZE,
+    SortBuffer,
+    insert,
+    keep_before,
+    sort_buffer,
+)
 from nearkin._kernels.compile import compiled, inlined
 from nearkin._kernels.ir.intrinsics import prefetch
 from nearkin._kernels.quantizers.base import MAX_SCORE
@@ -213,6 +219,8 @@ def _refine(collector: NearestCollector, query: int, keys: Array, counts: Array)
         counts[_IS_PREFETCHED] = False
         rows.refine(buffer.rows[:count], collector.queries, query, bound.metric, buffer.distances)
         collector.counters[REFINED] += count
+        if kept == k:  # where many rows tie, few are worth sorting
+            count = keep_before(buffer, count, best.distances[out, k - 1], best.rows[out, k - 1])
         sort_buffer(buffer, count, bound.metric)
         for at in buffer.order[: min(count, k)]:
             distance, row = buffer.distances[at], buffer.rows[at]

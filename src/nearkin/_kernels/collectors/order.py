@@ -10,7 +10,7 @@ from nearkin._kernels.ir.intrinsics import emits_ir
 from nearkin._kernels.ir.values import I64, Value, loop, repeat
 from nearkin._kernels.metrics import InnerProduct
 from nearkin._kernels.rows import prefetch_first
-from nearkin._types import Array, FloatArray, IntArray, Neighbours
+from nearkin._types import Array, FloatArray, IntArray, Neighbourhoods, Neighbours
 
 #: Neighbours ordered at once. Each is compared with every other, which beats branching up to here.
 SORT_SIZE = 32
@@ -27,7 +27,18 @@ class SortBuffer(NamedTuple):
 
 @inlined
 def before(distance: float, row: int, other_distance: float, other_row: int) -> bool:
-    return distance < other_distance or (distance == other_distance and row < other_row)
+    return (distance < other_distance) | ((distance == other_distance) & (row < other_row))
+
+
+@inlined
+def keep_before(buffer: SortBuffer, count: int, distance: float, row: int) -> int:
+    """Of the first ``count`` places, keep those before this neighbour. Return how many they are."""
+    kept = 0
+    for at in range(count):
+        its_distance = buffer.distances[np.uint64(kept)] = buffer.distances[at]
+        its_row = buffer.rows[np.uint64(kept)] = buffer.rows[at]
+        kept += before(its_distance, its_row, distance, row)
+    return kept
 
 
 @emits_ir(types.void)
@@ -119,19 +130,42 @@ def merge(part: Neighbours, best: Neighbours) -> None:
                 break
 
 
+@inlined
+def _spread(distances: FloatArray, rows: IntArray, spare: Neighbourhoods) -> None:
+    """Order rows roughly, by a counting sort into as many buckets of distance. Ties keep theirs."""
+    low = high = distances[0]
+    for distance in distances:
+        low, high = min(low, distance), max(high, distance)
+    scale, places = (len(rows) - 1) / (high - low), spare.starts
+    if not 0 < scale < np.inf:
+        return
+    for i in range(len(rows) + 1):
+        places[i] = 0
+    for i in range(len(rows)):
+        spare.distances[i], spare.rows[i] = distances[i], rows[i]
+        places[np.uint64((distances[i] - low) * scale + 1)] += 1
+    for i in range(len(rows)):
+        places[i + 1] += places[i]
+    for i in range(len(rows)):
+        bucket = np.uint64((spare.distances[i] - low) * scale + 1) - np.uint64(1)
+        distances[places[bucket]], rows[places[bucket]] = spare.distances[i], spare.rows[i]
+        places[bucket] += 1
+
+
 @kernel
-def sort_neighbourhoods(distances: FloatArray, rows: IntArray, starts: Array) -> None:
-    """Shell-sort each query's neighbours."""
-    for query in range(len(starts) - 1):
-        start, stop = starts[query], starts[query + 1]
-        step = stop - start
+def shell_sort(found: Neighbourhoods, spare: Neighbourhoods) -> None:
+    """Sort each query's neighbours. Each array of ``spare`` has room for one more than any has."""
+    for query in range(len(found.starts) - 1):
+        run = slice(found.starts[query], found.starts[query + 1])
+        distances, rows = found.distances[run], found.rows[run]
+        step = len(rows)
+        if step > 1:
+            _spread(distances, rows, spare)  # after which few rows move, and branches are foreseen
         while step > 1:
             step = step * 5 // 11 | 1
-            for i in range(start + step, stop):
+            for i in range(step, len(rows)):
                 distance, row, at = distances[i], rows[i], i
-                while at - step >= start and before(
-                    distance, row, distances[at - step], rows[at - step]
-                ):
+                while at >= step and before(distance, row, distances[at - step], rows[at - step]):
                     distances[at], rows[at] = distances[at - step], rows[at - step]
                     at -= step
                 distances[at], rows[at] = distance, row

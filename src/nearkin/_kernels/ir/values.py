@@ -270,8 +270,8 @@ def wrap(context: Any, builder: Any, kind: Any, raw: Any) -> Any:
         return ArrayValue(context, builder, kind, raw)
     if isinstance(kind, Reference):
         names = kind.target.fields
-        parts = ((kind.field_type(name), kind.emit_field(builder, raw, name)) for name in names)
-        return kind.instance_class(*(wrap(context, builder, *part) for part in parts))
+        read = ((kind.field_type(name), kind.emit_field(builder, raw, name)) for name in names)
+        return kind.instance_class(*(wrap(context, builder, *field) for field in read))
     if isinstance(kind, types.BaseTuple):
         parts = zip(kind, cgutils.unpack_tuple(builder, raw), strict=True)
         fields = [wrap(context, builder, *part) for part in parts]

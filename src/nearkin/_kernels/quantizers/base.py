@@ -53,6 +53,10 @@ class Tile(NamedTuple):
         lanes = self.width * bits_in(kind) // bits_in(words[0].element)
         return [word.splat(lanes).view(kind) for word in words]
 
+    def row_words(self, at: Value, queries: list[Value]) -> Value:
+        """Return a word of each of the panel's rows."""
+        return (self.panel + at * self.width).load(self.width)
+
     def row_starts(self) -> list[Value]:
         return [self.starts.load(self.width)] * self.height
 
@@ -75,8 +79,8 @@ class Tile(NamedTuple):
         """Fold ``step(total, rows, query)`` over the panel's words, for each query."""
 
         def advance(i: Value, totals: list[Value]) -> list[Value]:
-            rows = (self.panel + (i + first) * self.width).load(self.width)
             words = self.query_words(i + first)
+            rows = self.row_words(i + first, words)
             return [step(total, rows, word) for total, word in zip(totals, words, strict=True)]
 
         return repeat(count or self.depth, totals, advance)
@@ -115,6 +119,8 @@ class Float32(Quantizer):
 
     WIDTH = 32
     HEIGHT = max(1, QUERIES * 2 * LANES // 32)
+    #: Whether no point of a box is nearer than the one closest to the query in every column.
+    SERVES_TREE = True
 
     def emit_starts(self, tile: Tile) -> list[Value]:
         return tile.zeros(F32)
@@ -139,6 +145,8 @@ class Float32(Quantizer):
 class Float32WithStarts(Float32):
     """Each row's total starts from a number of its own: see ``InnerProduct``."""
 
+    SERVES_TREE = False
+
     def emit_starts(self, tile: Tile) -> list[Value]:
         return tile.row_starts()
 
@@ -146,7 +154,7 @@ class Float32WithStarts(Float32):
 class Float32WithNaN(Float32):
     """For missing values. A score is the mean square over the columns that both rows have."""
 
-    HEIGHT = 1
+    HEIGHT, SERVES_TREE = 1, False
 
     def emit_scores(self, tile: Tile) -> list[Value]:
         totals = [total.view(F32) for total in super().emit_scores(tile)]

@@ -34,8 +34,6 @@ _HEADROOM = 2
 _CLIPPED_COORDINATES, _CLIPPED_SPANS = 0.0002, 0.005
 #: Covers rounding a point pulled into a ball back to float32: 2**-23 of at most 2**15, twice.
 _PULL_ERROR = 0.01
-#: A query is a stray if clipping moves it by more than this share of the codes' range.
-_STRAY = 0.5
 #: Offsets are int32, and are added to scores.
 _LARGEST_OFFSET = 2**30
 
@@ -142,7 +140,7 @@ class Encoder:
         slack = point_slack(sizes[:count], geometry.absolute_error * self.normalizer.scale)
         if geometry.is_ratio:  # whose error does not grow with the query
             slack[slack < np.inf] = geometry.absolute_error
-        halves, is_stray, units = np.zeros((len(points), quantizer.WIDTH), np.int32), None, None
+        halves, shares, units = np.zeros((len(points), quantizer.WIDTH), np.int32), None, None
         if self.projection:
             slack += self.projection.slack(points)[:count]
         if self.is_integer:
@@ -157,13 +155,11 @@ class Encoder:
                 excess = self._lengths(clipped, -1) - rows.clipped
                 halves.ravel()[:count] = excess.clip(0, _LARGEST_OFFSET)
                 clipped = np.minimum(clipped, rows.clipped)  # all that the offset leaves out
-            is_stray = clipped > (_STRAY * min(quantizer.BOX, quantizer.BALL)) ** quantizer.norm.p
+            shares = clipped ** (1 / quantizer.norm.p) / min(quantizer.BOX, quantizer.BALL)
         if rows.longest is not None:
             units = query_units(queries.directions[:, 1], rows.longest)
         scale = self.normalizer.scale * (1 + self.relative_error)
-        bound = ErrorBound(
-            quantizer, geometry.metric, scale, slack, halves.ravel(), units, is_stray
-        )
+        bound = ErrorBound(quantizer, geometry.metric, scale, slack, halves.ravel(), units, shares)
         return as_tiles(quantizer.as_queries(as_rows(words)[:padded]), quantizer.HEIGHT), bound
 
 

@@ -19,6 +19,9 @@ from nearkin._types import Array, FloatArray
 FEWEST_COLUMNS, MOST_COLUMNS = 96, 2**14
 #: More variance kept means a slower scan, and fewer rows to refine after it.
 _VARIANCE_KEPT = 0.91
+#: They must also keep this share of what tells neighbours apart, measured on so many pairs. In
+#: photographs, brightness and colour hold nearly all the variance and little of that.
+_DETAIL_KEPT, _PAIRS = 0.6, 96
 #: The columns that vary least are left out while they hold less than this share of the variance.
 _VARIANCE_IGNORED = 0.02
 #: The most components, and the share of the variance below which they are of no use.
@@ -72,6 +75,18 @@ def _varying_columns(units: Array, fewest: int) -> Array:
     return np.sort(least_varying[min(int(dropped), len(least_varying) - fewest) :])
 
 
+def _detail_kept(units: Array, projected: Array) -> FloatArray:
+    """Return the share of the squared distance between near rows that 1, 2... components keep."""
+    asked = np.arange(0, len(units), max(1, len(units) // _PAIRS))
+    scores = np.square(projected).sum(axis=1) / 2 - projected[asked] @ projected.T
+    scores[np.arange(len(asked)), asked] = np.inf
+    nearest = scores.argmin(axis=1)
+    squares = np.square(units[asked] - units[nearest]).sum(axis=1, keepdims=True)
+    is_apart = squares[:, 0] > 0
+    kept = np.square(projected[asked] - projected[nearest])[is_apart] / squares[is_apart]
+    return kept.mean(axis=0).cumsum() if len(kept) else np.ones(1)
+
+
 @one_blas_thread()
 def fit_projection(sample: Array, may_drop: bool) -> Projection | None:
     """Find the leading components by subspace iteration; None if they hold too little.
@@ -91,6 +106,8 @@ def fit_projection(sample: Array, may_drop: bool) -> Projection | None:
     kept = np.cumsum(variances[::-1]) / len(units)
     if kept[-1] < _LEAST_VARIANCE:
         return None
-    count = min(int(np.searchsorted(kept, _VARIANCE_KEPT)) + 1, most)
+    detail = _detail_kept(units, projected @ turn[:, ::-1].astype(np.float32))
+    enough = max(np.searchsorted(kept, _VARIANCE_KEPT), np.searchsorted(detail, _DETAIL_KEPT))
+    count = min(int(enough) + 1, most)
     count += -count % Products.HEIGHT
     return Projection((basis @ turn[:, ::-1][:, :count]).T, columns)

@@ -8,14 +8,14 @@ from typing import Any
 import numpy as np
 import scipy.sparse as sp
 
-from nearkin._kernels.collectors.base import ErrorBound, Slots
+from nearkin._kernels.collectors.base import COUNTERS, ErrorBound, Slots
 from nearkin._kernels.collectors.hits import ENTRY, MOST_HITS, Hits
 from nearkin._kernels.quantizers import integers
 from nearkin._kernels.rows import DenseRows
 from nearkin._search.encoding.encoder import EncodedRows, Encoder
 from nearkin._search.geometry import Geometry
 from nearkin._search.memory import allocate
-from nearkin._types import Array, Matrix
+from nearkin._types import Array, IntArray, Matrix
 
 #: An index that is kept may take half the data's size and this many bytes more.
 _ALLOWANCE = 72 * 2**20
@@ -44,6 +44,8 @@ class Index(abc.ABC):
     speculation_pause = estimate_pause = 0
     #: About how long one query takes on one core, in nanoseconds.
     query_cost: float
+    #: The counters of its searches for k neighbours, added up.
+    work: IntArray
 
     def order_queries(self, queries: Matrix, run: slice, n_jobs: int | None) -> Array:
         """Return a run of the queries' numbers in the best order to search them."""
@@ -85,7 +87,7 @@ class EncodedIndex(Index):
 
     def __init__(self, encoder: Encoder, rows: DenseRows, slots: Slots) -> None:
         self.encoder, self.geometry = encoder, encoder.geometry
-        self.rows, self.slots = rows, slots
+        self.rows, self.slots, self.work = rows, slots, np.zeros(len(COUNTERS), np.int64)
         sum_error = encoder.quantizer.sum_error ** (2 / min(self.geometry.norm.p, 1))
         self.length_factor = self.geometry.looseness * sum_error * (1 + 4 * encoder.relative_error)
         self.slack_factor, self.query_cost = SAFE_SLACKS, 0.0

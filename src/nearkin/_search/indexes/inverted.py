@@ -6,7 +6,7 @@ import numpy as np
 import scipy.sparse as sp
 
 from nearkin._kernels import norms
-from nearkin._kernels.collectors.base import ErrorBound, Slots
+from nearkin._kernels.collectors.base import COUNTERS, ErrorBound, Slots
 from nearkin._kernels.ir.intrinsics import PARTIAL_SUMS
 from nearkin._kernels.quantizers.base import Float32
 from nearkin._kernels.quantizers.points import MAX_COORDINATE
@@ -24,6 +24,7 @@ from nearkin._search.encoding.normalizer import point_slack
 from nearkin._search.geometry import Geometry, query_units, to_one_length
 from nearkin._search.indexes.base import SAFE_SLACKS, Index
 from nearkin._search.memory import allocate
+from nearkin._search.storage import to_sparse
 from nearkin._search.threads import map_threads, spans, threads_for
 from nearkin._types import Array, FloatArray, Matrix
 
@@ -42,7 +43,7 @@ def supports_sparse(geometry: Geometry) -> bool:
 
 def exact_sparse_queries(geometry: Geometry, queries: Matrix, rows: SparseRows) -> SparseRows:
     if not sp.issparse(queries):
-        queries = sp.csr_array(queries.astype(np.float64))
+        queries = to_sparse(queries)
     return geometry.sparse(
         queries.astype(np.float64, copy=False), rows.scratch.shape[1] // PARTIAL_SUMS
     )
@@ -63,7 +64,7 @@ class InvertedIndex(Index):
     """
 
     def __init__(self, geometry: Geometry, rows: SparseRows, n_jobs: int | None = 1) -> None:
-        self.geometry, self.rows = geometry, rows
+        self.geometry, self.rows, self.work = geometry, rows, np.zeros(len(COUNTERS), np.int64)
         count, n_columns = len(rows.lengths), int(geometry.norm.columns)
         self.slots = Slots(np.arange(count, dtype=np.int32), NO_DUPLICATES)
         self._quantizer = Float32.of(geometry.norm, 1)  # a total is rounded to float32 just once

@@ -9,6 +9,7 @@ import numpy as np
 from nearkin._kernels.collectors.base import Slots
 from nearkin._kernels.rows import DenseRows
 from nearkin._kernels.scan import ACTIVE_QUERIES, scan
+from nearkin._search.costs import READ_BYTE
 from nearkin._search.duplicates import Distinct, as_slots
 from nearkin._search.encoding.encoder import Encoder
 from nearkin._search.indexes.base import EncodedIndex, Index, new_hits
@@ -20,8 +21,6 @@ _BLOCK_BYTES = 96 * 2**10
 _FEWEST_BLOCKS, _LEAST_BLOCK = 16, 16
 #: Multiples of this, modulo 1, spread evenly however many are taken.
 _GOLDEN_RATIO = 0.6180339887
-#: The time to read one byte of a scan, in nanoseconds.
-_BYTE_COST = 0.05
 #: With fewer queries than this for each thread, a scan waits on memory: threads share its rows.
 _FEW_QUERIES = 12
 #: On fewer rows, speculation saves less than repeating its failures costs.
@@ -48,7 +47,7 @@ class Scan(EncodedIndex):
         self._blocks = np.stack([starts, np.minimum(starts + size, count)], axis=1)
 
     def split_rows(self, n_queries: int, n_jobs: int | None) -> Sequence[Index]:
-        cost = max(n_queries * self.query_cost, self.panels.words.nbytes * _BYTE_COST)
+        cost = max(n_queries * self.query_cost, self.panels.words.nbytes * READ_BYTE)
         count = min(threads_for_calls(cost, n_jobs), len(self._blocks))
         if count < 2 or n_queries >= count * _FEW_QUERIES:
             return ()
