@@ -1,4 +1,4 @@
-"""A model in service: predicting one row of a data frame, and adding and removing a few rows."""
+"""A model in service: one row of a data frame, a few rows added or removed, and odd queries."""
 
 import statistics
 import time
@@ -9,10 +9,19 @@ import numpy as np
 from catboost import CatBoostClassifier
 
 import nearkin
-from benchmarks.measure import Skipped, format_seconds, hardware, print_header, print_row
+from benchmarks import datasets
+from benchmarks.measure import (
+    Skipped,
+    best_of,
+    format_seconds,
+    hardware,
+    measure,
+    print_header,
+    print_row,
+)
 from benchmarks.tuning_tables import TABLES
 
-N_CALLS, BATCH = 500, 10
+N_CALLS, BATCH, MOST_SLOWDOWN = 500, 10, 3
 
 
 def median_seconds(calls: Sequence[Callable[[int], Any]], n_calls: int) -> list[float]:
@@ -55,6 +64,27 @@ def changes(model: Any, n_rows: int) -> list[str]:
     return [type(model).__name__, f"{n_rows:,}", *map(format_seconds, seconds)]
 
 
+def odd_queries(name: str, data: datasets.Data, metric: str) -> list[str]:
+    """Time queries unlike the rows, over usual ones. Only the first odd batch builds an index."""
+    low, width = data.rows.min(), np.ptp(data.rows)
+    rows, usual = ((each - low) / width for each in data[:2])
+    shift = 30 * np.eye(rows.shape[1], dtype=rows.dtype)[rows.std(axis=0).argmax()]
+    cells = []
+    for queries in usual * 255, usual + shift, usual * 0:
+        search = nearkin.NearestNeighbors(n_neighbors=10, metric=metric).fit(rows).kneighbors
+        normal, first = best_of(4, search, usual).seconds, measure(search, queries).seconds
+        later = best_of(3, search, queries).seconds / normal
+        cells.append(f"{later:.1f}{' !' * (later > MOST_SLOWDOWN)} ({first / normal:.1f})")
+    return [name, metric, *cells]
+
+
+ODD_DATA = {
+    "Gaussian 100k x 32": lambda: datasets.gaussian(100_000, 32, 5_000),
+    "GloVe 55k x 50": lambda: datasets.glove(5_000),
+    "MNIST 60k x 784": lambda: datasets.mnist(np.float32, 5_000),
+}
+
+
 def main() -> None:
     print(hardware())
     print_header("One row of a frame", "nearkin", "CatBoost", "Ratio")
@@ -68,6 +98,13 @@ def main() -> None:
     for model in nearkin.KNeighborsClassifier(), nearkin.KNeighborsClassifierCV(5, **fixed):
         for n_rows in (10_000, 100_000, 1_000_000):
             print_row(changes(model, n_rows))
+    print_header("5,000 queries", "Metric", "Unscaled", "One column shifted", "Zeros")
+    for name, load in ODD_DATA.items():
+        try:
+            for metric in ("euclidean", "manhattan", "cosine"):
+                print_row(odd_queries(name, load(), metric))
+        except Skipped as reason:
+            print_row([name, reason, "", "", ""])
 
 
 if __name__ == "__main__":

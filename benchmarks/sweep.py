@@ -124,7 +124,7 @@ def _queries(X: Any, Q: Any) -> Iterator[tuple[str, Job]]:
         yield f"{metric}, unscaled", _search((X - X.mean(0)) / (X.std(0) + 1), Q, metric=metric)
     for metric in ("euclidean", "cosine"):
         yield f"{metric}, zeros", _search(X, 0 * Q, metric=metric)
-    yield "jaccard, zeros", _search(X > 0, Q > np.inf, metric="jaccard")
+    yield "jaccard, zeros", _search(X > 0, np.inf < Q, metric="jaccard")
 
 
 def _estimators(X: Any, Q: Any) -> Iterator[tuple[str, Job]]:

@@ -1,12 +1,17 @@
 """The self-tuning estimators beside other methods: their accuracy, time and memory.
 
-Run ``python -m benchmarks.tuning [accuracy] [unseen] [grid] [search] [mnist] [kddcup] [million]``.
+Run ``python -m benchmarks.tuning``, with the names of some parts or none.
 """
 
 import argparse
+import os
+import subprocess
+import sys
+import time
 import warnings
 
 import numpy as np
+import pandas as pd
 from sklearn.datasets import make_classification
 from sklearn.model_selection import GridSearchCV, KFold
 from sklearn.pipeline import make_pipeline
@@ -102,9 +107,66 @@ def million() -> None:
     print_row(["1,000,000 x 20", format_seconds(run.seconds), f"{run.value.best_score_:.2%}"])
 
 
+def _fit_wide(kind: str, count: int) -> list[str]:
+    random = np.random.default_rng(0)
+    X = random.normal(size=(20_000 if kind in ("classes", "category columns") else 5_000, 20))
+    y = X @ random.normal(size=(20, count if kind in ("labels", "outputs") else 1))
+    if kind == "labels":
+        y = y > 0
+    elif kind == "classes":
+        y = y.ravel().argsort().argsort() * count // len(y)
+    elif kind == "category columns":
+        codes = random.integers(30, size=(len(X), count))
+        X, y = pd.DataFrame(codes).map("c{}".format), codes[:, :3].sum(axis=1) > 43
+    warnings.simplefilter("ignore")
+    tuned(kind != "outputs").fit(X[:500], y[:500])  # so that imports and kernels are loaded
+    run = measure(tuned(kind != "outputs").fit, X, y)
+    peak = f"{run.peak_bytes / MB:.0f}" if run.peak_bytes else ""
+    return [f"{count:,} {kind}", f"{len(X):,}", format_seconds(run.seconds), peak]
+
+
+def growth() -> None:
+    """Ten times the labels, classes, outputs or category columns."""
+    print_header("Table with", "Rows", "Fit", "Memory (MB)")
+    for kind, count in {
+        "labels": 30,
+        "classes": 500,
+        "outputs": 30,
+        "category columns": 10,
+    }.items():
+        for factor in (1, 10):
+            with Process() as process:
+                print_row(process.call(_fit_wide, kind, count * factor))
+
+
+def busy() -> None:
+    """The CPU time of a fit while other programs keep every core busy: threads must not spin."""
+
+    def cpu_seconds(name: str) -> float:
+        X, y, _ = load(TABLES[name], 5_000)
+        start = time.process_time()
+        tuned(TABLES[name].classify).fit(X, y)
+        return time.process_time() - start
+
+    warnings.simplefilter("ignore", nearkin.TableWarning)
+    names = ("digits", "bank", "ames")
+    idle = [min(cpu_seconds(name) for _ in range(2)) for name in names]
+    spin = [sys.executable, "-c", "while True: pass"]
+    rivals = [subprocess.Popen(spin) for _ in range(2 * (os.cpu_count() or 1))]
+    try:
+        print_header("Table", "CPU time, idle", "Busy", "Times as much")
+        for name, before in zip(names, idle, strict=True):
+            after = cpu_seconds(name)
+            print_row([name, *map(format_seconds, (before, after)), f"{after / before:.2f}"])
+    finally:
+        for rival in rivals:
+            rival.kill()
+
+
 def main() -> None:
     parts = {"accuracy": accuracy, "unseen": unseen, "grid": grid, "search": search}
     parts |= {"mnist": digits_60k, "kddcup": kddcup, "million": million}
+    parts |= {"growth": growth, "busy": busy}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*", help=f"any of {', '.join(parts)}; default: all")
     chosen = parser.parse_args().parts or list(parts)
