@@ -27,9 +27,8 @@ SPLIT_PRIOR = 3.0
 class Codes(NamedTuple):
     """The training rows' codes. A coarse code is the fine one divided by its input's stride."""
 
-    #: (row, input), below `N_BINS`.
+    #: Both are (input, row). The coarse ones are below `N_BINS`.
     coarse: Any
-    #: (input, row)
     fine: Any
     strides: Any
 
@@ -112,7 +111,7 @@ def grow_tree(
             if pairs[row, 1] > 0:
                 first = leaves[row] * N_BINS
                 for candidate in range(n_candidates):
-                    at = first + codes.coarse[row, candidates[level, candidate]]
+                    at = first + codes.coarse[np.uint64(candidates[level, candidate]), row]
                     _add_row(scratch.histogram, at * N_CANDIDATES + candidate, pairs, row)
         candidate, code, explained = _best_split(scratch, level, n_candidates)
         chosen = candidates[level, candidate]

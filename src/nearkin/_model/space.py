@@ -12,7 +12,7 @@ from nearkin._tables.features import in_blocks
 from nearkin._types import Array, FloatArray, Matrix
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Space:
     """Maps cells to points."""
 

@@ -5,6 +5,7 @@ gaining. A new row's scores are the mean of the bags'.
 """
 
 import math
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -20,7 +21,10 @@ from nearkin._kernels.boosting import (
 )
 from nearkin._model import Classes
 from nearkin._model.boosted import BoostedTrees, TreeInputs, row_hashes
+from nearkin._sampling import evenly_spaced
+from nearkin._search.threads import map_threads, threads_for
 from nearkin._tables import Features
+from nearkin._tables.features import in_blocks
 from nearkin._tuning.samples import Sample
 from nearkin._tuning.splits import deal, strata_of
 from nearkin._tuning.targets import main_directions
@@ -47,29 +51,44 @@ CANDIDATE_SHARE = 0.5
 # How much more likely an input is to be tried for having been chosen as often as most: finding the
 # few that matter in a wide table, against overlooking the rest.
 FAVOUR = 3.0
+# Rows from which the features' variances come: steadiness against memory.
+VARIANCE_ROWS = 2000
+# About the time for one row of one tree, in nanoseconds.
+ROW_COST = 80
 
 
 def fit_trees(
-    sample: Sample, features: Features, inputs: TreeInputs, points: Array, n_bags: int, seed: int
+    sample: Sample,
+    features: Features,
+    inputs: TreeInputs,
+    points: Array,
+    n_bags: int,
+    seed: int,
+    n_jobs: int | None,
 ) -> BoostedTrees:
     """Return trees whose scores have a total variance of 1.
 
     They are grown on `points` (row, input), which are the sample's `inputs` except that any linear
     trends come from fits without the row.
     """
-    by_feature = features.apply(sample.cells).T
-    hashes = row_hashes(inputs.apply(by_feature))
+
+    def hashed(cells: Array) -> Array:
+        return row_hashes(inputs.apply(features.apply(cells).T))[:, None]
+
+    hashes = in_blocks(hashed, sample.cells, features.width)[:, 0]
     known, firsts, copies = np.unique(hashes, return_index=True, return_inverse=True)
     groups = sample.groups if len(np.unique(sample.groups)) >= n_bags else np.arange(len(sample))
     bags = deal(groups, strata_of(sample.targets), n_bags, seed)
     order = bags.argsort(kind="stable")  # The kernel then skips a bag's held-out rows in one run.
     # Identical rows share a point. Their own trends differ by target, which a tree would read.
     codes, limits = _coded(points[firsts[copies[order]]].T)
-    splits, values, held_out, gains = _grow(sample.take(order), bags[order], n_bags, codes, seed)
+    grown = _grow(sample.take(order), bags[order], n_bags, codes, seed, n_jobs)
+    splits, values, held_out, gains = grown
 
     spread = np.sqrt(held_out.var(axis=1).sum()) or np.float32(1)
     # An input's share of the gain goes to its features, by the variance that each gives it.
-    parts = inputs.mixing.power(2).multiply(by_feature.var(axis=1)).tocsr()
+    some = features.apply(sample.cells[evenly_spaced(len(sample), VARIANCE_ROWS)])
+    parts = inputs.mixing.power(2).multiply(some.var(axis=0)).tocsr()
     variances = gains / (gains.sum() or 1.0) / np.maximum(parts.sum(axis=1), 1e-300) @ parts
     return BoostedTrees(
         inputs,
@@ -95,9 +114,8 @@ def _coded(inputs: Array) -> tuple[Codes, Array]:
         limit[: len(lasts)] = (distinct[lasts] + distinct[lasts + 1]) / 2
         codes[:] = limit.searchsorted(distinct)[places]
     strides = fine.max(axis=1) // N_BINS + 1
-    return Codes(
-        (fine // strides[:, None]).T.astype(np.uint8, "C"), fine, strides.astype(np.int64)
-    ), limits
+    coarse = (fine // strides[:, None]).astype(np.uint8)
+    return Codes(coarse, fine, strides.astype(np.int64)), limits
 
 
 class _Grown(NamedTuple):
@@ -111,7 +129,9 @@ class _Grown(NamedTuple):
     gains: FloatArray
 
 
-def _grow(sample: Sample, bags: IntArray, n_bags: int, codes: Codes, seed: int) -> _Grown:
+def _grow(
+    sample: Sample, bags: IntArray, n_bags: int, codes: Codes, seed: int, n_jobs: int | None
+) -> _Grown:
     random, logistic = np.random.default_rng(seed), isinstance(sample.targets, Classes)
     truth, start = _outputs(sample)
     n_outputs, n_rows = truth.shape
@@ -124,9 +144,18 @@ def _grow(sample: Sample, bags: IntArray, n_bags: int, codes: Codes, seed: int) 
 
     splits = np.zeros((MAX_TREES, n_bags, DEPTH, 2), np.int32)
     values = np.zeros((MAX_TREES, n_bags, n_outputs, 1 << DEPTH), np.float32)
-    gains = np.zeros(len(codes.fine))
+    gains = np.zeros((n_bags, len(codes.fine)))
     pairs = np.stack([fit_weights[:, 0]] * 2, axis=2)
-    scratch = Scratch.of(n_rows)
+    n_threads = min(threads_for(n_bags * n_rows * ROW_COST, n_jobs), n_bags)
+    scratches = [Scratch.of(n_rows) for _ in range(n_threads)]
+
+    def grow(tree: int, candidates: IntArray, slopes: tuple[Array, Array], thread: int) -> None:
+        scratch, damping = scratches[thread], LOGISTIC_DAMPING if logistic else SQUARED_DAMPING
+        for bag in range(thread, n_bags, n_threads):
+            grow_tree(codes, pairs[bag], candidates[bag], scratch, splits[tree, bag], gains[bag])
+            leaves = np.full_like(values[0, 0], damping), values[tree, bag]
+            step_leaves(scratch.leaves, slopes[0][bag], slopes[1][bag], RATE, *leaves, scores[bag])
+
     least_loss, n_best, best_scores, best_gains = np.inf, 0, scores, gains
     for tree in range(MAX_TREES + 1):
         means = _sigmoid(scores + start) if logistic else scores
@@ -142,16 +171,14 @@ def _grow(sample: Sample, bags: IntArray, n_bags: int, codes: Codes, seed: int) 
         blends = random.standard_normal((n_bags, n_outputs), np.float32)
         blends /= np.linalg.norm(blends, axis=1, keepdims=True).clip(1e-6)
         pairs[:, :, 0] = np.einsum("bo,bor->br", blends, errors)
-        sums = np.full_like(values[0], LOGISTIC_DAMPING if logistic else SQUARED_DAMPING)
-        for bag, candidates in enumerate(_candidates(len(gains), splits[:tree, ..., 0], random)):
-            grow_tree(codes, pairs[bag], candidates, scratch, splits[tree, bag], gains)
-            slopes = errors[bag], curvatures[bag]
-            step_leaves(scratch.leaves, *slopes, RATE, sums[bag], values[tree, bag], scores[bag])
+        candidates = _candidates(len(codes.fine), splits[:tree, ..., 0], random)
+        task = partial(grow, tree, candidates, (errors, curvatures))
+        map_threads(task, range(n_threads), n_threads)
     return _Grown(
         splits[:n_best].reshape(-1, DEPTH, 2),
         values[:n_best].reshape(-1, n_outputs, 1 << DEPTH).swapaxes(0, 1).copy(),
         (best_scores * is_held_out).sum(axis=0),
-        best_gains,
+        best_gains.sum(axis=0),
     )
 
 

@@ -12,7 +12,9 @@ from nearkin._model import Classes
 from nearkin._model.boosted import BoostedTrees, TreeInputs
 from nearkin._model.space import Space
 from nearkin._sampling import evenly_spaced
+from nearkin._search.threads import spans
 from nearkin._tables import Features, fit_features
+from nearkin._tables.features import in_blocks
 from nearkin._tables.text import WORDING_WIDTH, TextModel, fit_text_model
 from nearkin._tuning.boosting import TRIAL_BAGS, fit_trees
 from nearkin._tuning.learning import Learner
@@ -157,7 +159,9 @@ class SpaceMaker:
             sample = sample.take(np.random.default_rng(self._seed).permutation(len(sample))[:limit])
         guide = sample.guide()
         features = fit_features(sample.cells, sample.columns, scaling, guide, self._texts)
-        values = features.apply(sample.cells)[:, : _unworded_width(features)].astype(np.float64)
+        values = features.apply(sample.cells)
+        is_shared = values is sample.cells or bool(features.texts)
+        values = values[:, : _unworded_width(features)].astype(np.float64, copy=is_shared)
         centre = values.mean(axis=0)
         values -= centre
         unit = float(np.abs(values).mean()) or 1.0
@@ -165,12 +169,12 @@ class SpaceMaker:
         mixing, points = _starting_point(
             values, guide, deal(sample.groups, None, N_TREND_PARTS, self._seed)
         )
+        del values
         to_points = mixing / unit
         inputs = TreeInputs(to_points, to_points @ centre)
         to_points.resize(to_points.shape[0], features.width)  # It reads no text's wording.
-        trees = cache(
-            partial(fit_trees, sample, features, inputs, points, self._n_bags, self._seed)
-        )
+        given = sample, features, inputs, points, self._n_bags, self._seed, self._n_jobs
+        trees = cache(partial(fit_trees, *given))
 
         learner = Learner(sample, self._seed, self._n_jobs)
         factors, neighbour_square = learner.weights(
@@ -216,7 +220,8 @@ def _starting_point(
     values: FloatArray, guide: FloatArray, parts: IntArray
 ) -> tuple[sp.csr_array, Array]:
     """Weigh features by relevance and add trends. Return that mixing, and points to learn from."""
-    scores = relevance(values, guide)
+    runs = spans(values.shape[1], max(1, MAX_CELLS // len(values)))
+    scores = np.concatenate([relevance(values[:, run], guide) for run in runs])
     factors = (scores / (scores.max() or 1.0) + 0.003) ** RELEVANCE_POWER
     variances = values.var(axis=0) * factors**2
     best = np.argsort(-scores, kind="stable")[:MAX_TREND_FEATURES]
@@ -228,7 +233,8 @@ def _starting_point(
     directions[:, best] = trends.directions.T * size / spread
     weighing = sp.diags_array(factors, format="csr")[kept]
     # A trend's fitted values know each row's own target, and would earn too much weight.
-    points = np.hstack([values[:, kept] * factors[kept], trends.held_out * size], dtype=np.float32)
+    weighed = in_blocks(lambda rows: (rows[:, kept] * factors[kept]).astype(np.float32), values)
+    points = np.hstack([weighed, trends.held_out * size], dtype=np.float32)
     return sp.vstack([weighing, sp.csr_array(directions)], "csr"), np.ascontiguousarray(points)
 
 

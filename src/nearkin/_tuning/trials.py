@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from itertools import groupby
 from typing import NamedTuple
 
 import numpy as np
@@ -94,19 +95,23 @@ def run_trial(
     fold_scorer, chosen = _FoldScorer(test, config), evenly_spaced(len(test), n_calibration_rows)
     available = available_neighbours(sample, fold)
     others = Filter(groups=sample.groups, query_groups=test.groups) if fold.shared else None
-    searches, results, last = {}, [], None
-    for recipe, all_votes in grid.items():
-        space = maker.space(recipe)
-        if space is not last:
-            points, last = space.embed(reference.cells), space
-            queries = points[fold.test] if fold.shared else space.embed(test.cells)
-        searcher = Searcher(points, recipe.metric, recipe.metric_params, copy=False)
-        k = max(votes.each()[-1].n_needed(available) for votes in all_votes)
-        found = searcher.nearest(queries, k, config.n_jobs, where=others)
-        voters = ReferenceSet(searcher, reference.targets, reference.vote_weights)
-        results += [fold_scorer.score(votes, found, queries, voters) for votes in all_votes]
-        searches[recipe] = space, Neighbours(found.distances[chosen], found.rows[chosen])
-        tick()
+    searches, results = {}, []
+
+    def try_space(space: Space, recipes: list[Recipe]) -> None:
+        """Its points can be large, and are freed before the next space makes its own."""
+        points = space.embed(reference.cells)
+        queries = points[fold.test] if fold.shared else space.embed(test.cells)
+        for recipe in recipes:
+            searcher = Searcher(points, recipe.metric, recipe.metric_params, copy=False)
+            k = max(votes.each()[-1].n_needed(available) for votes in grid[recipe])
+            found = searcher.nearest(queries, k, config.n_jobs, where=others)
+            voters = ReferenceSet(searcher, reference.targets, reference.vote_weights)
+            results.extend(fold_scorer.score(each, found, queries, voters) for each in grid[recipe])
+            searches[recipe] = space, Neighbours(found.distances[chosen], found.rows[chosen])
+            tick()
+
+    for space, recipes in groupby(grid, maker.space):
+        try_space(space, list(recipes))
     scores, all_losses = (np.concatenate(each, axis=-2) for each in zip(*results, strict=True))
     return Trial(fold, scores, all_losses, fold_scorer.sizes, fold.test[chosen], searches)
 
