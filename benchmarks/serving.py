@@ -65,15 +65,16 @@ def changes(model: Any, n_rows: int) -> list[str]:
 
 
 def odd_queries(name: str, data: datasets.Data, metric: str) -> list[str]:
-    """Time queries unlike the rows, over usual ones. Only the first odd batch builds an index."""
+    """Time queries unlike the rows, over usual ones. In brackets is the first such batch."""
     low, width = data.rows.min(), np.ptp(data.rows)
     rows, usual = ((each - low) / width for each in data[:2])
     shift = 30 * np.eye(rows.shape[1], dtype=rows.dtype)[rows.std(axis=0).argmax()]
     cells = []
     for queries in usual * 255, usual + shift, usual * 0:
-        search = nearkin.NearestNeighbors(n_neighbors=10, metric=metric).fit(rows).kneighbors
-        normal, first = best_of(4, search, usual).seconds, measure(search, queries).seconds
-        later = best_of(3, search, queries).seconds / normal
+        for _ in range(2):  # the first model may compile
+            search = nearkin.NearestNeighbors(n_neighbors=10, metric=metric).fit(rows).kneighbors
+            normal, first = best_of(3, search, usual).seconds, measure(search, queries).seconds
+        later = best_of(2, search, queries).seconds / normal
         cells.append(f"{later:.1f}{' !' * (later > MOST_SLOWDOWN)} ({first / normal:.1f})")
     return [name, metric, *cells]
 

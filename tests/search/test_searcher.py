@@ -282,3 +282,17 @@ def test_tiny_manhattan_distances_are_plain_sums():
     rows = np.array([[1.05599905e-287, 3.43252318e-298], [3e-200, 7e-201]])
     found = Searcher(rows, "manhattan").nearest(np.zeros((1, 2)), 2)
     np.testing.assert_array_equal(found.distances[0], rows.sum(axis=1))
+
+
+@pytest.mark.parametrize("metric", ["euclidean", "manhattan", "hamming", "nan_euclidean"])
+def test_one_point_a_call_among_few_rows(metric, rng):
+    rows, queries = awkward("lattice", rng, 200, 30, 40)
+    model, matrix = Searcher(rows, metric), oracle.distances(rows, queries, metric)
+    for k in (3, 200):
+        found = [model.nearest(query[None], k) for query in queries]
+        oracle.assert_same(
+            list(map(np.vstack, zip(*found, strict=True))), oracle.nearest(matrix, k)
+        )
+        assert [search.k for search in model._idle] == [k]
+    with pytest.raises(ValueError, match="infinity"):
+        model.nearest(queries[:1] + np.inf, 200)

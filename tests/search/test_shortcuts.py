@@ -273,3 +273,17 @@ def test_neighbourhoods_are_sorted_by_distance_then_row(kind, rng):
     found = Neighbourhoods(distances.copy(), rows.copy(), starts)
     sort_neighbourhoods(found)
     oracle.assert_same(found, (distances[order], rows[order], starts))
+
+
+def test_a_large_batch_that_a_projection_cannot_bound_gets_another_index(rng):
+    rows = (rng.normal(size=(30_000, 12)) @ rng.normal(size=(12, 300))).astype(np.float32)
+    rows += rng.normal(size=rows.shape).astype(np.float32) / 10
+    model = Searcher(rows, algorithm="brute")
+    segment = model._parts[0].segment
+    model.nearest(rows[:12_000], 5)
+    assert segment.plan.name == "projected"
+    shifted = rows[:6000] + 300 * np.eye(300, dtype=np.float32)[0]
+    found = model.nearest(shifted, 5)
+    assert segment.plan.name != "projected"
+    expected = oracle.nearest(oracle.distances(rows, shifted[:2]), 5)
+    oracle.assert_same([part[:2] for part in found], expected)

@@ -80,14 +80,30 @@ class _LinkOnlyLibrary(_KernelLibrary):
         self._finalized = True
 
 
-class _KernelCompiler(compiler.Compiler):
+#: Numba's passes for what kernels never use: closures, ``with``, array expressions and the like.
+_IDLE_PASSES = {
+    *("WithLifting", "InlineClosureLikes", "MakeFunctionToJitFunction", "InlineInlinables"),
+    *("FindLiterallyCalls", "LiteralUnroll", "LiteralPropagationSubPipelinePass"),
+    *("RewriteDynamicRaises", "NopythonRewrites"),
+}
+
+
+class _Compiler(compiler.Compiler):
+    def define_pipelines(self) -> Any:
+        (pipeline,) = super().define_pipelines()
+        pipeline.passes = [each for each in pipeline.passes if each[0].__name__ not in _IDLE_PASSES]
+        pipeline.finalize()
+        return [pipeline]
+
+
+class _KernelCompiler(_Compiler):
     def __init__(self, typing: Any, target: Any, _library: Any, *rest: Any) -> None:
         library = _KernelLibrary(target.codegen(), "kernel")
         library.enable_object_caching()
         super().__init__(typing, target, library, *rest)
 
 
-class _InnerCompiler(compiler.Compiler):
+class _InnerCompiler(_Compiler):
     def __init__(self, typing: Any, target: Any, _library: Any, *rest: Any) -> None:
         # With no machine code there is no entry point. Any unique built-in serves as its key.
         target = target.subtarget(get_executable=lambda *_: object().__dir__)

@@ -10,13 +10,12 @@ import numpy as np
 import scipy.sparse as sp
 
 from nearkin._kernels import norms
-from nearkin._kernels.collectors.base import REFINED, SCORED
 from nearkin._kernels.ir.cpu import HAS_AVX2, HAS_WORD_POPCOUNT, LANES
 from nearkin._kernels.quantizers import integers
 from nearkin._kernels.tree import LEAF_SIZE
 from nearkin._search.encoding.encoder import Encoder
 from nearkin._search.geometry import Geometry
-from nearkin._types import IntArray, Matrix
+from nearkin._types import Matrix
 
 #: Python's share of building any index, and the cheapest index's time for each coordinate.
 _SET_UP, _CHEAPEST_COORDINATE = 4e5, 3.0
@@ -108,10 +107,10 @@ def scan_query(
     return scanning + collecting + refining(encoder.geometry, n_refined)
 
 
-def work_done(geometry: Geometry, counters: IntArray) -> float:
-    """Return about the time that a collector's counted rows and tree nodes took."""
+def work_done(geometry: Geometry, n_refined: float, n_nodes: float) -> float:
+    """Return about the time that refining rows and scoring a tree's nodes took."""
     node = _NODE + _CACHED_COLUMN * geometry.norm.columns
-    return float(refining(geometry, counters[REFINED]) + counters[SCORED] * node)
+    return float(refining(geometry, n_refined) + n_nodes * node)
 
 
 def bit_query(n_rows: int, n_words: int) -> float:

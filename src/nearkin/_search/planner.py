@@ -24,7 +24,7 @@ from nearkin._search.duplicates import Distinct, as_slots
 from nearkin._search.encoding import projection
 from nearkin._search.encoding.encoder import Encoder, byte_encoder, float32_encoder, int16_encoder
 from nearkin._search.encoding.normalizer import Normalizer, spread_sample
-from nearkin._search.geometry import Geometry
+from nearkin._search.geometry import Geometry, plain_rows
 from nearkin._search.indexes.base import Index, exact_queries
 from nearkin._search.indexes.kdtree import KDTree, kept_share
 from nearkin._search.indexes.scan import Scan
@@ -140,6 +140,12 @@ class Planner:
         return self._normalizer.points(self.rows, spread_sample(self.distinct.rows, count))
 
     def _scale_sample(self) -> Array:
+        if self.for_strays and type(self.geometry.norm) is norms.L1:
+            # If no row is clipped, a query's excess is the same for all, however far it lies.
+            values = from_kernels(self.rows.values)
+            corners = plain_rows(np.array([values.min(axis=0), values.max(axis=0)]))
+            widest = abs(self._normalizer.points(corners, as_slots(range(2)))).max()
+            return np.full((1, self._columns), widest)
         fitting = min(_SCALE_ROWS[1], _SCALE_VALUES // self._columns, self._n_rows // 16)
         sample = self._sample(max(_SCALE_ROWS[0], fitting))
         if not self.for_strays:

@@ -12,7 +12,7 @@ from nearkin._search import parts, results, storage, subsets
 from nearkin._search.filters import NO_FILTER, Filter
 from nearkin._search.indexes.inverted import supports_sparse
 from nearkin._search.metric_names import geometry_of
-from nearkin._search.one_point import OnePoint
+from nearkin._search.one_point import OnePoint, one_point_search
 from nearkin._search.pairwise import Pairwise, check_precomputed
 from nearkin._search.parts import Part
 from nearkin._search.segment import RADIUS_K, Segment
@@ -232,15 +232,15 @@ class Searcher:
         return best
 
     def _nearest_to_point(self, query: Any, k: int) -> Neighbours | None:
-        """Take a short cut for one query, if the model has been serving from a single tree."""
+        """Take a short cut for one query, if the model has been serving from a single segment."""
         try:
             search: OnePoint | None = self._idle.pop()
         except IndexError:
             search = None
         if search is None or search.k != k:
             part, *others = self._parts
-            index = None if others or part.removed.n_removed else part.segment.serving_index()
-            search = OnePoint.of(index, int(k)) if index and 1 <= k <= len(self) else None
+            is_whole = not (others or part.removed.n_removed) and 1 <= k <= len(self)
+            search = one_point_search(part.segment, int(k)) if is_whole else None
         if search is None:
             return None
         found = search.nearest(query) if query.dtype.char in "dfl" else None

@@ -5,12 +5,14 @@ from typing import Any
 import numpy as np
 import scipy.sparse as sp
 
+from nearkin._kernels.collectors.base import REFINED, SCORED
 from nearkin._kernels.collectors.order import refine_all
 from nearkin._kernels.collectors.row_filter import RowFilter
 from nearkin._search import costs, forms, storage
-from nearkin._search.driver import new_sort_buffer, search_within
+from nearkin._search.driver import count_work, new_sort_buffer, search_within
 from nearkin._search.duplicates import Distinct, find_distinct, find_duplicates, has_many_duplicates
 from nearkin._search.encoding.bits import bit_encoder
+from nearkin._search.encoding.normalizer import spread_sample
 from nearkin._search.geometry import Geometry
 from nearkin._search.indexes.base import Index, exact_queries, index_allowance
 from nearkin._search.indexes.inverted import InvertedIndex, exact_sparse_queries
@@ -29,6 +31,8 @@ _REPLAN = 4
 #: And once searches have taken this many times as long as a build: a *lease*, which grows by the
 #: factor above while the plan stays. A longer one plans less often, and keeps a bad plan longer.
 _FIRST_LEASE = 8
+#: Before a search priced at this many nanoseconds, a few of its queries test the price.
+_WORTH_CHECKING, _CHECKED_QUERIES = 16e6, 6
 #: A radius search is planned as one for this many neighbours.
 RADIUS_K = 10
 #: Python's share of one call through an index, in nanoseconds.
@@ -141,10 +145,17 @@ class Segment:
                 return other, suited
         return self, queries
 
-    def _is_due(self, index: Index, expected: int) -> bool:
+    def _is_due(self, index: Index, queries: Matrix, k: int) -> bool:
+        """Say whether to plan again: many more queries, a lease spent, or queries that suit ill."""
         priced = (self._served - self._served_at_plan) * index.query_cost
-        spent = max(priced, costs.work_done(self.geometry, index.work))
-        return expected > _REPLAN * self._planned_for or spent > self._lease
+        spent = max(priced, costs.work_done(self.geometry, *index.work[[REFINED, SCORED]]))
+        if self._expected(queries) > _REPLAN * self._planned_for or spent > self._lease:
+            return True
+        if queries.shape[0] * index.query_cost < _WORTH_CHECKING:
+            return False
+        some = queries[spread_sample(range(queries.shape[0]), _CHECKED_QUERIES)]
+        work = count_work(index, some, k, strays=[])
+        return costs.work_done(self.geometry, *work) > _REPLAN * index.query_cost
 
     def _new_plan(self, queries: Matrix, k: int, n_jobs: int | None) -> Plan:
         self._distinct = self._distinct or find_distinct(self.values, n_jobs)
@@ -158,10 +169,10 @@ class Segment:
 
     def _index(self, queries: Matrix, k: int, n_jobs: int | None) -> Index:
         with self._lock():
-            rows, expected = self._exact_rows(n_jobs), self._expected(queries)
+            rows = self._exact_rows(n_jobs)
             if self.is_sparse or self.geometry.is_of_sets:
                 self.plan = self.plan or self._only_plan(rows, n_jobs)
-            elif self.plan is None or self._is_due(self.plan.built, expected):
+            elif self.plan is None or self._is_due(self.plan.built, queries, k):
                 self.plan = self._new_plan(queries, k, n_jobs)
             self._served += queries.shape[0]
             self.is_searched = True
@@ -224,13 +235,19 @@ class Segment:
         )
         return parts[0] if len(parts) == 1 else merge_nearest(parts, k)
 
+    def _unindexed_cost(self, k: int) -> float:
+        return float(len(self) * self.geometry.refine_cost + k * k)
+
+    def is_quicker_than_a_call(self, n_queries: int, k: int) -> bool:
+        """Say whether refining every row takes less time than Python's share of using an index."""
+        return n_queries * self._unindexed_cost(k) < _CALL_COST
+
     def _is_better_unindexed(self, queries: Matrix, k: int) -> bool:
         if self.is_sparse or self.algorithm not in ("auto", "brute"):
             return False
-        per_query = len(self) * self.geometry.refine_cost + k * k
-        if queries.shape[0] * per_query < _CALL_COST:
+        if self.is_quicker_than_a_call(queries.shape[0], k):
             return True
-        refining = self._expected(queries) * per_query * _IN_ORDER
+        refining = self._expected(queries) * self._unindexed_cost(k) * _IN_ORDER
         return self.plan is None and refining < self.build_cost(len(self))
 
     def nearest(
