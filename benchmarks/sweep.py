@@ -36,7 +36,9 @@ N_QUERIES, MOST_ROWS = 1_000, 20_000
 #: A point is a cliff if it takes this many times the median of its sweep.
 CLIFF = 10
 #: A point is run again, up to five times, until it has had this many seconds.
-PATIENCE = 0.5
+PATIENCE = 0.3
+#: scikit-learn is stopped after this many seconds. Then, or if it refuses, the ratio is infinite.
+PEER_LIMIT = 2
 METRICS = (
     *("euclidean", "sqeuclidean", "manhattan", "chebyshev", "cosine", "correlation", "canberra"),
     *("braycurtis", "hamming", "nan_euclidean"),
@@ -171,6 +173,12 @@ def jobs(data: str, sweep: str) -> dict[str, Job]:
     return dict(SWEEPS[sweep](rows, queries))
 
 
+def points(data: str, sweep: str) -> list[str]:
+    """Load a sweep's data, and return the names of its points."""
+    importlib.import_module("sklearn.neighbors")
+    return list(jobs(data, sweep))
+
+
 def seconds(module: str, data: str, sweep: str, point: str) -> float:
     """Return the best time of one point. nearkin's first run may compile, and does not count."""
     warnings.simplefilter("ignore")
@@ -186,11 +194,12 @@ def seconds(module: str, data: str, sweep: str, point: str) -> float:
 def _run(ours: Process, theirs: Process, data: str, sweep: str, shows_all: bool) -> None:
     """Print the sweep's worst ratio and its slowest point, and any other that misses a target."""
     times, ratios = {}, {}
-    for point in jobs(data, sweep):
+    for point in points(data, sweep):
         times[point] = ours.call(seconds, "nearkin", data, sweep, point)
         try:
-            ratios[point] = theirs.call(seconds, "sklearn.neighbors", data, sweep, point)
-            ratios[point] /= times[point]
+            theirs.call(points, data, sweep)
+            given = "sklearn.neighbors", data, sweep, point
+            ratios[point] = theirs.call(seconds, *given, timeout=PEER_LIMIT) / times[point]
         except Failed:
             ratios[point] = np.inf
     usual = statistics.median(times.values())

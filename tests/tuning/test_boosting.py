@@ -9,6 +9,7 @@ import scipy.sparse as sp
 import nearkin
 from nearkin import KNeighborsClassifierCV, KNeighborsRegressorCV
 from nearkin._kernels.boosting import DEPTH, SPLIT_PRIOR, Scratch, grow_tree
+from nearkin._search import threads
 from nearkin._tuning.boosting import _coded
 
 BOOSTED = {"scaling": "standard", "feature_weights": "learned", "metric": "euclidean", "boost": 1.5}
@@ -155,3 +156,13 @@ def test_trees_that_point_outside_their_inputs_are_refused(model):
     ):
         with pytest.raises(ValueError, match="do not fit"):
             replace(trees, **damage)
+
+
+def test_threads_grow_the_same_trees(monkeypatch):
+    monkeypatch.setattr(threads, "_WORTH_A_THREAD", 1)
+    X = np.random.default_rng(0).normal(size=(600, 5))
+    fixed = {"weights": "uniform", "feature_weights": "learned", "boost": 1.0, "cv": 2}
+    models = (KNeighborsRegressorCV(5, **fixed, n_jobs=n) for n in (1, 3))
+    alone, together = (model.fit(X, X[:, 0] * X[:, 1]).embed(X + 0.1) for model in models)
+    assert alone[:, -1].std() > 0
+    np.testing.assert_array_equal(alone, together)

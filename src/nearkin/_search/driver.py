@@ -169,7 +169,7 @@ class Job:
         with _IN_PYTHON() if count * queries.shape[1] < _MOSTLY_PYTHON else nullcontext():
             encoded, collector = self.collector(queries, limits, query_ids, best)
         clipped = None if self.strays is None else collector.bound.clipped
-        if clipped is not None and 2 * len(rest := np.flatnonzero(clipped <= _STRAY)) < count:
+        if clipped is not None and 2 * len(rest := np.flatnonzero(~(clipped > _STRAY))) < count:
             given = queries[rest], limits[rest], query_ids[rest], best
             return self.nearest(*given) if len(rest) else query_ids[:0]
         speculated = collector.counters[FAILURE_BUDGET] >= 0

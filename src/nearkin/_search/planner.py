@@ -35,7 +35,7 @@ from nearkin._types import Array, Matrix
 DenseIndex = Scan | KDTree
 
 #: Rows, queries and neighbours of a trial: more judge better, and cost more.
-_TRIAL_ROWS, _TRIAL_QUERIES, _TRIAL_K = 2048, 12, 3
+_TRIAL_ROWS, TRIAL_QUERIES, _TRIAL_K = 2048, 12, 3
 #: An index with fewer rows than this is built in full, which costs little more than a trial.
 _WORTH_SAMPLING = 4 * _TRIAL_ROWS
 #: Trials are skipped for a job cheaper than the first, and int8 and projection for the second.
@@ -108,7 +108,7 @@ class Planner:
         is_small, is_narrow = scanning < _WORTH_TRIALS, self._columns <= _FEW_COLUMNS
         if is_small and len(options) > 1 and not is_narrow:
             options = [option for option in options if not option.needs_trial]
-        if current is None and self.queries.shape[0] < _TRIAL_QUERIES and len(options) > 1:
+        if current is None and self.queries.shape[0] < TRIAL_QUERIES and len(options) > 1:
             # A wide tree is slow to build and seldom wins, so it waits for more queries.
             options = [o for o in options if not o.is_tree or self._columns < _WIDE_COLUMNS]
         runs_trials, best = not is_small and len(options) > 1, current
@@ -224,8 +224,8 @@ class Planner:
     @functools.cached_property
     def _trial_queries(self) -> Matrix:
         """A few queries. If there are too few to stand for those expected, rows stand in too."""
-        some = self.queries[spread_sample(range(self.queries.shape[0]), _TRIAL_QUERIES)]
-        n_lacking = min(_TRIAL_QUERIES, self.n_queries, self._n_rows - 1) - some.shape[0]
+        some = self.queries[spread_sample(range(self.queries.shape[0]), TRIAL_QUERIES)]
+        n_lacking = min(TRIAL_QUERIES, self.n_queries, self._n_rows - 1) - some.shape[0]
         if n_lacking <= 0 or self.for_strays or sp.issparse(some):
             return some
         chosen = spread_sample(range(self._n_rows - 1), n_lacking) + 1  # not the trial's rows

@@ -18,7 +18,7 @@ from nearkin._search.indexes.base import Index, exact_queries, index_allowance
 from nearkin._search.indexes.inverted import InvertedIndex, exact_sparse_queries
 from nearkin._search.indexes.scan import Scan
 from nearkin._search.memory import allocate
-from nearkin._search.planner import Plan, Planner, smallest_code_bytes
+from nearkin._search.planner import TRIAL_QUERIES, Plan, Planner, smallest_code_bytes
 from nearkin._search.results import merge_nearest, no_neighbours
 from nearkin._search.strays import StraySearch
 from nearkin._search.threads import ProcessLock, map_threads, spans, threads_for
@@ -32,7 +32,7 @@ _REPLAN = 4
 #: factor above while the plan stays. A longer one plans less often, and keeps a bad plan longer.
 _FIRST_LEASE = 8
 #: Before a search priced at this many nanoseconds, a few of its queries test the price.
-_WORTH_CHECKING, _CHECKED_QUERIES = 16e6, 6
+_WORTH_CHECKING = 16e6
 #: A radius search is planned as one for this many neighbours.
 RADIUS_K = 10
 #: Python's share of one call through an index, in nanoseconds.
@@ -153,7 +153,7 @@ class Segment:
             return True
         if queries.shape[0] * index.query_cost < _WORTH_CHECKING:
             return False
-        some = queries[spread_sample(range(queries.shape[0]), _CHECKED_QUERIES)]
+        some = queries[spread_sample(range(queries.shape[0]), TRIAL_QUERIES)]
         work = count_work(index, some, k, strays=[])
         return costs.work_done(self.geometry, *work) > _REPLAN * index.query_cost
 

@@ -95,7 +95,7 @@ def run_trial(
     fold_scorer, chosen = _FoldScorer(test, config), evenly_spaced(len(test), n_calibration_rows)
     available = available_neighbours(sample, fold)
     others = Filter(groups=sample.groups, query_groups=test.groups) if fold.shared else None
-    searches, results = {}, []
+    searches, results = {}, list[tuple[FloatArray, FloatArray]]()
 
     def try_space(space: Space, recipes: list[Recipe]) -> None:
         """Its points can be large, and are freed before the next space makes its own."""
