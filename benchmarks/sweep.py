@@ -1,7 +1,7 @@
 """Hunt for slow corners: every metric, type of input and estimator, on real data.
 
 Each point changes one thing about a plain Euclidean search, and is timed beside scikit-learn with
-the same arguments. No default was chosen on these data sets.
+the same arguments. The data sets are not those of the search benchmark.
 """
 
 import argparse
