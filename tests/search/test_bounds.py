@@ -16,7 +16,7 @@ from nearkin._kernels import norms
 from nearkin._kernels.compile import kernel
 from nearkin._kernels.ir.cpu import HAS_AVX2, HAS_DOT
 from nearkin._kernels.quantizers import base, integers
-from nearkin._search import Searcher
+from nearkin._search import Searcher, make_searcher
 from nearkin._search.driver import count_work, search_within
 from nearkin._search.duplicates import Distinct
 from nearkin._search.encoding import encoder
@@ -334,3 +334,13 @@ def test_a_pseudo_inverse_is_indexed_for_rows_and_queries_however_far(rng):
         everyone = np.tile(np.arange(len(searcher)), (len(asked), 1))
         expected = refined(searcher.rows, asked, everyone, "mahalanobis", params)
         oracle.assert_same(searcher.nearest(asked, 5), [part[:, :5] for part in expected])
+
+
+@pytest.mark.parametrize("algorithm", ["auto", "approximate"])
+def test_rows_added_under_a_pseudo_inverse_are_as_if_fitted(algorithm, rng):
+    rows = one_hot_table(rng, 900)
+    params = {"VI": np.linalg.pinv(np.cov(rows.T))}
+    grown = make_searcher(rows[:600], "mahalanobis", params, algorithm=algorithm)
+    grown, whole = grown.extended(rows[600:]), Searcher(rows, "mahalanobis", params)
+    oracle.assert_same(grown.nearest(rows, 5), whole.nearest(rows, 5))
+    assert (grown.algorithm, grown.measured_recall) == (algorithm, 1)

@@ -137,9 +137,9 @@ class Searcher:
         if len(self) + rows.shape[0] > storage.MOST_ROWS:
             raise ValueError(f"A model holds at most {storage.MOST_ROWS} rows.")
         if self._geometry and self._geometry.is_local:
-            other, state = self._with_parts(current), self.__getstate__()
-            other.__setstate__(state | {"rows": storage.concatenate([self.rows, rows])})
-            return other
+            other, rows = self._with_parts(current), storage.concatenate([self.rows, rows])
+            other._geometry = geometry_of(self.metric, self._given, rows)
+            return other._with_parts([Part(Segment(other._geometry, rows, self.algorithm))])
         return self._with_parts(parts.appended(current, rows))
 
     def without(self, rows: IntArray) -> Self:
