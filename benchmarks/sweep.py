@@ -46,9 +46,9 @@ METRICS = (
 SET_METRICS = ("jaccard", "dice", "rogerstanimoto", "russellrao", "sokalsneath", "yule", "hamming")
 
 
-def _numbers(path: str, **options: Any) -> Any:
+def _numbers(path: str) -> Any:
     """A table as a hurried user gives it: unscaled, one-hot, and with zeros in its gaps."""
-    frame = pd.read_csv(shared(path), **options)
+    frame = pd.read_csv(shared(path))
     texts = frame.select_dtypes(exclude="number")
     frame = frame.drop(columns=[name for name in texts if texts[name].nunique() > 30])
     return pd.get_dummies(frame).fillna(0).to_numpy(float)
@@ -126,7 +126,7 @@ def _queries(X: Any, Q: Any) -> Iterator[tuple[str, Job]]:
         yield f"{metric}, unscaled", _search((X - X.mean(0)) / (X.std(0) + 1), Q, metric=metric)
     for metric in ("euclidean", "cosine"):
         yield f"{metric}, zeros", _search(X, 0 * Q, metric=metric)
-    yield "jaccard, zeros", _search(X > 0, np.inf < Q, metric="jaccard")
+    yield "jaccard, zeros", _search(X > 0, np.zeros(Q.shape, bool), metric="jaccard")
 
 
 def _estimators(X: Any, Q: Any) -> Iterator[tuple[str, Job]]:

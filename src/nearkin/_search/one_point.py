@@ -76,10 +76,8 @@ class _OnePointInTree(OnePoint):
         given = self._query, np.full(1, np.inf), np.zeros(1, np.intp), self._best
         tiles, collector = Job(tree).collector(*given)
         self._point, self._slack = tiles[0, :, 0], collector.bound.slack
-        self._proven, estimating = (
-            collector.proven,
-            collector._replace(slack_factor=tree.slack_factor),
-        )
+        self._proven = collector.proven
+        estimating = collector._replace(slack_factor=tree.slack_factor)
         return _bound_call(search_tree, *tree.arguments(tiles, estimating))
 
     def _run(self, values: list[float]) -> bool:

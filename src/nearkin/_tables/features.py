@@ -80,7 +80,8 @@ class Features:
             parts.append(np.nan_to_num(np.column_stack([np.cos(angles), np.sin(angles)])))
         parts += look_up(self.lookups, cells) if self.lookups else []
         texts = [text.apply(cells) for text in self.texts]
-        return np.concatenate(parts + [each[0] for each in texts] + [each[1] for each in texts], 1)
+        parts += [scores for scores, _ in texts] + [words for _, words in texts]
+        return np.concatenate(parts, axis=1)
 
 
 def fit_features(

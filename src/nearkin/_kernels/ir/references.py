@@ -1,7 +1,7 @@
 """Named tuples that Python hands to a kernel are passed on as one pointer.
 
-Numba would pass a collector as some 250 numbers, and copy them at every call and assignment.
-Writing that code, and optimising it away again, would take most of the time to compile a kernel.
+Numba would pass a collector field by field, and copy every field at every call and assignment.
+Writing that code, and optimising it away again, makes a kernel slower to compile.
 """
 
 from typing import Any
