@@ -1,5 +1,6 @@
-"""Names for the arrays that pass between packages."""
+"""Names for the arrays and records that pass between packages."""
 
+from dataclasses import fields
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
@@ -11,6 +12,16 @@ FloatArray: TypeAlias = NDArray[np.float64]
 IntArray: TypeAlias = NDArray[np.intp]
 #: A two-dimensional NumPy array or a SciPy sparse matrix.
 Matrix: TypeAlias = Any
+
+
+class PicklesFields:
+    """A dataclass whose pickle holds its fields, and none of its cached properties.
+
+    Another thread may be filling a cache at that moment, and a cache may hold removed rows.
+    """
+
+    def __getstate__(self: Any) -> dict[str, Any]:
+        return {field.name: getattr(self, field.name) for field in fields(self)}
 
 
 class Neighbours(NamedTuple):

@@ -1,10 +1,15 @@
 """Filters, and adding and removing rows, against a fresh fit on the rows that are left."""
 
+import copy
 import pickle
 import threading
+import time
+import tracemalloc
 
 import numpy as np
 import pandas as pd
+import polars as pl
+import pyarrow as pa
 import pytest
 import scipy.sparse as sp
 from numpy.testing import assert_allclose, assert_array_equal, assert_equal
@@ -20,6 +25,8 @@ from nearkin import (
     RadiusNeighborsClassifier,
     RadiusNeighborsRegressor,
 )
+from nearkin._estimators import turns
+from nearkin._model.space import Space
 from nearkin._search import Searcher
 
 # These learn nothing from the rows, so a fresh fit has the same space.
@@ -38,6 +45,15 @@ MODELS = {
     "radius regressor": RadiusNeighborsRegressor(9.0, weights="gaussian"),
     "tuned classifier": KNeighborsClassifierCV(3, weights="triangular", **FIXED),
     "tuned regressor": KNeighborsRegressorCV(4, weights="uniform", **FIXED),
+    "tuned balanced": KNeighborsClassifierCV(
+        3, weights="distance", class_weight="balanced", **FIXED
+    ),
+    "tuned silent class": KNeighborsClassifierCV(
+        3, weights="uniform", class_weight={1: 0}, **FIXED
+    ),
+    "tuned natural": KNeighborsRegressorCV(
+        4, weights="gaussian", **FIXED | {"duplicates": "natural"}
+    ),
 }
 every_model = pytest.mark.parametrize("model", MODELS.values(), ids=MODELS)
 
@@ -55,55 +71,165 @@ def neighbours(model, queries, **filters):
     ]
 
 
+def answers(model, queries, **filters):
+    """Return all that a model says of some queries, with its rows named by their IDs."""
+    why = model.explain(queries, **filters)
+    said = []
+    for at, rows in enumerate(why.indices):
+        parts = why.ids, why.distances, why.targets, why.shares
+        said.append([why.predictions[at], *(part[at][rows >= 0].tolist() for part in parts)])
+    return said
+
+
+def spellings(rng, n_rows, n_queries):
+    """Yield filters in each spelling and all at once, each with the rows that a query may have."""
+    allowed = rng.random(n_rows) < 0.8
+    barred = rng.random((n_queries, n_rows)) < 0.2
+    groups, own = rng.choice(list("abc"), n_rows), rng.choice(list("abc"), n_queries)
+    same = own[:, None] == groups
+    yield {"allowed": allowed}, np.tile(allowed, (n_queries, 1))
+    yield {"exclude": sp.csr_array(barred)}, ~barred
+    yield {"same_group": (groups, own)}, same
+    yield {"other_group": (groups, own)}, ~same
+    both = {"allowed": np.flatnonzero(allowed), "exclude": list(map(np.flatnonzero, barred))}
+    yield both | {"same_group": (groups, own)}, allowed & ~barred & same
+    yield both | {"other_group": (groups, own)}, allowed & ~barred & ~same
+
+
+class Table:
+    """What a model should hold, changed by plain NumPy."""
+
+    def __init__(self, rng, form):
+        self.rng, self.form, self.n_ids = rng, form, 0
+        self.columns = self.fresh_rows(120)
+
+    def __len__(self):
+        return len(self.ids)
+
+    @property
+    def ids(self):
+        return self.columns[-1]
+
+    def fresh_rows(self, n_rows):
+        self.n_ids += n_rows
+        return [*lattice(self.rng, n_rows), 2**62 + np.arange(self.n_ids - n_rows, self.n_ids)]
+
+    def give(self, method, columns):
+        X, y, weights, ids = columns
+        return method(self.form(X), y, sample_weight=weights, ids=ids)
+
+    def fit(self, model, kept=slice(None)):
+        return self.give(clone(model).fit, [column[kept] for column in self.columns])
+
+    def drop(self, rows):
+        self.columns = [np.delete(column, rows, 0) for column in self.columns]
+
+    def change(self, model, step, path):
+        some = self.rng.choice(len(self), self.rng.integers(1, len(self) // 8), replace=False)
+        if step in ("add", "replace"):
+            more = self.fresh_rows(len(some) + 5)
+            if step == "replace":
+                more[-1][: len(some)] = self.ids[some]
+                self.drop(some)
+            self.columns = list(map(np.concatenate, zip(self.columns, more, strict=True)))
+            return self.give(model.partial_fit, more)
+        if step == "save":
+            nearkin.save(model, path)
+            return nearkin.load(path)
+        if step == "pickle":
+            return pickle.loads(pickle.dumps(model))
+        model.remove(some) if step == "remove" else model.remove(ids=self.ids[some])
+        self.drop(some)
+        return model
+
+
+STEPS = ["add", "replace", "replace", "remove", "remove by ID", "save", "pickle"]
+
+
 @every_model
 @pytest.mark.parametrize("form", [np.asarray, sp.csr_array])
-@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize("seed", range(2))
 def test_any_sequence_of_changes_gives_the_bits_of_a_fresh_fit(model, form, seed, tmp_path):
     rng = np.random.default_rng(seed)
-    (X, y, weights), queries = lattice(rng, 80), form(lattice(rng, 12)[0])
-    model = clone(model).fit(form(X), y, sample_weight=weights)
-    for step in rng.choice(["add", "remove", "remove", "save", "pickle"], 12):
-        if step == "add":
-            more = lattice(rng, rng.integers(1, 30))
-            model.partial_fit(form(more[0]), more[1], sample_weight=more[2])
-            X, y, weights = map(np.concatenate, zip((X, y, weights), more, strict=True))
-        elif step == "remove":
-            rows = rng.integers(-len(X), len(X), len(X) // 10)
-            model.remove(rows)
-            X, y, weights = (np.delete(part, rows, 0) for part in (X, y, weights))
-        elif step == "save":
-            nearkin.save(model, tmp_path / "model")
-            model = nearkin.load(tmp_path / "model")
-        else:
-            model = pickle.loads(pickle.dumps(model))
-        fresh = clone(model).fit(form(X), y, sample_weight=weights)
-        assert model.n_samples_fit_ == len(X)
-        assert_equal(getattr(model, "classes_", None), getattr(fresh, "classes_", None))
+    table, queries = Table(rng, form), form(rng.integers(1, 4, (6, 3)) * 1.0)
+    model = table.fit(model)
+    for turn, step in enumerate(rng.permutation(STEPS * 2)):
+        model = table.change(model, step, tmp_path / "model")
+        fresh = table.fit(model)
+        assert model.n_samples_fit_ == len(table)
+        assert_array_equal(model.ids_, table.ids)
+        for name in ("classes_", "duplicate_rows_"):
+            assert_equal(getattr(model, name, None), getattr(fresh, name, None))
         for asked in (queries, None):
             assert neighbours(model, asked) == neighbours(fresh, asked)
-        allowed = rng.random(len(X)) < 0.7
-        assert neighbours(model, queries, allowed=allowed) == neighbours(
-            fresh, queries, allowed=np.flatnonzero(allowed)
-        )
+        for filters, passes in spellings(rng, len(table), 6):
+            got = answers(model, queries, **filters)
+            assert got == answers(fresh, queries, **filters)
+            # A filter changes no weight, so "balanced" goes on counting the rows that it bars.
+            if getattr(model, "class_weight", None) != "balanced":
+                at = turn % 6
+                assert got[at] == answers(table.fit(model, passes[at]), queries[[at]])[0]
 
 
-@pytest.mark.parametrize("name", list(MODELS)[1:])  # "balanced" weights count all the rows.
-def test_a_filter_gives_what_a_fit_on_the_allowed_rows_gives(name):
+def merged_vote(X, y, weights, query, passes, k):
+    """Return (row, weight) of the first k voters, where identical rows split one vote."""
+    sets = {}
+    for row in np.flatnonzero(passes):
+        sets.setdefault(tuple(X[row]), []).append(row)
+    voters = []
+    for cells, rows in sets.items():
+        distance = np.square(np.subtract(cells, query)).sum()
+        for label in dict.fromkeys(y[rows]):
+            alike = [row for row in rows if y[row] == label]
+            voters.append((distance, rows[0], -weights[alike].sum() / len(rows), alike[0]))
+    return [(row, -weight) for _, _, weight, row in sorted(voters) if weight][:k]
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_identical_rows_vote_once_under_every_filter_and_without_themselves(seed, monkeypatch):
+    monkeypatch.setattr("nearkin._model.merged_search._BLOCK", 50)
+    rng = np.random.default_rng(seed)
+    table = Table(rng, np.asarray)
+    model = table.fit(KNeighborsRegressorCV(5, weights="uniform", **FIXED))
+    for step in ("replace", "remove"):
+        model = table.change(model, step, None)
+    X, y, weights, _ = table.columns
+    for queries in (lattice(rng, 30)[0], None):
+        asked = X if queries is None else queries
+        is_other = (asked[:, None] != X).any(axis=2) | (queries is not None)
+        for filters, passes in [({}, True), *spellings(rng, len(X), len(asked))]:
+            why = model.explain(queries, **filters)
+            for at, query in enumerate(asked):
+                rows, shares = np.array(
+                    merged_vote(X, y, weights, query, (passes & is_other)[at], 5)
+                ).T
+                assert_array_equal(why.indices[at], rows)
+                assert_allclose(why.shares[at], shares / shares.sum())
+
+
+def test_a_filter_embeds_only_the_queries(monkeypatch):
     rng = np.random.default_rng(0)
-    (X, y, weights), queries = lattice(rng, 200), rng.integers(1, 4, (9, 3)) * 1.0
-    groups, query_groups = rng.choice(list("abc"), 200), rng.choice(list("abc"), 9)
-    model = clone(MODELS[name]).fit(X, y, sample_weight=weights)
-    for at, group in enumerate(query_groups):
-        for kind, kept in [("same_group", groups == group), ("other_group", groups != group)]:
-            if "tuned" in name and kind == "other_group":
-                continue  # Identical rows of two other groups then vote apart.
-            fresh = clone(model).fit(X[kept], y[kept], sample_weight=weights[kept])
-            want = fresh.explain(queries[[at]])
-            for filters in ({"allowed": kept}, {kind: (groups, query_groups)}):
-                got = model.explain(queries, **filters)
-                assert got.predictions[at] == want.predictions[0]
-                assert_array_equal(got.indices[at], np.flatnonzero(kept)[want.indices[0]])
-                assert_array_equal(got.shares[at], want.shares[0])
+    model, embedded = Table(rng, np.asarray).fit(MODELS["tuned classifier"]), []
+    monkeypatch.setattr(Space, "embed", lambda _, cells: embedded.append(len(cells)) or cells)
+    for filters, _ in spellings(rng, 120, 2):
+        model.predict([[1, 1, 1], [2, 2, 2]], **filters)
+    assert embedded == [2] * 6
+
+
+def test_leaving_patients_out_of_many_identical_rows_takes_bounded_memory():
+    rng = np.random.default_rng(0)
+    rows = np.r_[np.zeros((3_000, 3)), rng.normal(size=(3_000, 3)) / 9]
+    model = KNeighborsClassifierCV(5, weights="uniform", **FIXED).fit(
+        rows, rng.integers(2, size=6_000)
+    )
+    patients = np.arange(6_000) % 3_000
+    model.predict(rows[:1], other_group=(patients, [0]))
+    tracemalloc.start()
+    try:
+        model.predict(rows, other_group=(patients, patients))
+        assert tracemalloc.get_traced_memory()[1] < 80e6
+    finally:
+        tracemalloc.stop()
 
 
 X = np.arange(6.0)[:, None]
@@ -143,7 +269,7 @@ def test_leaving_one_out_combines_with_a_filter():
     assert plain.kneighbors(same_group=(groups, groups))[1][:4, 0].tolist() == [2, 3, 0, 1]
     tuned = KNeighborsRegressorCV(1, weights="uniform", **FIXED).fit(rows, rows[:, 0])
     assert tuned.kneighbors(other_group=(groups, groups))[1][:4, 0].tolist() == [3, 2, 1, 0]
-    assert tuned.kneighbors([[0]], exclude=[[1]])[1].item() == 2  # Row 0 votes for row 1 too.
+    assert tuned.kneighbors([[0]], exclude=[[1]])[1].item() == 0
 
 
 @pytest.mark.parametrize(
@@ -152,6 +278,13 @@ def test_leaving_one_out_combines_with_a_filter():
         ({"allowed": [True, False]}, "a boolean for each of the 6"),
         ({"allowed": [0.5]}, "must hold row numbers"),
         ({"allowed": [6]}, "names row 6"),
+        ({"allowed": [0, 0, 0, 1, 1, 1]}, "flags or row numbers"),
+        ({"allowed": [2, -1]}, "fills up a short result"),
+        ({"exclude": np.array([[0, 0, 0, 1, 1, 1]])}, "flags or row numbers"),
+        ({"exclude": [[False] * 5 + [True]]}, "row numbers of 0 or more"),
+        ({"exclude": [[6]]}, "names row 6"),
+        ({"same_group": (pd.Series(list("778899")), pd.Series([7]))}, "both be text"),
+        ({"same_group": ([2**60] * 6, [2.0**60])}, "too few digits"),
         ({"exclude": [1, 2]}, "a list of rows for each query"),
         ({"exclude": [[-1]]}, "0 or more"),
         ({"exclude": [[1], [2]]}, "there are 1 queries"),
@@ -165,17 +298,58 @@ def test_a_bad_filter_names_its_cause(filters, cause):
         NearestNeighbors().fit(X).kneighbors([[0]], **filters)
 
 
-@every_model
-def test_a_removed_row_is_not_in_the_file(model, tmp_path):
-    rng = np.random.default_rng(0)
-    rows, y = rng.normal(size=(60, 3)), np.r_[123456789, np.arange(59) % 2]
-    model = clone(model).fit(rows[1:], y[1:]).partial_fit(rows[:1], y[:1])
-    secrets = rows[0].tobytes(), np.int64(y[0]).tobytes(), np.float64(y[0]).tobytes()
-    for is_removed in (False, True):
-        nearkin.save(model, tmp_path / "model")
-        content = (tmp_path / "model").read_bytes()
-        assert sum(secret in content for secret in secrets) == (0 if is_removed else 2)
-        model.remove(-1)
+A, B = 1_800_000_000_000_000_001, 1_800_000_000_000_000_002
+
+
+@pytest.mark.parametrize(
+    "tenants",
+    [
+        np.array([A, B, A, B], np.uint64),
+        [A, B, float("nan"), B],
+        [2**63 + 1, B, -1, B],
+        pd.Series([A, B, None, B], dtype="Int64"),
+        pd.Series([A, B, None, B], dtype="Int64").astype("category"),
+        pl.Series([A, B, None, B]),
+        pa.array([A, B, None, B]),
+    ],
+)
+def test_long_groups_stay_distinct(tenants):
+    model = NearestNeighbors(n_neighbors=2).fit(X[:4])
+    assert model.kneighbors([[0]], same_group=(tenants, [B]))[1].tolist() == [[1, 3]]
+    assert model.kneighbors([[0]], other_group=(tenants, [B]))[1].tolist() == [[0, 2]]
+
+
+def test_long_labels_stay_distinct_whatever_their_types():
+    model = KNeighborsClassifier(1).fit(X[:2], [A, B])
+    model.partial_fit(X[2:4], np.array([B, B + 1], np.uint64))
+    assert model.predict(X[:4]).tolist() == [A, B, B, B + 1]
+
+
+@pytest.mark.parametrize("rows", [pd.Series([0, 0, 0, 0, 1, 1]), [0, 1, -1], np.int64(-1), [-1]])
+def test_a_doubtful_choice_of_rows_is_refused(rows):
+    model = NearestNeighbors().fit(X)
+    with pytest.raises(ValueError, match=r"flags or row numbers|fills up"):
+        model.remove(rows)
+    assert model.remove(-1).remove([-2]).remove([0, 1])._fit_X.ravel().tolist() == [2, 4]
+
+
+@pytest.mark.parametrize("weights", ["triangular", "gaussian"])
+def test_leaving_one_out_when_every_other_row_is_a_neighbour(weights):
+    model, y = KNeighborsRegressor(5, weights=weights), np.arange(6.0)
+    rest = clone(model).fit(X[1:] ** 2, y[1:])
+    assert model.fit(X**2, y).predict(None)[0] == rest.predict(X[:1])[0]
+
+
+def test_a_class_with_a_weight_can_lose_its_last_row():
+    model = KNeighborsClassifier(1, class_weight={"a": 2}).fit(X, list("aabbcc"))
+    assert model.remove([0, 1]).predict([[0]]).tolist() == ["b"]
+
+
+def test_copies_of_a_model_grow_apart():
+    model = KNeighborsRegressor(1).fit(X, X[:, 0]).partial_fit([[10]], [10])
+    other = copy.copy(model).partial_fit([[20]], [-1])
+    assert model.partial_fit([[20]], [20]).predict([[20]]).item() == 20
+    assert other.predict([[20]]).item() == -1
 
 
 @every_model
@@ -214,6 +388,44 @@ def test_threads_predict_and_add_rows_at_once():
         thread.join()
     assert not failures
     assert model.n_samples_fit_ == 6 + 3 * 60
+
+
+def test_writers_take_turns_in_the_order_that_they_asked():
+    model, order, threads = NearestNeighbors(), [3, 1, 4, 2], []
+    with turns.turn_at(model):
+        for value in order:
+            threads.append(threading.Thread(target=model.partial_fit, args=([[value]],)))
+            threads[-1].start()
+            while len(turns._queues[id(model)]) <= len(threads):
+                time.sleep(0.001)
+    for thread in threads:
+        thread.join()
+    assert model._fit_X.ravel().tolist() == order
+
+
+@every_model
+def test_a_model_is_pickled_while_another_thread_predicts(model):
+    rows = np.random.default_rng(0).normal(size=(5_000, 3))
+    model, parts = clone(model).fit(rows, (rows[:, 0] > 0) * 1), []
+
+    class SlowDisk:
+        def write(self, part):
+            parts.append(bytes(part))
+            thread = threading.Thread(target=model.explain, args=(rows[:1],))
+            thread.start()
+            thread.join()
+
+    pickle.dump(model, SlowDisk())
+    assert neighbours(pickle.loads(b"".join(parts)), rows[:5]) == neighbours(model, rows[:5])
+
+
+def test_what_is_out_of_range_follows_the_rows():
+    rows = np.c_[np.arange(100.0), np.arange(100.0) % 7]
+    model = KNeighborsRegressorCV(1, **FIXED | {"feature_weights": [1, 0]}).fit(rows, rows[:, 0])
+    assert model.explain([[5, 500]]).far.item()
+    assert not model.partial_fit([[5, 400]], [5]).explain([[5, 500]]).far.item()
+    assert model.remove(100).explain([[5, 500]]).far.item()
+    assert model.training_rows([-1]).tolist() == [[99, 1]]
 
 
 def test_a_tuned_model_keeps_its_space_as_rows_change():

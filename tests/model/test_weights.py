@@ -4,7 +4,8 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
-from nearkin._model import ReferenceSet, Vote
+from nearkin._model import ReferenceSet, Rows, Vote
+from nearkin._model.references import Search
 from nearkin._model.weights import WEIGHTS, nearest_ballots, radius_ballots
 from nearkin._search import Searcher
 from nearkin._types import Neighbourhoods, Neighbours
@@ -62,8 +63,11 @@ def test_exact_matches_take_the_whole_vote():
 
 
 def test_an_exact_match_of_weight_zero_does_not_silence_the_rest():
-    references = ReferenceSet(Searcher(np.array([[0.0], [1], [3]])), None, np.array([0.0, 1, 1]))
-    ballots = references.ballots(np.zeros((1, 1)), Vote(1, "distance", radius=5.0), None, 1, False)
+    rows = Rows(n_slots=3, weights=np.array([0.0, 1, 1]))
+    references = ReferenceSet(Searcher(np.array([[0.0], [1], [3]])), rows)
+    ballots = references.ballots(
+        Search(np.zeros((1, 1)), None, 1), Vote(1, "distance", radius=5.0), False
+    )
     assert_allclose(ballots.shares(), [0.75, 0.25])
 
 

@@ -80,6 +80,15 @@ CASES = {
     "tuned_regressor": recipe("KNeighborsRegressorCV", TABLE, NUMBERS, cv=KFold(3), **NARROW),
     "boosted": recipe("KNeighborsRegressorCV", MANY, MANY[:, 0] * MANY[:, 1], boost=1.5, **NARROW),
     "text": recipe("KNeighborsClassifierCV", NOTES, WORDS, column_kinds={"note": "text"}, **NARROW),
+    "ids": recipe("KNeighborsRegressor", X, NUMBERS, {"ids": 2**62 + np.arange(40)}),
+    "merged": recipe(
+        "KNeighborsClassifierCV",
+        X.round(),
+        WORDS,
+        SOME_ZERO | {"ids": [f"r{n}" for n in range(40)]},
+        duplicates="together",
+        **NARROW,
+    ),
     "tuned_sparse": recipe("KNeighborsClassifierCV", SPARSE, X[:, :2] > 0, **NARROW),
 }
 
@@ -149,7 +158,8 @@ def test_the_cases_cover_every_public_estimator():
 @pytest.mark.parametrize("name", sorted(RECORDS.keys() - {"searcher"}))
 def test_the_format_names_every_field_of_a_record(name):
     record = RECORDS[name]
-    unstored = {"metadata", "split"}  # The file holds the first apart, and the second is a cache.
+    # These are worked out again from the others, or hold only what a saved model has dropped.
+    unstored = {"split", "ranges", "n_voters", "copies", "indexes", "removed"}
     parameters = set(inspect.signature(record.kind).parameters)
     assert set(record.attributes.values()) == parameters - unstored
 
@@ -222,6 +232,42 @@ def test_metadata_comes_back(path):
     assert np.array_equal(metadata["x"], X.T[::2])
 
 
+def test_metadata_is_the_users_own_whatever_its_keys(path):
+    metadata = {"ids": [1, 2], "positions": "none", "targets": None, "many": [X] * 50}
+    nearkin.save(nearkin.KNeighborsRegressor().fit(X, NUMBERS), path, metadata=metadata)
+    nearkin.save(nearkin.load(path).partial_fit(X, NUMBERS).remove(0), path)
+    np.testing.assert_equal(read(path).metadata, metadata)
+
+
+def test_every_array_can_be_mapped_where_it_lies(path):
+    nearkin.save(fitted("text"), path)
+    content = path.read_bytes()
+    with np.load(path) as archive:
+        for member in archive.zip.infolist()[1:]:
+            array = archive[member.filename]
+            start = (
+                content.index(b"\x93NUMPY", member.header_offset) + member.file_size - array.nbytes
+            )
+            assert start % 64 == 0
+            assert content[start : start + array.nbytes] == array.tobytes("A")
+
+
+@pytest.mark.parametrize(
+    ("case", "name", "value"),
+    [("classifier", "metric", "inner_product"), ("outliers", "p", -1), ("imputer", "weights", "?")],
+)
+def test_what_load_would_refuse_is_not_saved(case, name, value, path):
+    model = fitted(case)
+    nearkin.save(model, path)
+    with pytest.raises(ValueError, match="parameter of"):
+        model.set_params(**{name: value})
+    assert getattr(model, name) != value
+    setattr(model, name, value)
+    with pytest.raises(ValueError, match="parameter of"):
+        nearkin.save(model, path)
+    assert getattr(nearkin.load(path), name) != value
+
+
 def test_the_file_is_a_repeatable_npz(path, tmp_path):
     nearkin.save(fitted("classifier"), path)
     nearkin.save(nearkin.load(path), tmp_path / "again")
@@ -287,7 +333,9 @@ def _model(manifest):
 
 
 def _codes(manifest):
-    return _model(manifest)["targets"]["classes"]["codes"]
+    return _model(manifest)["references"]["reference_set"]["rows"]["rows"]["targets"]["classes"][
+        "codes"
+    ]
 
 
 def _labels(manifest):

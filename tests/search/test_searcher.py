@@ -233,7 +233,8 @@ def test_donors_against_oracle(share, rng):
     matrix[np.isnan(matrix) | np.isnan(rows).T[column]] = np.inf
     distances, donors = oracle.nearest(matrix, 4)
     oracle.assert_same(
-        nearest_donors(rows, rows, 4), (distances, np.where(distances < np.inf, donors, -1))
+        nearest_donors(rows, ~np.isnan(rows), rows, 4),
+        (distances, np.where(distances < np.inf, donors, -1)),
     )
 
 

@@ -1,9 +1,9 @@
 import numpy as np
 import pytest
 
-from nearkin._model import WEIGHTS, Classes, Numbers, ReferenceSet
+from nearkin._model import WEIGHTS, Classes, Numbers
 from nearkin._search import Searcher
-from nearkin._tuning.votes import Votes
+from nearkin._tuning.votes import FoldVoters, Votes
 
 
 @pytest.mark.parametrize("weights", [*WEIGHTS, lambda distances: 1 / (1 + distances)])
@@ -17,8 +17,8 @@ def test_every_k_equals_its_own_vote_on_a_lattice(weights, weighted):
     found = searcher.nearest(queries, 13)
     classes, numbers = Classes(labels[:, None], [np.arange(4)]), Numbers.of(values)
 
-    shares = votes.means(found, queries, ReferenceSet(searcher, classes, row_weights))
-    means = votes.means(found, queries, ReferenceSet(searcher, numbers, row_weights))
+    shares = votes.means(found, queries, FoldVoters(searcher, classes, row_weights))
+    means = votes.means(found, queries, FoldVoters(searcher, numbers, row_weights))
 
     for at, vote in enumerate(votes.each()):
         ballots = vote.ballots(found, row_weights)

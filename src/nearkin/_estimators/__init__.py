@@ -5,7 +5,7 @@ working, and from mixins that replace every method that fits or searches. The se
 in `tuned_classifier` and `tuned_regressor`, which are imported only when used.
 """
 
-from nearkin._estimators.base import model_of, with_k
+from nearkin._estimators.base import model_of, with_k, with_model
 from nearkin._estimators.classifiers import KNeighborsClassifier, RadiusNeighborsClassifier
 from nearkin._estimators.graphs import (
     KNeighborsTransformer,
@@ -32,4 +32,5 @@ __all__ = [
     "model_of",
     "radius_neighbors_graph",
     "with_k",
+    "with_model",
 ]

@@ -1,4 +1,4 @@
-"""Check the targets and sample weights that `fit` is given, and number the labels."""
+"""Check what `fit` is given for each row besides its cells: a target, a weight and an ID."""
 
 import warnings
 from typing import Any
@@ -9,7 +9,7 @@ from sklearn.exceptions import DataConversionWarning
 from sklearn.utils.multiclass import check_classification_targets
 
 from nearkin._estimators.inputs import finite_numbers, sample_weights, target_array
-from nearkin._model import Classes, Numbers, Targets
+from nearkin._model import Classes, Ids, Model, Numbers, Rows, Targets
 from nearkin._types import Array, FloatArray, IntArray
 
 # Whole-number labels below this are numbered through a table of that length, instead of by sorting.
@@ -29,6 +29,39 @@ def read_answers(
     return Numbers.of(finite_numbers(y, "y")), weights
 
 
+def read_ids(given: Any, model: Model | None) -> Ids:
+    """Return some IDs, which have as many parts as those of the model."""
+    held = model and model.rows.ids
+    ids = Ids.of(given, len(held.names) if held else 1)
+    if ids.values.dtype == object and ids.are_missing.any():
+        raise ValueError(f"ids has a missing value, first at place {ids.are_missing.argmax()}.")
+    return ids
+
+
+def new_rows(
+    n_rows: int,
+    given_ids: Any,
+    targets: Targets | None = None,
+    weights: FloatArray | None = None,
+    *,
+    model: Model | None = None,
+) -> Rows:
+    """Return rows without their cells, to be fitted or else to be added to `model`."""
+    if given_ids is None:
+        # The columns of a file can leave a row without an ID. Those given in Python cannot.
+        if model is not None and model.rows.ids is not None and not model.origin.targets:
+            raise ValueError("The model's rows have IDs: pass ids for the new rows too.")
+        return Rows(n_slots=n_rows, targets=targets, weights=weights)
+    if isinstance(given_ids, set | frozenset):
+        raise ValueError("ids must be in the order of the rows, and a set has no order.")
+    ids = read_ids(given_ids, model)
+    if len(ids) != n_rows:
+        raise ValueError(f"There are {n_rows:,} rows, but {len(ids):,} ids.")
+    if (repeat := ids.first_repeat()) is not None:
+        raise ValueError(f"ids must be unique, but row {repeat} repeats {ids.spelled(repeat)}.")
+    return Rows(n_slots=n_rows, targets=targets, weights=weights, ids=ids)
+
+
 def encode_labels(y: Array, declared: Any = None) -> Classes:
     """Number the labels in `y`, among them any `declared` ones, which no row need have yet."""
     if y.ndim == 2 and y.shape[1] == 1:
@@ -41,7 +74,7 @@ def encode_labels(y: Array, declared: Any = None) -> Classes:
     declared = [declared] if len(classes) == 1 else declared
     if len(declared) != len(classes):
         raise ValueError("With several outputs, classes must hold one list of labels per output.")
-    return labels.extended(Classes(labels.values[:0], list(map(np.unique, declared))))
+    return labels.with_classes_of(Classes(labels.values[:0], list(map(np.unique, declared))))
 
 
 def _encode(column: Array) -> tuple[Array, IntArray]:

@@ -27,7 +27,9 @@ class Classifier(Supervised):
         Whether there are several outputs.
     """
 
-    def partial_fit(self, X: Any, y: Any, classes: Any = None, **fit_params: Any) -> Self:
+    def partial_fit(
+        self, X: Any, y: Any, classes: Any = None, *, ids: Any = None, **fit_params: Any
+    ) -> Self:
         """Add training rows. The result is that of one `fit` on all rows so far.
 
         Parameters
@@ -36,12 +38,15 @@ class Classifier(Supervised):
             As for `fit`. New classes may appear at any time.
         classes : array-like, default=None
             Labels to list in `classes_` even before a row has them.
+        ids : array-like of shape (n_samples,), default=None
+            The new rows' IDs, if the model's rows have any. A row with a known ID replaces the
+            old one: that is removed, and the new one comes last like any other.
 
         Returns
         -------
         self
         """
-        return self._extend(X, partial(read_answers, self, y, classes, fit_params))
+        return self._extend(X, ids, partial(read_answers, self, y, classes, fit_params))
 
     def predict_proba(self, X: Any, **filters: Any) -> Any:
         """Return each class's share of the vote, in the order of `classes_`.
@@ -155,7 +160,7 @@ class RadiusNeighborsClassifier(Classifier, RadiusVoting, neighbors.RadiusNeighb
     def _labels_for(self, model: Model, isolated: IntArray) -> list[Any]:
         """Return the outlier label of each output, refusing the queries if there is none."""
         if self.outlier_label_ is None:
-            note = "" if model.sample_weights is None else " Rows of sample_weight 0 do not count."
+            note = "" if model.rows.weights is None else " Rows of sample_weight 0 do not count."
             raise ValueError(
                 f"No neighbors found for test samples {isolated[:10].tolist()} ({len(isolated)} in "
                 f"all): use a larger radius, or set outlier_label.{note}"
@@ -172,12 +177,13 @@ class RadiusNeighborsClassifier(Classifier, RadiusVoting, neighbors.RadiusNeighb
 
 def _outlier_labels(wanted: Any, model: Any) -> list[Any] | None:
     """Return the label that each output gives to a query with no neighbours."""
-    outputs = list(zip(model.classes, model.targets.values.T, strict=True))
     if wanted is None:
         return None
+    outputs = list(zip(model.classes, model.rows.targets.values.T, strict=True))
     if isinstance(wanted, str) and wanted == "most_frequent":
-        weights = model.references.weights
-        return [classes[np.bincount(codes, weights).argmax()] for classes, codes in outputs]
+        slots, weights = model.references.voters()
+        weights = model.references.weights_of(slots, weights)
+        return [classes[np.bincount(codes[slots], weights).argmax()] for classes, codes in outputs]
     chosen = [wanted] * len(outputs) if np.ndim(wanted) == 0 else list(wanted)
     if len(chosen) != len(outputs):
         raise ValueError(f"outlier_label has {len(chosen)} labels for {len(outputs)} outputs.")

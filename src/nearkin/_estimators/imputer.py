@@ -10,13 +10,14 @@ from sklearn import impute
 from sklearn.metrics import pairwise_distances
 from sklearn.utils.validation import check_is_fitted, validate_data
 
+from nearkin._estimators.parameters import ChecksParameters
 from nearkin._model import Numbers, Vote
 from nearkin._model.model import BATCH_BALLOTS
 from nearkin._search import nearest_donors
 from nearkin._types import Array, BoolArray, FloatArray, IntArray, Neighbours
 
 
-class KNNImputer(impute.KNNImputer):
+class KNNImputer(ChecksParameters, impute.KNNImputer):
     """Fill each missing value with the mean of the k nearest training rows that have that column.
 
     It is a drop-in for scikit-learn's class of the same name. A missing value whose row shares no
@@ -70,11 +71,34 @@ class KNNImputer(impute.KNNImputer):
         -------
         self
         """
+        self._check_parameters()
         fitted = copy(self)  # A fit that fails leaves this imputer as it was.
         fitted.missing_values = self._marker
+        fitted.copy = True  # Filling X in place must not change the donors.
         super(KNNImputer, fitted).fit(X)
-        self.__dict__ = vars(fitted) | {"missing_values": self.missing_values}
+        own = {"missing_values": self.missing_values, "copy": self.copy, "_metadata": {}}
+        self.__dict__ = vars(fitted) | own
         return self
+
+    def fit_transform(self, X: Any, y: Any = None) -> Array:
+        """Remember the rows, and return them with their missing values filled.
+
+        Where ``copy=False`` fills `X` in place, later rows are compared with the filled ones, as
+        in scikit-learn. A filled value is never given to another row.
+
+        Parameters
+        ----------
+        X, y
+            As for `fit`.
+
+        Returns
+        -------
+        ndarray of shape (n_samples, n_features_out)
+        """
+        filled = self.fit(X).transform(X)
+        if not self.copy:
+            self._fit_X = self._checked(X, True)
+        return filled
 
     def transform(self, X: Any) -> Array:
         """Return `X` with its missing values filled.
@@ -91,18 +115,10 @@ class KNNImputer(impute.KNNImputer):
             indicator columns at the end if `add_indicator`.
         """
         check_is_fitted(self)
-        X = validate_data(
-            self,
-            X,
-            reset=False,
-            dtype=(np.float64, np.float32, np.float16),
-            ensure_all_finite=True if self._marks_by_number() else "allow-nan",
-            copy=self.copy,
-            force_writeable=True,
-        )
+        X = self._checked(X, self.copy)
         missing = self._is_missing(X)
         donors = self._with_nan(self._fit_X)
-        empty = np.asarray(np.isnan(donors).all(axis=0))
+        empty = self._mask_fit_X.all(axis=0)
         k = min(self.n_neighbors, len(donors))
         for batch in _batches(missing, empty, len(donors) if callable(self.metric) else k):
             at, columns = np.nonzero(missing[batch])
@@ -114,12 +130,30 @@ class KNNImputer(impute.KNNImputer):
             X[:, empty] = 0
         return np.hstack([X, missing[:, self.indicator_.features_]]) if self.add_indicator else X
 
+    def _checked(self, X: Any, copy: bool) -> Array:
+        return validate_data(
+            self,
+            X,
+            reset=False,
+            dtype=(np.float64, np.float32, np.float16),
+            ensure_all_finite=True if self._marks_by_number() else "allow-nan",
+            copy=copy,
+            force_writeable=True,
+        )
+
+    def _check_parameters(self) -> None:
+        self._validate_params()
+
     def _state(self) -> dict[str, Any]:
         check_is_fitted(self)
-        return {"rows": self._fit_X, "names": getattr(self, "feature_names_in_", None)}
+        state = {"rows": self._fit_X, "names": getattr(self, "feature_names_in_", None)}
+        is_filled = (self._mask_fit_X != self._is_missing(self._fit_X)).any()
+        return state | {"missing": self._mask_fit_X} if is_filled else state
 
-    def _restore(self, rows: Array, names: Array | None) -> None:
-        self.fit(rows)
+    def _restore(self, rows: Array, names: Array | None, missing: BoolArray | None = None) -> None:
+        """`missing` marks the cells that were missing, if they have been filled since."""
+        self.fit(rows if missing is None else np.where(missing, self._marker, rows))
+        self._fit_X = rows.astype(self._fit_X.dtype, copy=False)
         if names is not None:
             self.feature_names_in_ = np.reshape(names, self.n_features_in_)
 
@@ -140,11 +174,11 @@ class KNNImputer(impute.KNNImputer):
     def _donors(self, donors: Array, queries: Array, k: int) -> Neighbours:
         """Return the k nearest donors of each missing value; a place left empty holds row -1."""
         if not callable(self.metric):
-            return nearest_donors(donors, self._with_nan(queries), k)
+            return nearest_donors(donors, ~self._mask_fit_X, self._with_nan(queries), k)
         at, columns = np.nonzero(self._is_missing(queries))
         options = {"missing_values": self._marker, "ensure_all_finite": False}
         distances = pairwise_distances(queries, self._fit_X, metric=self.metric, **options)[at]
-        distances[np.isnan(distances) | np.isnan(donors.T[columns])] = np.inf
+        distances[np.isnan(distances) | self._mask_fit_X.T[columns]] = np.inf
         rows = np.argsort(distances, axis=1, kind="stable")[:, :k]
         distances = np.take_along_axis(distances, rows, axis=1).astype(np.float64)
         return Neighbours(distances, np.where(np.isinf(distances), -1, rows))
@@ -154,7 +188,7 @@ class KNNImputer(impute.KNNImputer):
         values = np.zeros(len(columns))
         served = found.rows[:, 0] >= 0
         for column in np.unique(columns[~served]):
-            known = donors[~np.isnan(donors[:, column]), column]
+            known = donors[~self._mask_fit_X[:, column], column]
             values[~served & (columns == column)] = np.divide(known, len(known), dtype=float).sum()
         if served.any():
             distances, rows = found.distances[served], found.rows[served]

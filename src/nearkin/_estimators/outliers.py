@@ -72,7 +72,7 @@ class LocalOutlierFactor(NearestSearching, neighbors.LocalOutlierFactor):
     n_jobs: int | None = None
     recall: float = 0.95
 
-    def fit(self, X: Any, y: Any = None) -> Self:
+    def fit(self, X: Any, y: Any = None, *, ids: Any = None) -> Self:
         """Score the training rows, into `negative_outlier_factor_`.
 
         Parameters
@@ -81,6 +81,8 @@ class LocalOutlierFactor(NearestSearching, neighbors.LocalOutlierFactor):
             The training rows.
         y : None
             Ignored.
+        ids : array-like of shape (n_samples,), default=None
+            A unique number or string for each row, which `ids_` gives back.
 
         Returns
         -------
@@ -88,7 +90,7 @@ class LocalOutlierFactor(NearestSearching, neighbors.LocalOutlierFactor):
         """
         if self.metric == "inner_product":
             raise ValueError("Densities need distances of 0 or more, so not inner_product's.")
-        model = self._fitted_model(X)
+        model = self._fitted_model(X, ids)
         if self.n_neighbors > model.n_rows:
             warnings.warn(
                 f"n_neighbors ({self.n_neighbors}) exceeds the {model.n_rows} rows, so n_neighbors "
@@ -144,7 +146,8 @@ class LocalOutlierFactor(NearestSearching, neighbors.LocalOutlierFactor):
         if not k_distances.shape == densities.shape == scores.shape == (model.n_rows,):
             raise ValueError("the densities do not have a number for each training row")
         public = {"n_neighbors_": k, "negative_outlier_factor_": scores, "offset_": offset}
-        self._adopt(model, _k_distances=k_distances, _densities=densities, **public)
+        self._check_live_parameters(model)
+        self._adopt_fit(model, _k_distances=k_distances, _densities=densities, **public)
 
 
 def _density(found: Neighbours, k_distances: FloatArray) -> FloatArray:

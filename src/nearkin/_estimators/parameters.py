@@ -3,14 +3,16 @@
 import math
 import warnings
 from collections.abc import Callable
-from copy import deepcopy
+from copy import copy, deepcopy
 from numbers import Integral, Real
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 import numpy as np
+from sklearn.base import BaseEstimator
 from sklearn.metrics import DistanceMetric
 from sklearn.neighbors import VALID_METRICS
 
+from nearkin._estimators.turns import turn_at
 from nearkin._model import WEIGHTS
 
 TREES = ("kd_tree", "ball_tree")
@@ -80,6 +82,32 @@ _RULES_FOR_INNER_PRODUCT = {
         ),
     ),
 }
+
+
+class ChecksParameters:
+    """Keeps a fitted estimator from being given parameters that `fit` would refuse."""
+
+    def set_params(self, **params: Any) -> Self:
+        """Set parameters. A fitted estimator refuses values that `fit` would, and stays as it was.
+
+        Parameters
+        ----------
+        **params
+            The new values, by name.
+
+        Returns
+        -------
+        self
+        """
+        with turn_at(self):
+            if "n_features_in_" in vars(self):
+                trial = copy(self)
+                BaseEstimator.set_params(trial, **params)
+                trial._check_parameters()
+            return BaseEstimator.set_params(self, **params)
+
+    def _check_parameters(self) -> None:
+        check_parameters(vars(self), type(self).__name__)
 
 
 def check_parameters(parameters: dict[str, Any], owner: str) -> None:

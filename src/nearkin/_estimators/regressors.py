@@ -18,19 +18,22 @@ from nearkin._types import Array, IntArray
 class Regressor(Supervised):
     """The neighbours' targets are averaged."""
 
-    def partial_fit(self, X: Any, y: Any, **fit_params: Any) -> Self:
+    def partial_fit(self, X: Any, y: Any, *, ids: Any = None, **fit_params: Any) -> Self:
         """Add training rows. The result is that of one `fit` on all rows so far.
 
         Parameters
         ----------
         X, y, **fit_params
             As for `fit`.
+        ids : array-like of shape (n_samples,), default=None
+            The new rows' IDs, if the model's rows have any. A row with a known ID replaces the
+            old one: that is removed, and the new one comes last like any other.
 
         Returns
         -------
         self
         """
-        return self._extend(X, partial(read_answers, self, y, None, fit_params))
+        return self._extend(X, ids, partial(read_answers, self, y, None, fit_params))
 
 
 @estimator

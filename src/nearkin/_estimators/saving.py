@@ -19,7 +19,8 @@ def save(
 ) -> None:
     """Write a fitted estimator, with its preprocessing, to a file.
 
-    The file holds the training rows. It replaces `path` only once it is complete.
+    The file holds the training rows. It replaces `path` only once it is complete, and waits for
+    any ``nearkin update`` of it to end.
 
     Parameters
     ----------
@@ -29,7 +30,7 @@ def save(
         By convention the name ends in ``.nearkin``.
     metadata : dict, default=None
         Numbers, text, lists, dicts and arrays to keep beside the model. By default a loaded model
-        keeps what its file had, such as the rows' IDs from ``nearkin train``.
+        keeps what its file had. nearkin never reads or changes it, even when rows are removed.
 
     Examples
     --------
@@ -53,9 +54,11 @@ def save(
             )
             warnings.warn(message, stacklevel=2)
     output = getattr(model, "_sklearn_output_config", {}).get("transform")
-    if metadata is None and "model" in state:
-        metadata = state["model"].metadata
-    _persist.write(path, _persist.ModelFile(name, parameters, state, output, metadata or {}))
+    metadata = model._metadata if metadata is None else metadata
+    content = _persist.ModelFile(name, parameters, state, output, dict(metadata))
+    _restored(content)  # What `load` would refuse is refused now, while the old file is there.
+    with _persist.locked(path):
+        _persist.write(path, content)
 
 
 def load(path: str | os.PathLike[str]) -> Any:
@@ -85,8 +88,13 @@ def load(path: str | os.PathLike[str]) -> Any:
     """
     content = _persist.read(path)
     with _persist.damage_in(path):
-        if content.estimator not in ESTIMATORS:
-            raise ValueError(f"{content.estimator!r} is not an estimator")
-        model = getattr(nearkin, content.estimator)(**content.parameters)
-        model._restore(**content.state)
-        return model.set_output(transform=content.output) if content.output else model
+        return _restored(content)
+
+
+def _restored(content: _persist.ModelFile) -> Any:
+    if content.estimator not in ESTIMATORS:
+        raise ValueError(f"{content.estimator!r} is not an estimator")
+    model = getattr(nearkin, content.estimator)(**content.parameters)
+    model._restore(**content.state)
+    model._metadata = content.metadata
+    return model.set_output(transform=content.output) if content.output else model

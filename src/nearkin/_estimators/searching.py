@@ -1,12 +1,15 @@
 """What the plain estimators share: fitting rows as they are, and the two ways of searching."""
 
 import warnings
-from typing import Any, Self
+from collections.abc import Callable
+from copy import deepcopy
+from typing import Any, Self, TypeAlias
 
 import numpy as np
 import scipy.sparse as sp
 from sklearn import get_config
 
+from nearkin._estimators.answers import new_rows
 from nearkin._estimators.base import HoldsModel
 from nearkin._estimators.inputs import query_rows, training_rows
 from nearkin._estimators.parameters import (
@@ -15,11 +18,18 @@ from nearkin._estimators.parameters import (
     check_parameters,
     effective_metric,
 )
-from nearkin._model import Model, PlainModel, ReferenceSet, Vote
-from nearkin._model.row_weights import row_weights
+from nearkin._model import Model, PlainModel, ReferenceSet, Targets, Vote
+from nearkin._model.row_weights import check_class_weight
 from nearkin._model.weights import split_by_query
 from nearkin._search import make_searcher, results
-from nearkin._types import Array, Matrix, Neighbourhoods
+from nearkin._types import Array, FloatArray, Matrix, Neighbourhoods
+
+#: Checks the targets and the sample weights of so many rows, and returns them.
+ReadTargets: TypeAlias = Callable[[int], tuple[Targets | None, FloatArray | None]]
+
+
+def _no_targets(n_rows: int) -> tuple[None, None]:
+    return None, None
 
 
 class Searching(HoldsModel):
@@ -29,6 +39,8 @@ class Searching(HoldsModel):
     ----------
     n_samples_fit_ : int
         The number of training rows.
+    ids_ : ndarray of shape (n_samples_fit,)
+        Their IDs, if `fit` was given any. ``ids_[indices]`` names the rows that a search finds.
     n_features_in_ : int
         The number of columns.
     feature_names_in_ : ndarray of str
@@ -57,15 +69,18 @@ class Searching(HoldsModel):
     def _fit_X(self) -> Matrix:
         return self._model.cells
 
-    def _fitted_model(self, X: Any, read_targets: Any = lambda n_rows: (None, None)) -> PlainModel:
-        """Return a model of `X`. `read_targets` gives its rows' targets and sample weights."""
+    def _fitted_model(
+        self, X: Any, ids: Any, read_targets: ReadTargets = _no_targets
+    ) -> PlainModel:
+        """Return a model of `X`."""
         params = vars(self)
-        check_parameters(params, type(self).__name__)
+        self._check_parameters()
         metric, keywords = effective_metric(self.metric, self.p, self.metric_params)
         check_algorithm(self.algorithm, metric, keywords)
         rows, names = training_rows(self, X)
-        targets, given = read_targets(rows.shape[0])
-        weights = row_weights(targets, given, params.get("class_weight"))
+        table = new_rows(rows.shape[0], ids, *read_targets(rows.shape[0]))
+        class_weight = deepcopy(params.get("class_weight"))
+        check_class_weight(class_weight, table.targets)
         if self.algorithm in TREES and sp.issparse(rows):
             warnings.warn("cannot use tree with sparse input: using brute force", stacklevel=3)
         searcher = make_searcher(
@@ -78,11 +93,8 @@ class Searching(HoldsModel):
             n_jobs=self.n_jobs,
         )
         return PlainModel(
-            references=ReferenceSet(searcher, targets, weights),
+            references=ReferenceSet(searcher, table, class_weight),
             vote=self._vote(None),
-            targets=targets,
-            sample_weights=given,
-            class_weight=params.get("class_weight"),
             n_jobs=self.n_jobs,
             names=names,
         )
@@ -100,19 +112,23 @@ class Searching(HoldsModel):
             "effective_metric_params_": searcher.params,
         }
 
-    def _restore(self, model: Model) -> None:
-        check_parameters(vars(self), type(self).__name__)
-        self._adopt(model)
+    def _check_live_parameters(self, model: Model) -> None:
+        """The vote must suit the metric that was fitted, and not only the one that is set."""
+        self._check_parameters()
+        fitted = vars(self) | {"metric": model.references.searcher.metric}
+        check_parameters(fitted, type(self).__name__)
 
-    def _extend(self, X: Any, read_targets: Any = lambda n_rows: (None, None)) -> Self:
+    def _extend(self, X: Any, ids: Any, read_targets: ReadTargets = _no_targets) -> Self:
         """Add rows to the model, or fit one if there is none."""
-        if not self.__sklearn_is_fitted__():
-            return self._adopt(self._fitted_model(X, read_targets))
-        if self._model.references.searcher.metric == "precomputed":
-            raise ValueError("partial_fit cannot extend precomputed distances: call fit instead.")
-        rows = query_rows(self, X)
-        answers = read_targets(rows.shape[0])
-        return self._change(lambda model: model.extended(rows, *answers))
+
+        def extended(model: PlainModel) -> PlainModel:
+            if model.references.searcher.metric == "precomputed":
+                raise ValueError("partial_fit cannot extend precomputed distances: call fit.")
+            rows = query_rows(self, X)
+            more = new_rows(rows.shape[0], ids, *read_targets(rows.shape[0]), model=model)
+            return model.replacing(rows, more)
+
+        return self._change(extended, lambda: self._fitted_model(X, ids, read_targets))
 
     def _ask(self, X: Any) -> tuple[PlainModel, Matrix | None]:
         """Return the model, and `X` as checked rows. None stands for the training rows."""

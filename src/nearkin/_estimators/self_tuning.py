@@ -7,13 +7,15 @@ from numbers import Integral
 from typing import Any, ClassVar, Self
 
 import numpy as np
+import scipy.sparse as sp
 from sklearn.base import BaseEstimator
 from sklearn.utils import check_random_state
 
-from nearkin._estimators.answers import read_answers
+from nearkin._estimators.answers import new_rows, read_answers
 from nearkin._estimators.base import Removable
-from nearkin._estimators.tuning_options import read_options
-from nearkin._model import Explanation
+from nearkin._estimators.parameters import check_parameters
+from nearkin._estimators.tuning_options import check_options, read_options
+from nearkin._model import Explanation, Model
 from nearkin._model.tuned import TunedModel
 from nearkin._tables import fit_schema
 from nearkin._tuning import Dataset, Tuner
@@ -102,6 +104,8 @@ class SelfTuning(Removable, BaseEstimator):
         The training rows' targets.
     n_samples_fit_ : int
         The number of training rows.
+    ids_ : ndarray of shape (n_samples_fit,)
+        Their IDs, if they have any. ``ids_[indices]`` names the rows that a search finds.
     n_features_in_ : int
         The number of columns, used or not.
     feature_names_in_ : ndarray of str
@@ -144,6 +148,7 @@ class SelfTuning(Removable, BaseEstimator):
         y: Any,
         groups: Any = None,
         *,
+        ids: Any = None,
         progress: Callable[[int, int], Any] | None = None,
         **fit_params: Any,
     ) -> Self:
@@ -157,6 +162,8 @@ class SelfTuning(Removable, BaseEstimator):
             Each row's target.
         groups : array-like of shape (n_samples,), optional
             Rows of one group, such as one patient's, stay on one side of every split.
+        ids : array-like of shape (n_samples,), default=None
+            A unique number or string for each row, by which it can be replaced or removed.
         progress : callable, optional
             Called with (steps done, steps in all) as the search goes on.
         **fit_params
@@ -167,9 +174,12 @@ class SelfTuning(Removable, BaseEstimator):
         self
         """
         policy = fit_params.pop("split_policy", None)  # See `find_split_policy`.
-        return self._tune(self._dataset(X, y, groups, None, **fit_params), progress, policy)
+        data = self._dataset(X, y, groups, None, ids, **fit_params)
+        return self._adopt_fit(self._tuned(data, progress, policy))
 
-    def partial_fit(self, X: Any, y: Any, classes: Any = None, **fit_params: Any) -> Self:
+    def partial_fit(
+        self, X: Any, y: Any, classes: Any = None, *, ids: Any = None, **fit_params: Any
+    ) -> Self:
         """Add training rows, keeping the settings, the learned space and the calibration.
 
         An estimator that has not been fitted tunes itself on these rows.
@@ -180,22 +190,33 @@ class SelfTuning(Removable, BaseEstimator):
             As for `fit`. New classes and categories may appear at any time.
         classes : array-like, default=None
             For a classifier, labels to list in `classes_` even before a row has them.
+        ids : array-like of shape (n_samples,), default=None
+            The new rows' IDs, if the model's rows have any. A row with a known ID replaces the
+            old one: that is removed, and the new one comes last like any other.
 
         Returns
         -------
         self
         """
-        if not self.__sklearn_is_fitted__():
-            return self._tune(self._dataset(X, y, None, classes, **fit_params), None)
-        answers = read_answers(self, y, classes, fit_params)
-        return self._change(lambda model: model.extended(X, *answers))
 
-    def refit(self, X: Any, y: Any, groups: Any = None, sample_weight: Any = None) -> Self:
+        def extended(model: TunedModel) -> TunedModel:
+            targets, weights = read_answers(self, y, classes, fit_params)
+            more = new_rows(len(targets.values), ids, targets, weights, model=model)
+            return model.replacing(X, more)
+
+        def first() -> TunedModel:
+            return self._tuned(self._dataset(X, y, None, classes, ids, **fit_params), None)
+
+        return self._change(extended, first)
+
+    def refit(
+        self, X: Any, y: Any, groups: Any = None, sample_weight: Any = None, *, ids: Any = None
+    ) -> Self:
         """Fit the chosen settings on other rows, without a search.
 
         Parameters
         ----------
-        X, y, groups, sample_weight
+        X, y, groups, sample_weight, ids
             As for `fit`, with the same columns and outputs.
 
         Returns
@@ -203,15 +224,13 @@ class SelfTuning(Removable, BaseEstimator):
         estimator
             A new one, which keeps this one's scores and calibration.
         """
-        model, data = (
-            self._current(),
-            self._dataset(X, y, groups, None, sample_weight=sample_weight),
-        )
+        model = self._current()
+        data = self._dataset(X, y, groups, None, ids, sample_weight=sample_weight)
         if data.schema.names != model.schema.names or (
             data.targets.as_y(data.targets.values[:0]).shape != model.y(slice(0)).shape
         ):
             raise ValueError("refit needs the columns and outputs that the model was fitted on.")
-        return copy(self)._adopt(self._tuner(model.tuning.seed).refit(model, data))
+        return copy(self)._adopt_fit(self._tuner(model.tuning.seed).refit(model, data))
 
     def predict(self, X: Any, **filters: Any) -> Array:
         """Predict the target of each row.
@@ -244,7 +263,7 @@ class SelfTuning(Removable, BaseEstimator):
         Explanation
         """
         model = self._current()
-        why = model.explain(X, **filters)
+        why = model.named(model.explain(X, **filters))
         return replace(why, neighbours=model.in_original_units(why.indices))
 
     def consult(self, X: Any, coverage: float = 0.9, **filters: Any) -> Explanation:
@@ -266,8 +285,8 @@ class SelfTuning(Removable, BaseEstimator):
         """
         model = self._current()
         if model.classes is None:
-            return model.explain(X, coverage=coverage, **filters)
-        return model.explain(X, probabilities=True, **filters)
+            return model.named(model.explain(X, coverage=coverage, **filters))
+        return model.named(model.explain(X, probabilities=True, **filters))
 
     def kneighbors(
         self, X: Any = None, n_neighbors: int | None = None, **filters: Any
@@ -303,7 +322,8 @@ class SelfTuning(Removable, BaseEstimator):
         -------
         ndarray or sparse matrix of shape (n_queries, n_coordinates)
         """
-        return self._current().embed(X)
+        model = self._current()
+        return _unshared(model.embed(X)) if X is None else model.embed(X)
 
     def training_rows(self, rows: Any = None) -> Any:
         """Return training rows in their original units.
@@ -318,21 +338,35 @@ class SelfTuning(Removable, BaseEstimator):
         Arrow table, ndarray or sparse matrix
             A table if the model was fitted on one.
         """
-        return self._current().training_rows(rows)
+        found = self._current().training_rows(rows)
+        return _unshared(found) if rows is None else found
 
     @property
     def targets_(self) -> Array:
         return self._model.y()
 
-    def _dataset(self, X: Any, y: Any, groups: Any, classes: Any, **fit_params: Any) -> Dataset:
+    @property
+    def duplicate_rows_(self) -> int:
+        return self._model.n_duplicates
+
+    def _check_parameters(self) -> None:
+        check_options(self.get_params(deep=False), type(self).__name__)
+
+    def _check_live_parameters(self, model: Model) -> None:
+        check_parameters({"n_jobs": self.n_jobs}, type(self).__name__)
+
+    def _dataset(
+        self, X: Any, y: Any, groups: Any, classes: Any, ids: Any, **fit_params: Any
+    ) -> Dataset:
         schema, cells = fit_schema(X, self.column_kinds, warn=True)
         targets, weights = read_answers(self, y, classes, fit_params, cells.shape[0])
-        return Dataset(schema, cells, targets, groups, weights, X)
+        ids = new_rows(cells.shape[0], ids).ids
+        return Dataset(schema, cells, targets, groups, weights, X, ids=ids)
 
-    def _tune(self, data: Dataset, progress: Any, policy: SplitPolicy | None = None) -> Self:
+    def _tuned(self, data: Dataset, progress: Any, policy: SplitPolicy | None = None) -> TunedModel:
         options = read_options(self.get_params(deep=False), data.schema, type(self).__name__)
         tuner = self._tuner(_seed(self.random_state))
-        return self._adopt(tuner.tune(data, options, self.cv, self.scoring, progress, policy))
+        return tuner.tune(data, options, self.cv, self.scoring, progress, policy)
 
     def _tuner(self, seed: int) -> Tuner:
         class_weight = vars(self).get("class_weight")
@@ -352,7 +386,6 @@ class SelfTuning(Removable, BaseEstimator):
             "column_weights_": model.column_weights,
             "set_aside_": schema.set_aside,
             "leaks_": tuning.leaks,
-            "duplicate_rows_": model.n_duplicates,
             "n_samples_fit_": model.n_rows,
             "n_features_in_": len(schema.names),
             "feature_names_in_": np.array(schema.names, object) if schema.named else None,
@@ -366,9 +399,18 @@ def find_split_policy(
 
     A caller that holds rows out by it passes the other rows' part to `fit` as ``split_policy``.
     """
-    data = estimator._dataset(X, y, groups, None)._replace(more_clues=tuple(clues))
+    data = estimator._dataset(X, y, groups, None, None)._replace(more_clues=tuple(clues))
     policy = estimator._tuner(_seed(estimator.random_state)).policy(data, estimator.cv)
     return data.without_subject(policy.subject), policy
+
+
+def _unshared(rows: Any) -> Any:
+    """Return rows that may be the model's own in a form through which it cannot be changed."""
+    if not isinstance(rows, np.ndarray):
+        return rows.copy() if sp.issparse(rows) else rows
+    view = rows.view()
+    view.flags.writeable = False
+    return view
 
 
 def _seed(random_state: Any) -> int:

@@ -27,7 +27,7 @@ class Supervised(Removable, Searching):
     __metadata_request__fit: ClassVar = {"sample_weight": None}
     __metadata_request__partial_fit: ClassVar = {"sample_weight": None}
 
-    def fit(self, X: Any, y: Any, **fit_params: Any) -> Self:
+    def fit(self, X: Any, y: Any, *, ids: Any = None, **fit_params: Any) -> Self:
         """Remember the training rows and their targets.
 
         Parameters
@@ -36,6 +36,8 @@ class Supervised(Removable, Searching):
             With ``metric="precomputed"``, the square matrix of distances.
         y : array-like of shape (n_samples,) or (n_samples, n_outputs)
             Each row's target.
+        ids : array-like of shape (n_samples,), default=None
+            A unique number or string for each row, by which it can be replaced or removed.
         **fit_params
             ``sample_weight``, of shape (n_samples,), multiplies each row's vote. A row of weight
             zero takes no part in predictions.
@@ -44,7 +46,8 @@ class Supervised(Removable, Searching):
         -------
         self
         """
-        return self._adopt(self._fitted_model(X, partial(read_answers, self, y, None, fit_params)))
+        read_targets = partial(read_answers, self, y, None, fit_params)
+        return self._adopt_fit(self._fitted_model(X, ids, read_targets))
 
     def predict(self, X: Any, **filters: Any) -> Array:
         """Predict the target of each query.
@@ -79,7 +82,7 @@ class Supervised(Removable, Searching):
             With arrays `predictions`, `indices`, `distances`, `targets` and `shares`.
         """
         model, queries = self._ask(X)
-        return model.explain(queries, **filters)
+        return model.named(model.explain(queries, **filters))
 
     def _vote(self, model: Model | None) -> Vote:
         tie_break = vars(self).get("tie_break", "smallest")
@@ -98,7 +101,7 @@ class RadiusVoting(RadiusSearching, Supervised):
 
     def explain(self, X: Any, **filters: Any) -> Explanation:
         model, queries = self._ask(X)
-        why = model.explain(queries, **filters)
+        why = model.named(model.explain(queries, **filters))
         counts = np.fromiter(map(len, why.indices), np.intp)
         return replace(why, predictions=self._completed(model, why.predictions, counts))
 

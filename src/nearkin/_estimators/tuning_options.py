@@ -23,7 +23,13 @@ _METRICS = [
 ]
 
 
-def read_options(params: dict[str, Any], schema: Schema, owner: str) -> Options:
+def check_options(params: dict[str, Any], owner: str) -> None:
+    """Check all of an estimator's `params` that can be checked without the table."""
+    is_by_column = _is_by_column(params["feature_weights"])
+    read_options(params | {"feature_weights": "none"} if is_by_column else params, None, owner)
+
+
+def read_options(params: dict[str, Any], schema: Schema | None, owner: str) -> Options:
     """Check all of an estimator's `params`."""
 
     def values(name: str, wording: str, allows: Callable[[Any], bool]) -> list[Any] | None:
@@ -55,7 +61,7 @@ def read_options(params: dict[str, Any], schema: Schema, owner: str) -> Options:
     if (log_target := params.get("log_target", "auto")) not in ("auto", True, False):
         raise ValueError(f'log_target must be "auto", True or False; got {log_target!r}.')
     scalings = names("scaling", SCALINGS, lambda value: value is None)
-    factors = _given_factors(params["feature_weights"], schema)
+    factors = None if schema is None else _given_factors(params["feature_weights"], schema)
     columns = factors or names(
         "feature_weights", FEATURE_WEIGHTS, lambda v: v is None or v is False
     )
@@ -91,17 +97,20 @@ def _with_power(
     return [(name, params.get("p")) for name, params in pairs]
 
 
+def _is_by_column(weights: Any) -> bool:
+    is_list = isinstance(weights, list | tuple | np.ndarray)
+    return isinstance(weights, Mapping) or (is_list and np.asarray(weights).dtype.kind in "fiu")
+
+
 def _given_factors(value: Any, schema: Schema) -> list[tuple[float, ...]] | None:
     """Read a dict by column name, or a number per column, as the one choice of weights."""
-    if isinstance(value, Mapping):
-        if unknown := sorted(set(map(str, value)) - set(schema.names)):
-            raise ValueError(f"feature_weights names columns that X lacks: {unknown}.")
-        value = [value.get(name, 1.0) for name in schema.names]
-    if (
-        not isinstance(value, list | tuple | np.ndarray)
-        or np.asarray(value).dtype.kind not in "fiu"
-    ):
+    if not _is_by_column(value):
         return None
+    if isinstance(value, Mapping):
+        by_name = {str(name): factor for name, factor in value.items()}
+        if unknown := sorted(by_name.keys() - set(schema.names)):
+            raise ValueError(f"feature_weights names columns that X lacks: {unknown}.")
+        value = [by_name.get(name, 1.0) for name in schema.names]
     factors = np.asarray(value, np.float64)
     if factors.shape != (len(schema.names),) or not (np.isfinite(factors) & (factors >= 0)).all():
         raise ValueError(

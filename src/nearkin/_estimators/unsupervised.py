@@ -13,7 +13,7 @@ from nearkin._estimators.searching import NearestSearching, RadiusSearching, Sea
 class Unsupervised(Removable, Searching):
     """Fits on rows alone."""
 
-    def fit(self, X: Any, y: Any = None) -> Self:
+    def fit(self, X: Any, y: Any = None, *, ids: Any = None) -> Self:
         """Remember the training rows.
 
         Parameters
@@ -22,14 +22,16 @@ class Unsupervised(Removable, Searching):
             With ``metric="precomputed"``, the square matrix of distances.
         y : None
             Ignored.
+        ids : array-like of shape (n_samples,), default=None
+            A unique number or string for each row, by which it can be replaced or removed.
 
         Returns
         -------
         self
         """
-        return self._adopt(self._fitted_model(X))
+        return self._adopt_fit(self._fitted_model(X, ids))
 
-    def partial_fit(self, X: Any, y: Any = None) -> Self:
+    def partial_fit(self, X: Any, y: Any = None, *, ids: Any = None) -> Self:
         """Add training rows, which are numbered on from the earlier ones.
 
         Parameters
@@ -38,12 +40,15 @@ class Unsupervised(Removable, Searching):
             The new rows.
         y : None
             Ignored.
+        ids : array-like of shape (n_samples,), default=None
+            The new rows' IDs, if the model's rows have any. A row with a known ID replaces the
+            old one: that is removed, and the new one comes last like any other.
 
         Returns
         -------
         self
         """
-        return self._extend(X)
+        return self._extend(X, ids)
 
 
 @estimator

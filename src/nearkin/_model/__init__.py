@@ -3,6 +3,8 @@
 A prediction takes three steps. A `ReferenceSet` finds a query's neighbours, a `Vote` gives each
 neighbour a weighted ballot, and the targets (`Classes` or `Numbers`) count the ballots.
 
+The reference set holds `Rows`: the one table of the training rows' IDs, targets and the like.
+
 `Model` runs those steps in batches. A `PlainModel` searches its rows as they were given.
 `tuned.TunedModel` first maps a table into a learned space, and calibrates its answers; it is not
 imported here because it loads Arrow.
@@ -10,9 +12,12 @@ imported here because it loads Arrow.
 
 from nearkin._model.ballots import Ballots
 from nearkin._model.explanation import Explanation
+from nearkin._model.ids import Ids
 from nearkin._model.model import Model
+from nearkin._model.origin import Origin
 from nearkin._model.plain import PlainModel
 from nearkin._model.references import ReferenceSet
+from nearkin._model.rows import Rows
 from nearkin._model.targets import Classes, Numbers, Targets
 from nearkin._model.votes import Vote
 from nearkin._model.weights import WEIGHTS, Weights
@@ -22,10 +27,13 @@ __all__ = [
     "Ballots",
     "Classes",
     "Explanation",
+    "Ids",
     "Model",
     "Numbers",
+    "Origin",
     "PlainModel",
     "ReferenceSet",
+    "Rows",
     "Targets",
     "Vote",
     "Weights",

@@ -11,7 +11,9 @@ import numpy as np
 import scipy.sparse as sp
 
 from nearkin._kernels.boosting import DEPTH, LANES, sum_trees
-from nearkin._types import Array, FloatArray
+from nearkin._tables import Features, uses
+from nearkin._tables.features import in_blocks
+from nearkin._types import Array, FloatArray, Matrix
 
 # Inputs are clipped to this, to fit float32. Every threshold is far smaller.
 MAX_INPUT = 1e30
@@ -52,6 +54,8 @@ class BoostedTrees:
     held_out: Array
     #: The variance of the scores, shared out among the features that made it.
     variances: FloatArray
+    #: How many of the model's rows have each known hash. None until counted.
+    known_uses: Array | None = None
 
     def __post_init__(self) -> None:
         """The kernel checks nothing, and these arrays may come from a damaged file."""
@@ -62,6 +66,7 @@ class BoostedTrees:
             and splits.shape == self.thresholds.shape == (values.shape[1], DEPTH)
             and ((splits >= 0) & (splits < self.inputs.mixing.shape[0])).all()
             and self.held_out.shape == (len(values), *self.known.shape)
+            and (self.known_uses is None or self.known_uses.shape == self.known.shape)
             and self.inputs.centre.shape == self.inputs.mixing.shape[:1]
         ):
             raise ValueError("the parts of its trees do not fit together")
@@ -79,9 +84,33 @@ class BoostedTrees:
         padded[:, :n_rows] = inputs
         sums = np.empty((len(self.values), padded.shape[1]))
         sum_trees(padded, *map(_read_only, (self.split_inputs, self.thresholds, self.values)), sums)
-        hashes = row_hashes(inputs)
-        places = self.known[:-1].searchsorted(hashes)
-        return np.where(self.known[places] == hashes, self.held_out[:, places], sums[:, :n_rows])
+        places = uses.places_of(row_hashes(inputs), self.known, self.known_uses)
+        if not len(self.known):
+            return sums[:, :n_rows]
+        return np.where(places >= 0, self.held_out[:, places], sums[:, :n_rows])
+
+    def recounted(self, hashes: Array, step: int) -> Self:
+        """Count the rows with these `row_hashes`, which come (+1) or go (-1)."""
+        places = uses.places_of(hashes, self.known, self.known_uses)
+        known_uses = uses.recounted(self.known_uses, len(self.known), places, step)
+        return self if known_uses is self.known_uses else replace(self, known_uses=known_uses)
+
+    def compacted(self) -> Self:
+        """Return the trees without the hashes and scores that no row has."""
+        if self.known_uses is None or self.known_uses.all():
+            return self
+        kept = self.known_uses > 0
+        known, held_out = self.known[kept], self.held_out[:, kept]
+        return replace(self, known=known, held_out=held_out, known_uses=self.known_uses[kept])
+
+
+def hash_cells(cells: Matrix, features: Features, inputs: TreeInputs) -> Array:
+    """Return the `row_hashes` of some cells."""
+
+    def hashed(block: Matrix) -> Array:
+        return row_hashes(inputs.apply(features.apply(block).T))[:, None]
+
+    return in_blocks(hashed, cells, features.width)[:, 0]
 
 
 def row_hashes(inputs: Array) -> Array:

@@ -30,7 +30,7 @@ class Explanation:
         What `predict` returns.
     indices : ndarray of shape (n_queries, n_neighbors)
         The neighbours' row numbers in the training data. If a filter leaves too few, the rest
-        are -1, with an infinite distance, no share, and the nearest row's target and values.
+        are -1, with an infinite distance, no share, and the nearest row's target, ID and values.
     distances : ndarray of shape (n_queries, n_neighbors)
         Their distances from the query.
     targets : ndarray of shape (n_queries, n_neighbors) or (n_queries, n_neighbors, n_outputs)
@@ -39,6 +39,8 @@ class Explanation:
         Their shares of the vote, which add up to 1. The "kriging" and "local_linear" votes fit a
         small model through the neighbours, and can give a row a negative share: it then moves the
         prediction away from its own target, as following a trend past the last row must.
+    ids : ndarray of shape (n_queries, n_neighbors)
+        Their IDs, or None if the training rows have none.
     far : ndarray of bool, shape (n_queries,)
         Whether the query is unlike the training data.
     columns : dict
@@ -73,6 +75,7 @@ class Explanation:
     neighbours: Any = None
     proba: Any = None
     interval: FloatArray | None = None
+    ids: Array | None = None
 
     def __repr__(self) -> str:
         shown = range(min(len(self.predictions), SHOWN_QUERIES))
@@ -95,6 +98,8 @@ class Explanation:
             ["share", *(f"{share:.1%}" for share in self.shares[query][at])],
             ["target", *map(_brief, self.targets[query][at])],
         ]
+        if self.ids is not None:
+            table.insert(1, ["id", *map(_name, self.ids[query][at])])
         if self.columns and isinstance(self.neighbours, dict):
             names = [name for name in self.columns if name in self.neighbours][:SHOWN_COLUMNS]
             table += [
@@ -109,6 +114,11 @@ class Explanation:
             rest = self.shares[query][SHOWN_NEIGHBOURS:].sum()
             lines.append(f"  ... and {hidden:,} more rows, with {rest:.1%} of the vote")
         return "\n".join(lines)
+
+
+def _name(value: Any) -> str:
+    """Return an ID with all its digits."""
+    return _brief(value if isinstance(value, np.ndarray) else str(value))
 
 
 def _brief(value: Any) -> str:

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import scipy.sparse as sp
 
+from nearkin._model import exact
 from nearkin._search import Filter
 from nearkin._search.results import starts_of
 from nearkin._types import IntArray, Matrix
@@ -38,7 +39,7 @@ def make_filter(
 
 
 def row_numbers(rows: Any, n_rows: int, name: str) -> IntArray:
-    """Return the rows that a mask, a slice or some numbers name. -1 is the last, as in NumPy."""
+    """Return the rows that a mask, a slice or some numbers name, refusing any doubtful choice."""
     if isinstance(rows, slice):
         return np.arange(*rows.indices(n_rows))
     given = np.atleast_1d(list(rows) if isinstance(rows, set | frozenset) else rows)
@@ -49,29 +50,33 @@ def row_numbers(rows: Any, n_rows: int, name: str) -> IntArray:
             f"{name} must hold row numbers, or a boolean for each of the {n_rows:,} training "
             f"rows; got {given.dtype} of shape {given.shape}."
         )
-    if len(outside := given[(given < -n_rows) | (given >= n_rows)]):
-        raise ValueError(f"{name} names row {outside[0]}, but there are {n_rows:,} training rows.")
+    if not given.size:
+        return given.astype(np.intp)
+    low, high = int(given.min()), int(given.max())
+    if low < -n_rows or high >= n_rows:
+        outside = high if high >= n_rows else low
+        raise ValueError(f"{name} names row {outside}, but there are {n_rows:,} training rows.")
+    if low >= 0 and high <= 1 and len(given) > 2:
+        raise ValueError(
+            f"{name} holds only zeros and ones, which could be flags or row numbers. Pass a "
+            "boolean mask, as from .astype(bool), or name each row once."
+        )
+    if low < 0 and type(rows) is not int and (given == -1).any():
+        raise ValueError(
+            f"{name} holds -1, with which a search fills up a short result. Leave it out, as in "
+            f"rows[rows >= 0], or call the last row {n_rows - 1}."
+        )
     return given.astype(np.intp) % n_rows
 
 
 def _exclusions(exclude: Any, n_queries: int, n_rows: int) -> Matrix:
     """Return a canonical CSR array that stores just the barred pairs."""
-    if sp.issparse(exclude) or (isinstance(exclude, np.ndarray) and exclude.dtype == bool):
-        barred = sp.csr_array(exclude != 0)
+    is_dense = hasattr(exclude, "shape") and not sp.issparse(exclude)
+    exclude = np.asarray(exclude) if is_dense else exclude
+    if sp.issparse(exclude) or (is_dense and exclude.dtype == bool):
+        barred = sp.csr_array(exclude, copy=True) != 0  # SciPy sorts a matrix that it compares.
     else:
-        try:
-            lists = [list(rows) for rows in exclude]
-        except TypeError:
-            raise ValueError(
-                "exclude must be a sparse matrix of queries by training rows, or hold a list of "
-                "rows for each query. To bar the same rows for all, use allowed."
-            ) from None
-        rows = np.array(list(chain.from_iterable(lists)))
-        # A search pads its result with -1, which must not come back to mean the last row.
-        if rows.dtype.kind in "iu" and rows.min() < 0:
-            raise ValueError("exclude must hold row numbers of 0 or more.")
-        rows, starts = row_numbers(rows, n_rows, "exclude"), starts_of(np.array([*map(len, lists)]))
-        barred = sp.csr_array((np.ones(len(rows), bool), rows, starts), (len(lists), n_rows))
+        barred = _listed_exclusions(exclude, n_rows)
     if barred.shape != (n_queries, n_rows):
         raise ValueError(
             f"exclude has shape {barred.shape}, but there are {n_queries:,} queries and "
@@ -81,24 +86,34 @@ def _exclusions(exclude: Any, n_queries: int, n_rows: int) -> Matrix:
     return barred
 
 
+def _listed_exclusions(exclude: Any, n_rows: int) -> Matrix:
+    try:
+        lists = [list(rows) for rows in exclude]
+    except TypeError:
+        raise ValueError(
+            "exclude must be a sparse matrix of queries by training rows, or hold a list of "
+            "rows for each query. To bar the same rows for all, use allowed."
+        ) from None
+    rows = np.array(list(chain.from_iterable(lists)))
+    if rows.size and (rows.ndim != 1 or rows.dtype.kind not in "iu" or rows.min() < 0):
+        raise ValueError("exclude must hold row numbers of 0 or more, or be a boolean array.")
+    if rows.size and rows.max() >= n_rows:
+        raise ValueError(f"exclude names row {rows.max()}, but there are {n_rows:,} training rows.")
+    for own in lists:
+        if len(own) > 2 and own[0] <= 1 and max(own) <= 1:
+            row_numbers(own, n_rows, "exclude")  # It refuses what may be flags.
+    starts = starts_of(np.array([*map(len, lists)]))
+    entries = np.ones(len(rows), bool), rows.astype(np.intp), starts
+    return sp.csr_array(entries, (len(lists), n_rows))
+
+
 def _group_numbers(pair: Any, n_queries: int, n_rows: int) -> list[IntArray]:
     """Number the groups of the training rows and those of the queries together."""
-    parts = list(map(np.asarray, pair)) if isinstance(pair, tuple | list) and len(pair) == 2 else []
+    is_pair = isinstance(pair, tuple | list) and len(pair) == 2
+    parts = [exact.exact_values(part, "A group") for part in pair] if is_pair else []
     if [part.shape for part in parts] != [(n_rows,), (n_queries,)]:
         raise ValueError(
             f"same_group and other_group take a pair: a group for each of the {n_rows:,} training "
             f"rows, and one for each of the {n_queries:,} queries."
         )
-    kinds = {part.dtype.kind for part in parts}
-    if len(kinds & set("US")) and len(kinds & set("biuf")):
-        raise ValueError("The groups of the rows and of the queries must both be text, or neither.")
-    groups = np.concatenate(parts)
-    if groups.dtype.kind in "iu" and 0 <= groups.min() <= groups.max() < len(groups):
-        numbers = groups.astype(np.intp, copy=False)
-    elif groups.dtype.kind in "OUS":
-        seen: dict[Any, int] = {}
-        keys = (None if isinstance(g, float) and g != g else g for g in groups.tolist())
-        numbers = np.fromiter((seen.setdefault(key, len(seen)) for key in keys), np.intp)
-    else:
-        numbers = np.unique(groups, return_inverse=True)[1]
-    return np.split(numbers, [n_rows])
+    return exact.numbered_together(parts[0], parts[1], "The groups of the rows and the queries")

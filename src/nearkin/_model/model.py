@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from numbers import Integral
 from typing import TYPE_CHECKING, Any, NamedTuple, Self, TypeAlias
 
@@ -10,14 +11,17 @@ import numpy as np
 
 from nearkin._model.ballots import Ballots
 from nearkin._model.explanation import Explanation
-from nearkin._model.filters import make_filter, row_numbers
-from nearkin._model.metadata import with_rows_added, with_rows_removed
-from nearkin._model.references import ReferenceSet
-from nearkin._model.targets import Classes, Targets
+from nearkin._model.filters import make_filter
+from nearkin._model.ids import Ids
+from nearkin._model.origin import Origin
+from nearkin._model.references import ReferenceSet, Search
+from nearkin._model.rows import Rows
+from nearkin._model.targets import Classes
 from nearkin._model.votes import Vote
 from nearkin._model.weights import split_by_query
 from nearkin._search import Filter
-from nearkin._types import Array, FloatArray, IntArray, Matrix, Neighbourhoods, Neighbours
+from nearkin._search.results import starts_of
+from nearkin._types import Array, FloatArray, IntArray, Matrix, Neighbours, PicklesFields
 
 if TYPE_CHECKING:
     from nearkin._tables import Schema
@@ -42,25 +46,21 @@ class Queries(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
-class Model(ABC):
-    """Training rows, the reference set made from them, and a way to vote.
+class Model(PicklesFields, ABC):
+    """A reference set, which holds the training rows, and a way to vote.
 
     A method's `X` holds the queries, as a table or a matrix. None stands for the training rows,
     each of which is then left out of its own neighbours. Its `filters` are the keywords of
     `make_filter`.
 
     *Cells* are rows as numbers in their original units, and *points* are rows as they are searched.
+    Methods take and return rows by position.
     """
 
     references: ReferenceSet
     vote: Vote
-    #: The targets and sample weights of all training rows, whether or not they vote.
-    targets: Targets | None = None
-    sample_weights: FloatArray | None = None
-    class_weight: Any = None
     n_jobs: int | None = None
-    #: What the file that the model was loaded from held beside it.
-    metadata: dict[str, Any] = field(default_factory=dict)
+    origin: Origin = field(default_factory=Origin)
 
     if TYPE_CHECKING:  # Each kind of model stores these or works them out.
 
@@ -80,19 +80,51 @@ class Model(ABC):
         def params(self) -> dict[str, Any]:
             """The settings in use, under the names of the estimators' parameters."""
 
+    def __getstate__(self) -> dict[str, Any]:
+        return PicklesFields.__getstate__(self.compacted())
+
+    @property
+    def rows(self) -> Rows:
+        return self.references.rows
+
     @property
     def n_rows(self) -> int:
-        return int(self.cells.shape[0])
+        return len(self.rows)
 
     @property
     def n_searchable(self) -> int:
-        """How many rows a search can return. Tuning may have merged the duplicates."""
-        return len(self.references.searcher)
+        """How many rows `nearest` can return."""
+        return self.n_rows
 
     @property
     def classes(self) -> list[Array] | None:
         """The sorted labels of each output; None unless the model classifies."""
-        return self.targets.classes if isinstance(self.targets, Classes) else None
+        targets = self.rows.targets
+        return targets.classes if isinstance(targets, Classes) else None
+
+    @property
+    def n_outputs(self) -> int:
+        """How many values the model predicts for a row."""
+        return 0 if self.rows.targets is None else self.rows.targets.values.shape[1]
+
+    @property
+    def target_names(self) -> list[str]:
+        """The names of what the model predicts."""
+        numbered = [f"target{number + 1}" for number in range(self.n_outputs)]
+        return list(self.origin.targets or (["target"] if self.n_outputs == 1 else numbered))
+
+    @cached_property
+    def ids(self) -> Array | None:
+        """Each row's ID, if they have any."""
+        if self.rows.ids is None:
+            return None
+        ids = self.rows.ids.shown(self.rows.slots()).view()
+        ids.flags.writeable = False
+        return ids
+
+    def with_rows(self, rows: Rows) -> Self:
+        """Return the same model, whose rows have other IDs or numbers."""
+        return replace(self, references=replace(self.references, rows=rows))
 
     def with_k(self, k: int) -> Self:
         """Return the same model with another number of neighbours."""
@@ -100,17 +132,28 @@ class Model(ABC):
 
     def with_duplicates_apart(self) -> Self:
         """Return the same model, in which each of several identical rows is found and votes."""
-        return self
+        return replace(self, references=self.references.apart())
 
-    def y(self, rows: Any = EVERY_QUERY) -> Array:
+    def y(self, rows: Any = None) -> Array:
         """Return the targets of some or all training rows; no columns if the model has none."""
-        if self.targets is None:
-            return np.empty((self.n_rows, 0))[rows]
-        return self.targets.as_y(self.targets.values[rows])
+        targets = self.rows.targets
+        slots = self.rows.slots(None if rows is None else self._as_numpy_would(rows))
+        if targets is None:
+            return np.empty((self.rows.n_slots, 0))[slots]
+        return targets.as_y(np.array(targets.values[slots]))
 
     def training_rows(self, rows: Any = None) -> Any:
         """Return some or all training rows in original units: an Arrow table, or a matrix."""
-        return self.schema.restore(self.cells if rows is None else self._cells_of(np.ravel(rows)))
+        if rows is None:
+            return self.schema.restore(self.cells)
+        return self.schema.restore(self.cells_of(self._as_numpy_would(np.ravel(rows))))
+
+    def _as_numpy_would(self, index: Any) -> IntArray:
+        """Return the positions that an index picks from an array with an entry for each row."""
+        are_numbers = isinstance(index, np.ndarray) and index.dtype == np.intp and index.size
+        if are_numbers and 0 <= index.min() <= index.max() < self.n_rows:
+            return index
+        return np.arange(self.n_rows)[index]
 
     def embed(self, X: Any) -> Matrix:
         """Return the points of `X`."""
@@ -118,22 +161,9 @@ class Model(ABC):
 
     def nearest(self, X: Any, k: int | None = None, **filters: Any) -> Neighbours:
         """Return the `k` nearest training rows, by default as many as vote; or (infinity, -1)."""
-        model, queries = self._queries(X, filters)
+        queries = self._queries(X, filters)
         k = self._checked_k(self.vote.k if k is None else k, queries, self.n_searchable)
-        points, where = model._batch(queries, EVERY_QUERY)
-        distances, rows = model.references.searcher.nearest(points, k, self.n_jobs, where=where)
-        return Neighbours(distances, model._training_row_numbers(rows))
-
-    def within(
-        self, X: Any, radius: Any, sort: bool, distances: bool = True, **filters: Any
-    ) -> Neighbourhoods:
-        """Return the training rows within `radius`: in order, or with `sort` nearest first."""
-        model, queries = self._queries(X, filters)
-        points, where = model._batch(queries, EVERY_QUERY)
-        found = model.references.searcher.within(
-            points, radius, self.n_jobs, sort=sort, where=where, distances=distances
-        )
-        return found._replace(rows=model._training_row_numbers(found.rows))
+        return self._nearest(self._search(queries, EVERY_QUERY), k)
 
     def predict(self, X: Any, **filters: Any) -> Array:
         """Return the predictions, shaped like y."""
@@ -145,49 +175,84 @@ class Model(ABC):
 
     def explain(self, X: Any, *, probabilities: bool = False, **filters: Any) -> Explanation:
         """Return the predictions with their neighbours, and if asked with their probabilities."""
-        model, queries = self._queries(X, filters)
-        return model._explain(queries, type(self)._probabilities if probabilities else None)
+        uncertainty = type(self)._probabilities if probabilities else None
+        return self._explain(self._queries(X, filters), uncertainty)
 
-    def extended(self, X: Any, targets: Any = None, weights: FloatArray | None = None) -> Self:
-        """Return the model that has these rows, targets and sample weights after its own."""
-        n_new = 0 if targets is None else len(targets.values)
-        if self.targets is not None:
-            if (new := targets.values.shape[1]) != (old := self.targets.values.shape[1]):
-                raise ValueError(f"y has {new} outputs, but earlier rows had {old}.")
-            targets = self.targets.extended(targets)
-        if weights is not None or self.sample_weights is not None:
-            parts = (self.sample_weights, self.n_rows), (weights, n_new)
-            weights = np.concatenate([np.ones(n) if given is None else given for given, n in parts])
-        model = replace(self, targets=targets, sample_weights=weights)._with_rows_added(X)
-        return replace(model, metadata=with_rows_added(self.metadata, self.n_rows, model.n_rows))
+    def named(self, why: Explanation) -> Explanation:
+        """Return an explanation with its neighbours' IDs, if the rows have any."""
+        ids, rows = self.rows.ids, why.indices
+        if ids is None:
+            return why
+        if self.vote.radius is None:
+            real = np.where(rows < 0, rows[:, :1], rows)
+            return replace(why, ids=ids.shown(self.rows.slots(real)))
+        each = ids.shown(self.rows.slots(np.concatenate(rows)))
+        return replace(why, ids=split_by_query(each, starts_of(np.array([*map(len, rows)]))))
 
-    def without(self, rows: Any) -> Self:
-        """Return the model that lacks some rows: a mask, or their numbers. Later rows move up."""
-        rows = np.unique(row_numbers(rows, self.n_rows, "rows"))
-        if len(rows) == self.n_rows:
+    def positions_of(self, ids: Ids) -> tuple[IntArray, IntArray]:
+        """Return each pair of a place among `ids` and the position of a row that has that ID."""
+        if self.rows.ids is None:
+            raise ValueError("The model's rows have no IDs: pass ids to fit first.")
+        places, slots = self.rows.with_ids(ids)
+        return places, self.rows.positions(slots)
+
+    @abstractmethod
+    def extended(self, X: Any, more: Rows) -> Self:
+        """Return the model that has these rows after its own, whatever their IDs.
+
+        `more` holds what they have besides cells.
+        """
+
+    def replacing(self, X: Any, more: Rows) -> Self:
+        """Return the model `extended` by these rows, less those that had their IDs before."""
+        if more.ids is None:
+            return self.extended(X, more)
+        _, outdated = self.positions_of(more.ids)
+        return self.extended(X, more).without(outdated)
+
+    def without(self, positions: IntArray) -> Self:
+        """Return the model that lacks some rows. Later rows move up."""
+        positions = np.unique(positions)
+        if len(positions) == self.n_rows:
             raise ValueError("Cannot remove every training row.")
-        if not len(rows):
+        if not len(positions):
             return self
-        targets = None if self.targets is None else self.targets.without(rows)
-        weights = None if self.sample_weights is None else np.delete(self.sample_weights, rows)
-        model = replace(self, targets=targets, sample_weights=weights)._with_rows_removed(rows)
-        return replace(model, metadata=with_rows_removed(self.metadata, self.n_rows, rows))
+        model = self._without(positions)
+        return model.compacted() if model.rows.is_hollow else model
+
+    def compacted(self) -> Self:
+        """Return the same model, holding nothing of any removed row.
+
+        The searcher is the exception: it drops them when its rows are read, as saving does.
+        """
+        if not self.rows.removed.n_removed:
+            return self
+        return replace(self, references=self.references.compacted())
 
     def decide(self, ballots: Ballots) -> Array:
         """Return the prediction that each query's ballots make."""
-        return self._voter_targets.predict(ballots, self.vote.tie_break)
+        return self._targets.predict(ballots, self.vote.tie_break)
 
     def count(self, X: Any, read: Reader, filters: dict[str, Any]) -> list[Array]:
         """Return the arrays that `read` makes of the ballots, a batch of queries at a time."""
-        model, queries = self._queries(X, filters)
-        return model._count(queries, read, sort=False)
+        return self._count(self._queries(X, filters), read, sort=False)
 
-    def _queries(self, X: Any, filters: dict[str, Any]) -> tuple[Self, Queries]:
-        """Return the model that can apply the filters, and the queries."""
+    def _queries(self, X: Any, filters: dict[str, Any]) -> Queries:
         cells = None if X is None else self._read(X)
         count = self.n_rows if cells is None else cells.shape[0]
         where = make_filter(count, self.n_rows, **filters) if filters else None
-        return self if where is None else self._under(where), Queries(cells, count, where)
+        return Queries(cells, count, where)
+
+    def _search(self, queries: Queries, batch: Any) -> Search:
+        """Return the search for some of the queries."""
+        cells, n_queries, where = queries
+        if batch is not EVERY_QUERY:
+            cells = None if cells is None else cells[batch]
+            where = where and where.take(batch)
+        if cells is not None:
+            return Search(self._points(cells), where, self.n_jobs)
+        own = np.arange(n_queries)[batch]
+        return Search(self._points(self.cells_of(own)), where, self.n_jobs, own)
 
     def _count(self, queries: Queries, read: Reader, *, sort: bool) -> list[Array]:
         results: list[Array] = []
@@ -210,10 +275,9 @@ class Model(ABC):
         """Yield some of the queries, as an index, with their ballots, until all have voted."""
 
         def ballots(batch: Any) -> Ballots:
-            points, where = self._batch(queries, batch)
-            return self.references.ballots(points, self.vote, where, self.n_jobs, sort)
+            return self.references.ballots(self._search(queries, batch), self.vote, sort)
 
-        n_queries, most_voters = queries.n_queries, self.references.voting[1]
+        n_queries, most_voters = queries.n_queries, self.references.n_voters
         if self.vote.radius is None:
             most_voters = self._checked_k(self.vote.k, queries, most_voters)
         size = max(1, BATCH_BALLOTS // most_voters)
@@ -238,7 +302,7 @@ class Model(ABC):
             raise ValueError(f"Expected n_neighbors > 0. Got {k}")
         if not isinstance(k, (int, Integral)):
             raise TypeError(f"n_neighbors does not take {type(k)} value, enter integer value")
-        if int(k) > n_rows - (self._most_left_out() if queries.cells is None else 0):
+        if int(k) > n_rows - (self.references.most_left_out() if queries.cells is None else 0):
             note = " (rows that have no vote of their own do not count)" * (n_rows < self.n_rows)
             raise ValueError(
                 f"Expected n_neighbors {'<' if queries.cells is None else '<='} n_samples_fit, but "
@@ -251,8 +315,9 @@ class Model(ABC):
         """`uncertainty` reads a classifier's probabilities, or a regression's intervals."""
 
         def read(_: Any, ballots: Ballots) -> list[Array]:
-            rows, real = map(self._training_row_numbers, (ballots.rows, ballots.real_rows))
-            columns = rows, ballots.distances, self.y(real), ballots.shares()
+            rows = self.rows.positions(ballots.rows)
+            targets = self._targets.as_y(self._targets.values[ballots.real_rows])
+            columns = rows, ballots.distances, targets, ballots.shares()
             by_query = [self._by_query(column, ballots) for column in columns]
             return [
                 self.decide(ballots),
@@ -271,15 +336,17 @@ class Model(ABC):
         return values.reshape(ballots.n_queries, -1, *values.shape[1:])
 
     @property
-    def _voter_targets(self) -> Any:
-        return self.references.targets
+    def _targets(self) -> Any:
+        """The targets by slot, which is how a ballot names its row."""
+        return self.rows.targets
 
-    def _cells_of(self, rows: IntArray) -> Matrix:
-        return self.cells[rows]
+    def _without(self, positions: IntArray) -> Self:
+        """Remove the rows at positions that are sorted and distinct."""
+        return replace(self, references=self.references.without(positions))
 
-    def _under(self, where: Filter) -> Self:
-        """Return a model of the same rows, none of whose reference rows `where` splits."""
-        return self
+    @abstractmethod
+    def cells_of(self, positions: IntArray) -> Matrix:
+        """Return the cells of some training rows."""
 
     @abstractmethod
     def _read(self, X: Any) -> Matrix:
@@ -290,24 +357,8 @@ class Model(ABC):
         """Return the points of some cells."""
 
     @abstractmethod
-    def _training_row_numbers(self, references: IntArray) -> IntArray:
-        """Return the training rows that some rows of the reference set stand for."""
-
-    @abstractmethod
-    def _batch(self, queries: Queries, batch: Any) -> tuple[Matrix | None, Filter | None]:
-        """Return the points of some of the queries, and their filter on the reference rows."""
-
-    @abstractmethod
-    def _with_rows_added(self, X: Any) -> Self:
-        """Bring the rows and the reference set up to date with the targets and sample weights."""
-
-    @abstractmethod
-    def _with_rows_removed(self, rows: IntArray) -> Self:
-        """Likewise, for rows that are sorted and distinct."""
-
-    @abstractmethod
-    def _most_left_out(self) -> int:
-        """Return the most reference rows that are barred for one training row."""
+    def _nearest(self, search: Search, k: int) -> Neighbours:
+        """Return the `k` nearest of the rows that can be found."""
 
     @abstractmethod
     def _probabilities(self, ballots: Ballots) -> list[FloatArray]:

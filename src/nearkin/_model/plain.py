@@ -9,10 +9,9 @@ import scipy.sparse as sp
 
 from nearkin._model.ballots import Ballots
 from nearkin._model.model import EVERY_QUERY, Model, Queries
-from nearkin._model.references import ReferenceSet
-from nearkin._model.row_weights import row_weights
-from nearkin._search import Filter, Searcher
-from nearkin._types import FloatArray, IntArray, Matrix
+from nearkin._model.references import Search
+from nearkin._model.rows import Rows
+from nearkin._types import FloatArray, IntArray, Matrix, Neighbourhoods, Neighbours
 
 if TYPE_CHECKING:
     from nearkin._tables import Schema
@@ -40,10 +39,6 @@ class PlainModel(Model):
         return self.references.searcher.rows
 
     @property
-    def n_rows(self) -> int:
-        return self.n_searchable
-
-    @property
     def column_weights(self) -> dict[str, float]:
         names, given = self.schema.names, self.references.searcher.params.get("w")
         weights = np.ones(len(names)) if given is None else np.asarray(given, np.float64)
@@ -54,18 +49,20 @@ class PlainModel(Model):
         metric = self.references.searcher.metric
         return {"n_neighbors": self.vote.k, "metric": metric, "weights": self.vote.weights}
 
-    def _cells_of(self, rows: IntArray) -> Matrix:
-        return self.references.searcher.take(rows)
+    def within(
+        self, X: Any, radius: Any, sort: bool, distances: bool = True, **filters: Any
+    ) -> Neighbourhoods:
+        """Return the training rows within `radius`: in order, or with `sort` nearest first."""
+        cells, _, where = self._queries(X, filters)
+        return self.references.searcher.within(
+            cells, radius, self.n_jobs, sort=sort, where=where, distances=distances
+        )
 
-    def _with_rows_added(self, X: Any) -> Self:
-        return self._searching(self.references.searcher.extended(self._read(X)))
+    def extended(self, X: Any, more: Rows) -> Self:
+        return replace(self, references=self.references.extended(more, self._read(X)))
 
-    def _with_rows_removed(self, rows: IntArray) -> Self:
-        return self._searching(self.references.searcher.without(rows))
-
-    def _searching(self, searcher: Searcher) -> Self:
-        weights = row_weights(self.targets, self.sample_weights, self.class_weight)
-        return replace(self, references=ReferenceSet(searcher, self.targets, weights))
+    def cells_of(self, positions: IntArray) -> Matrix:
+        return self.references.searcher.take(positions)
 
     def _read(self, X: Any) -> Matrix:
         return X if isinstance(X, np.ndarray) or sp.issparse(X) else self.schema.read(X)
@@ -73,21 +70,14 @@ class PlainModel(Model):
     def _points(self, cells: Matrix) -> Matrix:
         return cells
 
-    def _training_row_numbers(self, references: IntArray) -> IntArray:
-        return references
-
-    def _batch(self, queries: Queries, batch: Any) -> tuple[Matrix | None, Filter | None]:
-        cells, n_queries, where = queries
+    def _search(self, queries: Queries, batch: Any) -> Search:
         if batch is EVERY_QUERY:  # A searcher, too, takes None for its own rows.
-            return cells, where
-        where = where and where.take(batch)
-        if cells is None:
-            own = np.arange(n_queries)[batch]
-            return self._cells_of(own), (where or Filter()).without_own(own, n_queries)
-        return cells[batch], where
+            return Search(queries.cells, queries.where, self.n_jobs)
+        return super()._search(queries, batch)
 
-    def _most_left_out(self) -> int:
-        return 1
+    def _nearest(self, search: Search, k: int) -> Neighbours:
+        """Rows that have no vote are found too."""
+        return self.references.searcher.nearest(search.points, k, self.n_jobs, where=search.where)
 
     def _probabilities(self, ballots: Ballots) -> list[FloatArray]:
-        return self._voter_targets.shares(ballots)
+        return self._targets.shares(ballots)

@@ -7,6 +7,8 @@ import numpy as np
 from nearkin._model.targets import Classes, Targets
 from nearkin._types import Array, FloatArray, IntArray
 
+NO_WEIGHT = "Every row's weight is zero: at least one must be above zero."
+
 
 def row_weights(
     targets: Targets | None, sample_weights: FloatArray | None, class_weight: Any
@@ -14,53 +16,83 @@ def row_weights(
     """Return numbers in proportion to the rows' weights, or None if all rows count alike."""
     weights = sample_weights
     if class_weight is not None and isinstance(targets, Classes):
-        factors = _class_weights(class_weight, targets, sample_weights)
-        weights = factors if weights is None else factors * weights
+        check_class_weight(class_weight, targets)
+        weights = weighed(class_factors(class_weight, targets, weights), targets.values, weights)
     if weights is None:
         return None
     if not weights.any():
-        raise ValueError("Every row's weight is zero: at least one must be above zero.")
-    # Only ratios matter. An exact rescaling keeps sums from overflowing or underflowing.
-    return np.ldexp(weights, -np.frexp(weights.max())[1])
+        raise ValueError(NO_WEIGHT)
+    return rescaled(weights)
 
 
-def _class_weights(class_weight: Any, targets: Classes, given: FloatArray | None) -> FloatArray:
-    """Return each row's class weight. Those of several outputs multiply, as in scikit-learn.
+def rescaled(weights: FloatArray) -> FloatArray:
+    """Scale the last axis exactly, so that sums neither overflow nor underflow. Ratios stay."""
+    return np.ldexp(weights, -np.frexp(weights.max(axis=-1, keepdims=True, initial=0))[1])
+
+
+def weighed(factors: list[FloatArray], codes: IntArray, given: FloatArray | None) -> FloatArray:
+    """Multiply sample weights by the `factors` of the classes `codes`, which are (..., output).
+
+    Those of several outputs multiply, as in scikit-learn.
+    """
+    weights = factors[0][codes[..., 0]]
+    for output in range(1, len(factors)):
+        weights *= factors[output][codes[..., output]]
+    return weights if given is None else weights * given
+
+
+def class_factors(
+    class_weight: Any, targets: Classes, given: FloatArray | None
+) -> list[FloatArray]:
+    """Return the weight of each class of each output.
 
     `given` holds the sample weights, by which "balanced" counts the rows.
     """
-    n_outputs = len(targets.classes)
+    tables = _for_each_output(class_weight, len(targets.classes))
+    outputs = zip(tables, targets.classes, targets.values.T, strict=True)
+    return [
+        _balanced(codes, given, len(classes)) if table == "balanced" else _looked_up(table, classes)
+        for table, classes, codes in outputs
+    ]
+
+
+def check_class_weight(class_weight: Any, targets: Targets | None) -> None:
+    """Refuse, in a fit, weights whose labels seem to be spelled otherwise than those of y.
+
+    Unknown labels alone are normal, as in a fold that lacks a class. So are labels with no weight.
+    """
+    if class_weight in (None, "balanced") or not isinstance(targets, Classes):
+        return
+    tables = _for_each_output(class_weight, len(targets.classes))
+    for table, classes in zip(tables, targets.classes, strict=True):
+        names = set(classes.tolist())
+        unknown, unweighted = table.keys() - names, names - table.keys()
+        if unknown and unweighted:
+            raise ValueError(
+                f"class_weight names {sorted(unknown, key=str)}, which y lacks, and gives no "
+                f"weight to the classes {sorted(unweighted)[:10]}."
+            )
+
+
+def _for_each_output(class_weight: Any, n_outputs: int) -> list[Any]:
     if class_weight == "balanced":
-        class_weight = [class_weight] * n_outputs
-    elif isinstance(class_weight, dict):
-        class_weight = [class_weight]
-    elif not all(isinstance(table, dict) for table in class_weight):
+        return [class_weight] * n_outputs
+    tables = [class_weight] if isinstance(class_weight, dict) else class_weight
+    if not all(isinstance(table, dict) for table in tables):
         raise ValueError("class_weight must be 'balanced', a dict, or a list of dicts.")
-    if len(class_weight) != n_outputs:
+    if len(tables) != n_outputs:
         raise ValueError(f"class_weight must be a list of {n_outputs} dicts, one per output.")
-
-    weights = np.ones(len(targets.values))
-    for table, classes, codes in zip(class_weight, targets.classes, targets.values.T, strict=True):
-        factors = _balanced(codes, given) if table == "balanced" else _looked_up(table, classes)
-        weights *= factors[codes]
-    return weights
+    return tables
 
 
-def _balanced(codes: IntArray, given: FloatArray | None) -> FloatArray:
-    sizes = np.bincount(codes, given)
+def _balanced(codes: IntArray, given: FloatArray | None, n_classes: int) -> FloatArray:
+    sizes = np.bincount(codes, given, n_classes)
     fair_size = sizes.sum() / max(1, np.count_nonzero(sizes))
     return np.divide(fair_size, sizes, out=np.zeros(len(sizes)), where=sizes > 0)
 
 
 def _looked_up(table: dict[Any, float], classes: Array) -> FloatArray:
-    names = classes.tolist()
-    unknown, unweighted = table.keys() - names, set(names) - table.keys()
-    if unknown and unweighted:  # Either alone is normal: a fold that lacks a class, a default of 1.
-        raise ValueError(
-            f"class_weight names {sorted(unknown, key=str)}, which y lacks, and gives no weight to "
-            f"the classes {sorted(unweighted)[:10]}."
-        )
-    factors = np.array([table.get(name, 1.0) for name in names], np.float64)
+    factors = np.array([table.get(name, 1.0) for name in classes.tolist()], np.float64)
     if not (np.isfinite(factors) & (factors >= 0)).all():
         raise ValueError("Negative, infinite or NaN values in class_weight.")
     return factors

@@ -1,11 +1,12 @@
 """The map from a table's cells to the points that are searched."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Self
 
 import numpy as np
 import scipy.sparse as sp
 
-from nearkin._model.boosted import BoostedTrees
+from nearkin._model.boosted import BoostedTrees, hash_cells
 from nearkin._sampling import evenly_spaced
 from nearkin._tables import Features
 from nearkin._tables.features import in_blocks
@@ -37,6 +38,31 @@ class Space:
             points = np.vstack([points, self.trees.scores(features)])
         # The many coordinates of a text are rough anyway, so they take half the memory.
         return points.T.astype(np.float32 if self.features.texts else points.dtype, order="C")
+
+    @property
+    def is_counted(self) -> bool:
+        """Whether it knows how many rows use each thing that it remembers of single rows."""
+        texts_are = all(text.text_uses is not None for text in self.features.texts)
+        return texts_are and (self.trees is None or self.trees.known_uses is not None)
+
+    def recounted(self, cells: Matrix, step: int) -> Self:
+        """Count rows that come (+1) or go (-1), and forget what no row uses any longer.
+
+        The first count is of all the model's rows. No remaining row's point changes.
+        """
+        features, trees = self.features, self.trees
+        if trees is None and not features.texts:
+            return self
+        if trees is not None:
+            trees = trees.recounted(hash_cells(cells, features, trees.inputs), step)
+        if features.texts:
+            features = replace(features, texts=[t.recounted(cells, step) for t in features.texts])
+        return replace(self, features=features, trees=trees)
+
+    def compacted(self) -> Self:
+        """Return the same map, holding nothing that it has forgotten."""
+        features = replace(self.features, texts=[t.compacted() for t in self.features.texts])
+        return replace(self, features=features, trees=self.trees and self.trees.compacted())
 
     def column_weights(self, cells: Matrix) -> FloatArray:
         """Return each column's share of the spread that the points of `cells` have."""

@@ -12,14 +12,13 @@ import numpy as np
 import scipy.sparse as sp
 
 from nearkin._model.ballots import Ballots
+from nearkin._model.exact import common_type
 from nearkin._types import Array, FloatArray, IntArray
 
 # A classes x queries table is the quickest tally, but it is worth its memory only up to this many
 # cells per ballot, or when it is small anyway. Beyond that, the ballots are sorted instead.
 MAX_CELLS_PER_BALLOT = 4
 SMALL_TABLE = 1 << 16
-# A class that is among this many first rows is known to remain, without counting all the rows.
-QUICK_LOOK_ROWS = 256
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,28 +37,32 @@ class Classes:
     def take(self, rows: IntArray | slice) -> Self:
         return replace(self, values=self.values[rows])
 
-    def extended(self, more: Self) -> Self:
-        """Return these rows' labels and then those of `more`, numbered together."""
-        classes = list(map(_union, self.classes, more.classes))
-        parts = [part.renumbered(classes).values for part in (self, more)]
-        return replace(self, values=np.concatenate(parts), classes=classes)
+    def numbered_with(self, other: Self) -> tuple[Self, Self]:
+        """Return these labels and some others, both numbered among the classes of either."""
+        classes = list(map(_union, self.classes, other.classes))
+        return self.renumbered(classes), other.renumbered(classes)
 
-    def without(self, rows: IntArray) -> Self:
-        """Return the labels of the other rows. A class goes with its last row."""
-        values, classes = np.delete(self.values, rows, 0), []
-        for codes, gone, labels in zip(values.T, self.values[rows].T, self.classes, strict=True):
-            lost = np.setdiff1d(gone, codes[:QUICK_LOOK_ROWS])
-            if len(lost) and len(lost := lost[np.bincount(codes, None, len(labels))[lost] == 0]):
-                codes -= lost.searchsorted(codes)
-            classes.append(np.delete(labels, lost))
-        return replace(self, values=values, classes=classes)
+    def with_classes_of(self, other: Self) -> Self:
+        """Return the same labels, numbered among their own classes and those of `other`."""
+        return self.numbered_with(other)[0]
+
+    def without(self, lost: list[IntArray]) -> Self:
+        """Drop some sorted class numbers of each output. Rows that have one get any other."""
+        columns, classes = [], []
+        for codes, gone, labels in zip(self.values.T, lost, self.classes, strict=True):
+            kept = np.delete(np.arange(len(labels)), gone)
+            columns.append(kept[:-1].searchsorted(np.arange(len(labels)))[codes])
+            # A string type is as wide as its longest label, which may be the one that goes.
+            is_text = labels.dtype.kind == "U"
+            classes.append(np.array(labels[kept].tolist()) if is_text else labels[kept])
+        return replace(self, values=np.column_stack(columns), classes=classes)
 
     def renumbered(self, classes: list[Array]) -> Self:
         """Return the same labels, numbered among `classes`, which include the present ones."""
         if sum(map(len, classes)) == self.width:
             return replace(self, classes=classes)
         outputs = zip(classes, self.classes, self.values.T, strict=True)
-        codes = [new.searchsorted(old)[codes] for new, old, codes in outputs]
+        codes = [new.searchsorted(old.astype(new.dtype))[codes] for new, old, codes in outputs]
         return replace(self, values=np.column_stack(codes), classes=classes)
 
     def as_y(self, values: Array) -> Array:
@@ -136,14 +139,6 @@ class Numbers:
     def take(self, rows: IntArray | slice) -> Self:
         return replace(self, values=self.values[rows])
 
-    def extended(self, more: Self) -> Self:
-        """Return these rows' targets and then those of `more`."""
-        return replace(self, values=np.concatenate([self.values, more.values]))
-
-    def without(self, rows: IntArray) -> Self:
-        """Return the targets of the other rows."""
-        return replace(self, values=np.delete(self.values, rows, 0))
-
     def as_y(self, values: Array) -> Array:
         """Shape numbers (..., output) like the user's y."""
         return values[..., 0] if self.is_flat else values
@@ -217,4 +212,5 @@ def _union(classes: Array, new_classes: Array) -> Array:
             f"Labels must be all text or all numbers, but {new_classes.tolist()[0]!r} follows "
             f"{classes.tolist()[0]!r}."
         )
-    return np.union1d(classes, new_classes)
+    dtype = common_type(classes, new_classes)
+    return np.union1d(classes.astype(dtype), new_classes.astype(dtype))

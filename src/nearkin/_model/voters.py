@@ -1,16 +1,11 @@
-"""Which training rows of a tuned model vote. Identical rows may share one vote between them.
-
-Throughout, `duplicates` holds a number for each row, which identical rows share. The numbers count
-from 0 in order of first appearance.
-"""
+"""Which rows vote, where identical rows share one vote between them."""
 
 from typing import NamedTuple
 
 import numpy as np
-import scipy.sparse as sp
 
 from nearkin._tables import number_duplicates
-from nearkin._types import Array, FloatArray, IntArray, Matrix
+from nearkin._types import Array, FloatArray, IntArray
 
 
 class Voters(NamedTuple):
@@ -22,49 +17,33 @@ class Voters(NamedTuple):
 
 
 def choose_voters(duplicates: IntArray, targets: Array, weights: FloatArray | None) -> Voters:
-    """Count identical rows once, at their mean weight."""
+    """Count identical rows, which have the same number in `duplicates`, once at their mean weight.
+
+    The voters are in the order of those numbers, and then of their weights, heaviest first.
+    """
     rows = np.arange(len(duplicates))
-    if duplicates.max() + 1 < len(rows):
+    if not (duplicates[1:] > duplicates[:-1]).all():
         sizes = np.bincount(duplicates)
-        repeated, shares = sizes[duplicates] > 1, np.ones(len(rows)) if weights is None else weights
-        pairs = number_duplicates(np.column_stack([duplicates[repeated], targets[repeated]]))
-        firsts = rows[repeated][np.unique(pairs, return_index=True)[1]]
-        split = np.bincount(pairs, shares[repeated]) / sizes[duplicates[firsts]]
-        rows, shares = np.append(rows[~repeated], firsts), np.append(shares[~repeated], split)
-        order = np.lexsort((-shares, duplicates[rows]))  # The commonest target is met first.
-        rows, weights = rows[order], None if (shares == 1).all() else shares[order]
+        is_repeated = sizes[duplicates] > 1
+        shares = np.ones(len(rows)) if weights is None else weights
+        answers = _numbered(targets[is_repeated])
+        keys = duplicates[is_repeated] * (answers.max(initial=0) + 1) + answers
+        _, firsts, pairs = np.unique(keys, return_index=True, return_inverse=True)
+        firsts = rows[is_repeated][firsts]
+        split = np.bincount(pairs, shares[is_repeated]) / sizes[duplicates[firsts]]
+        rows = np.append(rows[~is_repeated], firsts)
+        shares = np.append(shares[~is_repeated], split)
+        order = np.lexsort((rows, -shares, duplicates[rows]))
+        rows = rows[order]
+        weights = None if (shares == 1).all() else shares[order]
     if weights is None:
         return Voters(rows, None)
-    if not weights.any():
-        raise ValueError("Every row's weight is zero: at least one must be above zero.")
     return Voters(rows[weights > 0], weights[weights > 0])
 
 
-def renumbered(duplicates: IntArray) -> IntArray:
-    """Return the same partition of the rows, numbered from 0 by first appearance."""
-    rows, firsts = np.arange(len(duplicates)), np.full(duplicates.max() + 1, len(duplicates))
-    np.minimum.at(firsts, duplicates, rows)
-    firsts = firsts[duplicates]
-    return (np.cumsum(firsts == rows) - 1)[firsts]
-
-
-def with_new_rows(duplicates: IntArray, cells: Matrix, n_old: int) -> IntArray:
-    """Number all `cells`, given the `duplicates` of the first `n_old`.
-
-    Only the old rows that could equal a new one are compared in full.
-    """
-    if sp.issparse(cells):
-        lengths = np.diff(cells.indptr)
-        alike = np.flatnonzero(np.isin(lengths[:n_old], lengths[n_old:]))
-    else:
-        values, alike = np.asarray(cells), np.arange(n_old)
-        for column in values.T:
-            old, new = column[:n_old] if len(alike) == n_old else column[alike], column[n_old:]
-            alike = alike[np.isin(old, new) | (old != old)]
-            if len(alike) <= len(new):
-                break
-    groups = number_duplicates(cells[np.append(alike, np.arange(n_old, cells.shape[0]))])
-    old, new = np.split(groups, [len(alike)])
-    numbers = np.arange(groups.max() + 1) + (duplicates.max() - old.max(initial=-1))
-    numbers[old] = duplicates[alike]
-    return np.append(duplicates, numbers[new])
+def _numbered(targets: Array) -> IntArray:
+    """Give equal targets equal numbers."""
+    if targets.shape[1] > 1 and len(targets):
+        return number_duplicates(targets)
+    values = targets[:, 0]
+    return values if values.dtype.kind == "i" else np.unique(values, return_inverse=True)[1]

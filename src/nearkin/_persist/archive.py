@@ -1,5 +1,6 @@
 """The ``.nearkin`` file: an uncompressed npz archive with one JSON member."""
 
+import io
 import json
 import math
 import os
@@ -7,24 +8,25 @@ import struct
 import zipfile
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import replace
-from typing import BinaryIO
+from typing import Any, BinaryIO
 
 import numpy as np
 
 from nearkin._io.arrays import npy_header, read_array
 from nearkin._io.atomic import atomic_write
-from nearkin._persist import version1
+from nearkin._io.model_files import MANIFEST, NAME_AT, starts_like_a_model
+from nearkin._persist import version1, version2
 from nearkin._persist.checks import check_model
 from nearkin._persist.records import RECORDS, ModelFile
-from nearkin._persist.values import Decoder, Encoder
+from nearkin._persist.values import Decoder, Encoder, Unsavable
 from nearkin._types import Array
 from nearkin._version import __version__
 
-FORMAT_VERSION = 2
-_MANIFEST = "nearkin.json"
-#: Where a zip file keeps the name of its first member.
-_FIRST_NAME_AT = 30
+FORMAT_VERSION = 3
+#: Every array starts at a multiple of this many bytes, so that it can be mapped where it lies.
+_ALIGNMENT = 64
+#: The ID of the extra field that pads a zip member's header, and the bytes of the zip64 field.
+_PADDING_FIELD, _ZIP64_BYTES = 0xD935, 20
 #: All that a damaged archive or a wrong manifest can raise on the way to a model.
 _DAMAGE = (
     *(zipfile.BadZipFile, EOFError, OSError, struct.error),
@@ -37,7 +39,11 @@ class _NewerFile(Exception):
 
 
 def write(path: str | os.PathLike[str], content: ModelFile) -> None:
-    """Write a model file, whole or not at all."""
+    """Write a model file, whole or not at all. The caller holds it `locked`."""
+    if "model" in content.state:
+        content = content._replace(
+            state=content.state | {"model": content.state["model"].compacted()}
+        )
     encoder = Encoder()
     manifest = {
         "format": "nearkin",
@@ -49,17 +55,40 @@ def write(path: str | os.PathLike[str], content: ModelFile) -> None:
         "output": content.output,
         "metadata": encoder.encode(content.metadata, "metadata"),
     }
+    _check_readable(manifest, encoder.arrays)
     with atomic_write(path) as file, zipfile.ZipFile(file, "w") as archive:
-        archive.writestr(zipfile.ZipInfo(_MANIFEST), json.dumps(manifest, allow_nan=False))
+        archive.writestr(zipfile.ZipInfo(MANIFEST), json.dumps(manifest, allow_nan=False))
         for name, array in encoder.arrays.items():
-            with archive.open(zipfile.ZipInfo(f"{name}.npy"), "w", force_zip64=True) as member:
+            entry = _aligned_entry(f"{name}.npy", archive.start_dir)
+            with archive.open(entry, "w", force_zip64=True) as member:
                 np.lib.format.write_array(member, array, allow_pickle=False)
+
+
+def _aligned_entry(name: str, offset: int) -> zipfile.ZipInfo:
+    """Pad the header of a member that starts at `offset`. NumPy pads its own header likewise."""
+    entry = zipfile.ZipInfo(name)
+    n_bytes = -(offset + NAME_AT + len(name) + 4 + _ZIP64_BYTES) % _ALIGNMENT
+    entry.extra = struct.pack("<HH", _PADDING_FIELD, n_bytes) + bytes(n_bytes)
+    return entry
+
+
+def _check_readable(manifest: dict[str, Any], arrays: dict[str, Array]) -> None:
+    """Read back the parts that hold whatever the user chose to put there."""
+    decoder = Decoder(arrays, sum(array.nbytes for array in arrays.values()), RECORDS)
+    try:
+        decoder.fields(manifest["parameters"])
+        decoder.decode(manifest["metadata"])
+        for dtype in {array.dtype for array in arrays.values() if array.dtype.names}:
+            np.save(header := io.BytesIO(), np.empty(0, dtype), allow_pickle=False)
+            npy_header(io.BytesIO(header.getvalue()))
+    except _DAMAGE as error:
+        raise Unsavable(f"cannot save its parameters or metadata: {error}") from None
 
 
 def read(path: str | os.PathLike[str]) -> ModelFile:
     """Return what a model file of any version holds."""
     with open(path, "rb") as file:
-        if not _starts_like_a_model(file):
+        if not starts_like_a_model(file):
             raise ValueError(
                 f"{path} is not a nearkin model file; make one with nearkin train or nearkin.save"
             )
@@ -83,19 +112,6 @@ def damage_in(path: str | os.PathLike[str]) -> Iterator[None]:
         raise ValueError(f"{path} is damaged ({cause}); copy or train it again") from error
 
 
-def is_model_file(path: str | os.PathLike[str]) -> bool:
-    """Whether a path names a model file, sound or not."""
-    if not os.path.isfile(path):
-        return False
-    with open(path, "rb") as file:
-        return _starts_like_a_model(file)
-
-
-def _starts_like_a_model(file: BinaryIO) -> bool:
-    start = file.read(_FIRST_NAME_AT + len(_MANIFEST))
-    return start.startswith(b"PK\3\4") and start[_FIRST_NAME_AT:] == _MANIFEST.encode()
-
-
 def _read(file: BinaryIO) -> ModelFile:
     size = file.seek(0, os.SEEK_END)
     with zipfile.ZipFile(file) as archive:
@@ -104,7 +120,7 @@ def _read(file: BinaryIO) -> ModelFile:
             raise ValueError("it was packed again with compression")
         if sum(max(member.file_size, member.compress_size) for member in members) > size:
             raise ValueError("its members claim more bytes than it has")
-        manifest = json.loads(archive.read(_MANIFEST))
+        manifest = json.loads(archive.read(MANIFEST))
         if manifest["format"] != "nearkin" or manifest["version"] < 1:
             raise ValueError("its format is unknown")
         if manifest["version"] > FORMAT_VERSION:
@@ -112,10 +128,11 @@ def _read(file: BinaryIO) -> ModelFile:
         arrays = {
             member.filename.removesuffix(".npy"): _read_member(archive, member)
             for member in members
-            if member.filename != _MANIFEST
+            if member.filename != MANIFEST
         }
     is_first = manifest["version"] == 1
-    decoder = Decoder(arrays, size, version1.BUILDERS if is_first else RECORDS)
+    builders = {1: version1.BUILDERS, 2: version2.BUILDERS}.get(manifest["version"], RECORDS)
+    decoder = Decoder(arrays, size, builders)
     stored = manifest["model"] if is_first else manifest
     content = ModelFile(
         stored["estimator"],
@@ -125,9 +142,9 @@ def _read(file: BinaryIO) -> ModelFile:
         dict(decoder.decode(manifest["metadata"])),
     )
     content = version1.convert(content) if is_first else content
+    content = version2.convert(content) if manifest["version"] <= 2 else content
     if "model" in content.state:
         check_model(content.state["model"])
-        content.state["model"] = replace(content.state["model"], metadata=content.metadata)
     return content
 
 

@@ -8,12 +8,14 @@ from collections.abc import Callable
 from inspect import ismethod
 from typing import Any, NamedTuple
 
-from nearkin._model import Classes, Numbers, PlainModel, ReferenceSet, Vote
+from nearkin._model import Classes, Ids, Numbers, Origin, PlainModel, ReferenceSet, Rows, Vote
 from nearkin._model.boosted import BoostedTrees, TreeInputs
 from nearkin._model.calibration import IntervalCalibration, SetCalibration, Smoothing
 from nearkin._model.leaks import Leak
+from nearkin._model.merged import MergedSet
 from nearkin._model.space import Space
 from nearkin._model.tuned import KCurve, TunedModel, TuningResult
+from nearkin._persist.checks import check_rows
 from nearkin._search import Searcher, make_searcher
 from nearkin._tables import Column, Features, Schema, TextCells
 from nearkin._tables.categories import Lookup
@@ -62,16 +64,27 @@ def _searcher(rows: Matrix, state: Any, **options: Any) -> Searcher:
     return make_searcher(rows, copy=False, state=dict(state), **options)
 
 
-_MODEL = "references vote targets sample_weights class_weight n_jobs"
+def _rows(**columns: Any) -> Rows:
+    rows = Rows(**columns)
+    check_rows(rows)
+    return rows
+
+
+_MODEL = "references vote n_jobs origin"
 
 RECORDS = {
     "plain_model": Record(PlainModel, f"{_MODEL} column_names=names"),
     "tuned_model": Record(
-        TunedModel,
-        f"{_MODEL} schema cells space column_weights duplicates merges_duplicates "
-        "voter_rows calibration far_distance tuning",
+        TunedModel, f"{_MODEL} schema space column_weights calibration far_distance tuning"
     ),
-    "reference_set": Record(ReferenceSet, "searcher targets weights"),
+    # A value takes the first record that it is an instance of, so a subclass comes first.
+    "merged_set": Record(MergedSet, "searcher rows class_weight"),
+    "reference_set": Record(ReferenceSet, "searcher rows class_weight"),
+    "rows": Record(
+        Rows, "count=n_slots cells targets weights ids numbers next_number duplicates", _rows
+    ),
+    "ids": Record(Ids, "values names"),
+    "origin": Record(Origin, "targets names missing image_shape pixels test_scores"),
     "searcher": Record(
         Searcher, "rows metric params algorithm recall n_neighbors index=state", _searcher
     ),
@@ -86,12 +99,12 @@ RECORDS = {
     ),
     "space": Record(Space, "features mixing trees"),
     "boosted_trees": Record(
-        BoostedTrees, "inputs split_inputs thresholds values known held_out variances"
+        BoostedTrees, "inputs split_inputs thresholds values known held_out variances known_uses"
     ),
     "tree_inputs": Record(TreeInputs, "mixing centre"),
     "features": Record(Features, "numbers medians scaler incomplete cycles lookups texts"),
     "text_cells": Record(TextCells, "numbers texts"),
-    "text_model": Record(TextModel, "tf_idf slopes known held_out"),
+    "text_model": Record(TextModel, "tf_idf slopes known held_out text_uses term_uses"),
     "tf_idf": Record(TfIdf, "column terms seen weights"),
     "scaler": Record(Scaler, "shift slope curves"),
     "scaling_curve": Record(Curve, "column knots heights"),

@@ -4,6 +4,7 @@ JSON's own values stand for themselves. Anything else is an object with one key,
 """
 
 import math
+from collections import Counter
 from typing import Any
 
 import numpy as np
@@ -28,6 +29,7 @@ class Encoder:
     def __init__(self) -> None:
         self.arrays: dict[str, Array] = {}
         self._names: dict[tuple[Any, ...], str] = {}
+        self._uses: Counter[tuple[Any, ...]] = Counter()
 
     def encode(self, value: Any, where: str) -> Any:
         """Return `value` as JSON. `where` names it in an error."""
@@ -70,13 +72,16 @@ class Encoder:
             return {"masked": self.fields(parts)}
         if array.dtype.kind in "OT":
             items = array.ravel().tolist()
-            if items and all(isinstance(item, str) for item in items):
+            if items and all(item is None or isinstance(item, str) for item in items):
                 stored = self._column(pa.array(items, pa.large_string()), where)
             else:
                 stored = self.encode(items, where)
             return {"objects": {"items": stored, "shape": list(array.shape)}}
         place = (array.ctypes.data, array.shape, array.strides, array.dtype.str)
-        name = self._names.setdefault(place, f"array{len(self._names)}")
+        self._uses[place] += 1
+        name = self._names.setdefault(
+            (place, self._uses[place] // _MAX_REUSE), f"array{len(self._names)}"
+        )
         self.arrays.setdefault(name, array)
         return {"array": name}
 
@@ -130,8 +135,8 @@ class Decoder:
 
 def _objects(items: Any, shape: list[int]) -> Array:
     if isinstance(items, pa.DictionaryArray):  # equal texts share one object
-        words = items.dictionary.to_numpy(zero_copy_only=False)
-        return words[items.indices.to_numpy()].reshape(shape)
+        words = np.append(items.dictionary.to_numpy(zero_copy_only=False), np.array(None))
+        return words[items.indices.fill_null(-1).to_numpy()].reshape(shape)
     return np.fromiter(items, object, len(items)).reshape(shape)
 
 

@@ -7,11 +7,12 @@ import numpy as np
 
 from nearkin._io.names import numbered_names
 from nearkin._io.tables import stand_ins
-from nearkin._model import Classes, Numbers, PlainModel, ReferenceSet, Vote
+from nearkin._model import Classes, Numbers, PlainModel, Vote
 from nearkin._model.calibration import IntervalCalibration
 from nearkin._model.row_weights import row_weights
 from nearkin._model.tuned import TunedModel, TuningResult
 from nearkin._model.voters import choose_voters
+from nearkin._persist import version2
 from nearkin._persist.records import RECORDS, ModelFile
 from nearkin._tables import Schema, number_duplicates
 
@@ -43,7 +44,7 @@ BUILDERS: dict[str, Any] = {
 
 
 def convert(content: ModelFile) -> ModelFile:
-    """Return the content in today's terms. Its `state` holds the estimator's fitted attributes."""
+    """Return the content as version 2 had it. Its `state` holds the fitted attributes."""
     estimator, parameters, old, _, metadata = content
     state: dict[str, Any]
     if estimator == "KNNImputer":
@@ -100,14 +101,14 @@ def _plain(parameters: dict[str, Any], old: dict[str, Any]) -> PlainModel:
         vote = vote._replace(
             **{name: parameters[name] for name in parameters.keys() & vote._fields}
         )
-    return PlainModel(
-        references=ReferenceSet(old["_searcher"], targets, old.get("_row_weights")),
+    return version2.plain_model(
+        references={"searcher": old["_searcher"]},
         vote=vote,
         targets=targets,
         sample_weights=old.get("_sample_weight"),
         class_weight=parameters.get("class_weight"),
         n_jobs=parameters["n_jobs"],
-        names=list(old.get("feature_names_in_", ())) or None,
+        column_names=list(old.get("feature_names_in_", ())) or None,
     )
 
 
@@ -124,8 +125,8 @@ def _tuned(parameters: dict[str, Any], old: dict[str, Any]) -> TunedModel:
     merges = merges and np.array_equal(duplicates, fit["identities"])
     found = "best_params_ best_score_ scoring_ n_splits_ cv_results_ best_index_ k_curve_"
     found += " _seed _merging"
-    return TunedModel(
-        references=ReferenceSet(fit["searcher"], targets.take(fit["voter_rows"]), fit["weights"]),
+    return version2.tuned_model(
+        references={"searcher": fit["searcher"]},
         targets=targets,
         sample_weights=_sample_weights(fit, targets, duplicates if merges else None, parameters),
         class_weight=parameters.get("class_weight"),

@@ -17,6 +17,7 @@ from nearkin._tables import duplicate_groups
 from nearkin._types import Array, FloatArray, IntArray
 from nearkin._workflow.inputs import take
 from nearkin._workflow.records import Evaluation, Examples, Rows, Training
+from nearkin._workflow.showing import id_table
 from nearkin.plot._images import as_pictures
 from nearkin.plot._rows import dense, numeric_columns
 
@@ -166,14 +167,12 @@ def _lines(
     record: Evaluation, examples: Examples, index: int, distances: FloatArray, rows: IntArray
 ) -> list[Line]:
     """Return the line of one of the `examples`, then those of the training rows near it."""
-    origin, answer = record.origin, _by_output(examples.y)[index]
+    answer = _by_output(examples.y)[index]
     parts = examples.X[index : index + 1], record.model.training_rows(rows)
     answers = [answer, *_by_output(record.model.y(rows))]
-    positions = [
-        examples.positions[index],
-        *(rows if origin.positions is None else origin.positions[rows]),
-    ]
-    names = [*_names(examples.ids, [index]), *_names(origin.ids, rows)]
+    positions = [examples.positions[index], *record.model.rows.numbers_at(rows)]
+    own_id = examples.ids and examples.ids.take([index])
+    names = [*_names(own_id, 1), *_names(id_table(record.model, rows), len(rows))]
     cells = [line for part in parts for line in _cells(record, part)]
     images: list[Any] = [None] * len(cells)
     if record.data.image_shape:
@@ -188,10 +187,10 @@ def _lines(
     return lines
 
 
-def _names(ids: pa.Table | None, rows: Any) -> list[str]:
+def _names(ids: pa.Table | None, n_rows: int) -> list[str]:
     if ids is None:
-        return [""] * len(rows)
-    return [", ".join(map(format_value, row.values())) for row in ids.take(rows).to_pylist()]
+        return [""] * n_rows
+    return [", ".join(map(format_value, row.values())) for row in ids.to_pylist()]
 
 
 def _shown_columns(record: Evaluation) -> list[str]:

@@ -17,9 +17,9 @@ from nearkin._tables.inputs import open_input
 from nearkin._tables.loose import match_names
 from nearkin._workflow.describe import ARRAY_SAMPLE, describe_data
 from nearkin._workflow.evaluate import assess
+from nearkin._workflow.models import task_of
 from nearkin._workflow.progress import Progress
 from nearkin._workflow.records import Description, Examples, Rows
-from nearkin._workflow.saved import Saved
 from nearkin._workflow.summaries import summarise
 from nearkin._workflow.targets import in_model_spelling
 from nearkin.plot._rows import plottable
@@ -52,24 +52,23 @@ def report(model: Any, X: Any, y: Any, path: str | os.PathLike[str]) -> None:
     ...     nearkin.report(model, X[1::2], y[1::2], f"{folder}/iris.html")
     """
     fitted, progress = plottable(model), Progress()
-    if fitted.targets is None:
+    if fitted.rows.targets is None:
         raise ValueError(
             f"A report needs a classifier or a regressor, not a {type(model).__name__}."
         )
-    saved = Saved.around(fitted)
     rows = _as_the_model_reads(fitted, X)
     targets = read_answers(model, y, None, {}, rows.shape[0])[0]
-    if (n_outputs := targets.values.shape[1]) != saved.n_targets:
-        raise ValueError(f"y has {n_outputs} outputs, but the model predicts {saved.n_targets}.")
+    if (n_outputs := targets.values.shape[1]) != fitted.n_outputs:
+        raise ValueError(f"y has {n_outputs} outputs, but the model predicts {fitted.n_outputs}.")
     truth = targets.as_y(targets.values).reshape(-1, *fitted.y(slice(0)).shape[1:])
     if fitted.classes is not None:
         known = np.unique(np.concatenate(fitted.classes))
         truth = in_model_spelling(truth, known, progress, all_new=False)
     names = list(getattr(y, "columns", ())) or [getattr(y, "name", None)]
     if all(isinstance(name, str) and name for name in names):
-        saved = replace(saved, origin=replace(saved.origin, targets=names))
+        fitted = replace(fitted, origin=replace(fitted.origin, targets=names))
     test = Examples(rows, truth, np.arange(len(truth)))
-    write_report(assess(saved, _describe(saved, test), test, progress), path)
+    write_report(assess(fitted, _describe(fitted, test), test, progress), path)
 
 
 def _as_the_model_reads(model: Model, X: Any) -> Rows:
@@ -87,14 +86,14 @@ def _as_the_model_reads(model: Model, X: Any) -> Rows:
     return rows
 
 
-def _describe(saved: Saved, test: Examples) -> Description:
+def _describe(fitted: Model, test: Examples) -> Description:
     X, n_rows = test.X, len(test.y)
     if sp.issparse(X):
         about = describe_data("X", Data(X[: 1 + ARRAY_SAMPLE // X.shape[1]].toarray()))
         n_distinct = int(duplicate_groups(X).max()) + 1
         about = replace(about, rows=n_rows, duplicate_rows=n_rows - n_distinct)
     else:
-        about = describe_data("X", Data(X, image_shape=saved.origin.image_shape))
-    answers = test.y.reshape(n_rows, -1).T.astype(float if saved.task == "regression" else str)
-    targets = list(map(summarise, saved.targets, map(pa.array, answers)))
+        about = describe_data("X", Data(X, image_shape=fitted.origin.image_shape))
+    answers = test.y.reshape(n_rows, -1).T.astype(float if task_of(fitted) == "regression" else str)
+    targets = list(map(summarise, fitted.target_names, map(pa.array, answers)))
     return replace(about, columns=[*about.columns, *targets])

@@ -5,7 +5,7 @@ import numpy as np
 from nearkin._search.filters import Filter
 from nearkin._search.results import no_neighbours
 from nearkin._search.searcher import Searcher
-from nearkin._types import Array, Neighbours
+from nearkin._types import Array, BoolArray, Neighbours
 
 
 def _defined(found: Neighbours) -> Neighbours:
@@ -15,15 +15,18 @@ def _defined(found: Neighbours) -> Neighbours:
     return found
 
 
-def nearest_donors(rows: Array, queries: Array, k: int, n_jobs: int | None = None) -> Neighbours:
+def nearest_donors(
+    rows: Array, has: BoolArray, queries: Array, k: int, n_jobs: int | None = None
+) -> Neighbours:
     """Return, for each NaN of ``queries`` in row order, the k nearest rows that have its column.
 
+    ``has`` marks the cells that a row can give.
     One search for a few more than k serves every cell of a query: the nearest rows that have the
     column are the first such in its list. Cells left short get a search among their own donors.
     Places with no donor hold (infinity, -1).
     """
     asker, column = np.nonzero(np.isnan(queries))
-    donors, has = no_neighbours(len(asker), k), ~np.isnan(rows)
+    donors = no_neighbours(len(asker), k)
     if not len(asker):
         return donors
     askers, asker_at = np.unique(asker, return_inverse=True)

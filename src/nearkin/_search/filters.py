@@ -58,6 +58,10 @@ class Filter:
         each = {name: getattr(self, name) for name in ("exclude", "query_groups")}
         return replace(self, **{name: its[index] for name, its in each.items() if its is not None})
 
+    def within(self, allowed: BoolArray) -> Self:
+        """Return the filter that also bars the rows outside a mask."""
+        return replace(self, allowed=allowed if self.allowed is None else allowed & self.allowed)
+
     def without_own(self, own_rows: IntArray, n_rows: int) -> Self:
         """Return the filter that also bars one row for each query, as leave-one-out does."""
         count = len(own_rows)

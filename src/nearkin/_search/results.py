@@ -43,6 +43,13 @@ def starts_of(counts: Array) -> IntArray:
     return starts
 
 
+def ranges(starts: IntArray, counts: IntArray) -> IntArray:
+    """Return `count` consecutive numbers from each start, one run after another."""
+    ends = counts.cumsum()
+    numbers = (starts - ends + counts).repeat(counts)
+    return numbers + np.arange(len(numbers))
+
+
 def owners(found: Neighbourhoods) -> IntArray:
     """Return the query that each entry belongs to."""
     return np.repeat(np.arange(len(found.starts) - 1), np.diff(found.starts))

@@ -153,6 +153,11 @@ class Searcher:
             raise ValueError("Cannot remove every training row.")
         return self._with_parts(parts.shrunk(self._parts, rows))
 
+    def rearranged(self, rows: IntArray) -> "Searcher":
+        """Return a searcher of the same kind over a copy of these rows, which may repeat."""
+        values = self.take(rows)
+        return Searcher(values, self.metric, self.params, algorithm=self.algorithm, copy=False)
+
     def _checked(self, queries: Matrix | None, n_jobs: int | None = None) -> Matrix:
         if queries is None:
             queries = self.rows

@@ -67,7 +67,7 @@ def is_large_map(rows: Matrix) -> bool:
     return is_mapped(rows) and rows.nbytes > _LARGE_MAP
 
 
-def _is_frozen(array: Array) -> bool:
+def is_frozen(array: Array) -> bool:
     """A read-only view of writable memory, as pandas gives, can still change."""
     root = _root(array)
     is_held = root.base is None or isinstance(root.base, bytes) or is_mapped(root)
@@ -82,7 +82,7 @@ def stored_type(dtype: np.dtype[Any]) -> np.dtype[Any]:
 def _own_dense(rows: Array, value_range: ValueRange, copy: bool, n_jobs: int | None) -> Array:
     dtype = stored_type(rows.dtype)
     usable = dtype == rows.dtype and rows.flags.c_contiguous and rows.flags.aligned
-    in_place = usable and (not copy or _is_frozen(rows) or is_large_map(rows))
+    in_place = usable and (not copy or is_frozen(rows) or is_large_map(rows))
     owned = rows if in_place else allocate(rows.shape, dtype)
 
     def take(block: slice) -> None:

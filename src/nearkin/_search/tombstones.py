@@ -1,4 +1,4 @@
-"""Mark a segment's removed rows, so that its index need not be built again."""
+"""Mark removed rows, so that the others need be neither copied nor indexed again."""
 
 from typing import NamedTuple
 
@@ -35,6 +35,14 @@ class Tombstones(NamedTuple):
         np.bitwise_or.at(words, rows // BLOCK, 1 << rows % BLOCK)
         return Tombstones.of(words)
 
+    def covering(self, n_rows: int) -> "Tombstones":
+        """Return the same marks, for rows that have grown to `n_rows`."""
+        n_more = -(-n_rows // BLOCK) - self.table.shape[1]
+        if not (self.n_removed and n_more):
+            return self
+        more = np.repeat([[0], [self.n_removed]], n_more, axis=1)
+        return self._replace(table=np.concatenate([self.table, more], axis=1))
+
     def run(self, rows: slice) -> "Tombstones":
         """Return the marks of a run of rows that starts a block."""
         blocks = slice(rows.start // BLOCK, -(-rows.stop // BLOCK))
@@ -42,6 +50,11 @@ class Tombstones(NamedTuple):
 
     def live(self, n_rows: int) -> BoolArray:
         return _is_live(self.table[REMOVED_BITS])[:n_rows]
+
+    def are_live(self, rows: IntArray) -> BoolArray:
+        if not self.n_removed:
+            return np.ones(rows.shape, bool)
+        return self.table[REMOVED_BITS, rows // BLOCK] >> rows % BLOCK & 1 == 0
 
     def ranks_of(self, rows: IntArray) -> IntArray:
         if not self.n_removed:

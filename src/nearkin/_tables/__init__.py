@@ -5,7 +5,7 @@ with categories numbered and NaN for missing. `Features` then turns cells into t
 distances are measured. Both are learned from training rows and hold nothing but plain arrays.
 """
 
-from nearkin._tables.cells import TextCells, join_cells
+from nearkin._tables.cells import TextCells
 from nearkin._tables.columns import Column, TableWarning
 from nearkin._tables.duplicates import duplicate_groups, number_duplicates
 from nearkin._tables.encoder import Encoder, fit_encoder
@@ -26,6 +26,5 @@ __all__ = [
     "fit_encoder",
     "fit_features",
     "fit_schema",
-    "join_cells",
     "number_duplicates",
 ]

@@ -1,13 +1,12 @@
 """The cells of a table that has free text, which a matrix of numbers cannot hold alone."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass, field
 from hashlib import blake2b
 from typing import Any
 
 import numpy as np
 
-from nearkin._types import Array, FloatArray, Matrix
+from nearkin._types import Array, FloatArray
 
 
 @dataclass(frozen=True, eq=False)
@@ -59,12 +58,3 @@ def text_hashes(strings: Array) -> FloatArray:
         return int.from_bytes(blake2b(text.encode(), digest_size=7).digest()) >> 3
 
     return np.array([np.nan if text is None else hashed(text) for text in strings], np.float64)
-
-
-def join_cells(parts: Sequence[Matrix]) -> Matrix:
-    """Return the rows of several tables' dense cells as one."""
-    numbers = np.concatenate(parts)
-    if not isinstance(parts[0], TextCells):
-        return numbers
-    texts = {at: np.concatenate([part.texts[at] for part in parts]) for at in parts[0].texts}
-    return TextCells(numbers, texts)

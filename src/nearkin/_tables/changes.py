@@ -4,10 +4,11 @@ from dataclasses import replace
 
 import numpy as np
 
+from nearkin._tables.cells import TextCells
 from nearkin._tables.columns import UNSEEN
 from nearkin._tables.features import Features
 from nearkin._tables.schema import Schema
-from nearkin._types import Matrix
+from nearkin._types import IntArray, Matrix
 
 
 def for_categories(features: Features, old: Schema, new: Schema) -> Features:
@@ -22,28 +23,15 @@ def for_categories(features: Features, old: Schema, new: Schema) -> Features:
     return replace(features, lookups=lookups)
 
 
-def without_absent_categories(schema: Schema, cells: Matrix) -> Schema:
-    """Return the schema of just the categories that `cells` have, and renumber those in place."""
+def without_categories(
+    schema: Schema, cells: Matrix, lost: dict[int, IntArray]
+) -> tuple[Schema, Matrix]:
+    """Drop the sorted codes that are `lost` from some columns. Return renumbered cells too."""
     columns = list(schema.columns)
-    for at, column in enumerate(columns):
-        if column.kind == "category":
-            codes = np.asarray(cells)[:, at]
-            known = codes[codes >= 0].astype(np.intp)
-            present = np.bincount(known, minlength=len(column.categories)) > 0
-            if not present.all():
-                codes[codes >= 0] = (present.cumsum() - 1)[known]
-                kept = [column.categories[code] for code in np.flatnonzero(present)]
-                columns[at] = replace(column, categories=kept)
-    return replace(schema, columns=columns)
-
-
-def without_absent_texts(features: Features, cells: Matrix) -> Features:
-    """Return features that remember no training text but those of `cells`."""
-    texts = []
-    for text in features.texts:
-        present = np.isin(text.known, np.asarray(cells)[:, text.tf_idf.column])
-        # A hash of -1 is that of no text, and keeps the list from being empty.
-        known = np.append(-1.0, text.known[present])
-        held_out = np.vstack([np.zeros_like(text.held_out[:1]), text.held_out[present]])
-        texts.append(replace(text, known=known, held_out=held_out))
-    return replace(features, texts=texts)
+    numbers = np.array(cells)
+    for at, codes in lost.items():
+        numbers[:, at] -= codes.searchsorted(numbers[:, at])
+        kept = np.delete(np.array(columns[at].categories, object), codes).tolist()
+        columns[at] = replace(columns[at], categories=kept)
+    renumbered = replace(cells, numbers=numbers) if isinstance(cells, TextCells) else numbers
+    return replace(schema, columns=columns), renumbered

@@ -12,7 +12,7 @@ import pyarrow.compute as pc
 from nearkin._tables.dates import DATE
 from nearkin._tables.loose import fold, folded_places, shown
 from nearkin._tables.spellings import Values
-from nearkin._types import FloatArray
+from nearkin._types import FloatArray, PicklesFields
 
 KINDS = ("number", "date", "category", "text")
 #: The cell of a category that the training rows did not have.
@@ -38,7 +38,7 @@ class TableWarning(UserWarning):
 
 
 @dataclass(frozen=True)
-class Column:
+class Column(PicklesFields):
     """A column of a table. An empty string means that a thing is not known."""
 
     name: str

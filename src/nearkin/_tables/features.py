@@ -12,7 +12,7 @@ from nearkin._tables.categories import Lookup, fit_lookup, look_up
 from nearkin._tables.columns import Column
 from nearkin._tables.scaling import Scaler, fit_scaler, sparse_slopes
 from nearkin._tables.text import WORDING_WIDTH, TextModel
-from nearkin._types import Array, FloatArray, IntArray, Matrix
+from nearkin._types import Array, FloatArray, IntArray, Matrix, PicklesFields
 
 DAY = 86_400.0
 #: A day, a week and a year, in seconds. Dates get a place on each circle that they go round twice.
@@ -25,7 +25,7 @@ MEDIAN_ROWS, SPARE_MEDIAN_ROWS = 20_000, 200
 
 
 @dataclass(frozen=True)
-class Features:
+class Features(PicklesFields):
     """Scaled numbers, then flags for missing numbers, then date cycles, then categories.
 
     Last come the scores of each column of text, and then the wording of each.

@@ -14,6 +14,9 @@ SCALINGS = ("none", "standard", "minmax", "rank", "blend", "supervised")
 
 # A curve has about sqrt(rows) / 2 pieces, within these limits: detail against noise and time.
 MIN_PIECES, MAX_PIECES = 8, 64
+# A curve ends at the mean of this many of the most extreme values, if a piece has that many.
+# An extreme itself is one row's value, which the model would keep after that row is removed.
+END_ROWS = 4
 # Rows that shape the curves: steadiness against time.
 CURVE_ROWS = 20_000
 # A step in the target's curve costs as much as this many rows' errors: smoothness against detail.
@@ -85,13 +88,14 @@ def _fit_curve(
     """Return knots, heights, and the factor for `straight` that gives their sum unit variance."""
     ordered = np.sort(values)
     n_pieces = int(min(max(len(values) ** 0.5 / 2, MIN_PIECES), MAX_PIECES))
-    knots = np.unique(ordered[np.arange(n_pieces + 1) * (len(values) - 1) // n_pieces])
+    knots = _quantiles(ordered, n_pieces)
     if len(knots) == 1:
         return knots, knots, 1.0
     cut = knots[:0] if targets is None else _threshold(values, targets)
     knots = np.union1d(knots, cut) if len(cut) else knots
-    piece = np.minimum(knots.searchsorted(values, "right"), len(knots) - 1) - 1
-    along = (values - knots[piece]) / (knots[1:] - knots[:-1])[piece]
+    within = values.clip(knots[0], knots[-1])
+    piece = np.minimum(knots.searchsorted(within, "right"), len(knots) - 1) - 1
+    along = (within - knots[piece]) / (knots[1:] - knots[:-1])[piece]
 
     def spread(heights: FloatArray, plus: FloatArray | float = 0.0) -> float:
         curve = heights[piece] + along * (heights[1:] - heights[:-1])[piece] + plus
@@ -107,6 +111,15 @@ def _fit_curve(
         heights = climb - climb[piece].mean() + factor * heights
     total = spread(heights, factor * straight)
     return knots, heights / total, factor / total
+
+
+def _quantiles(ordered: FloatArray, n_pieces: int) -> FloatArray:
+    """Return the distinct ends of pieces that hold equally many values."""
+    knots = ordered[np.arange(n_pieces + 1) * (len(ordered) - 1) // n_pieces]
+    n_extreme = max(1, min(END_ROWS, len(ordered) // n_pieces))
+    knots[0] += (ordered[:n_extreme] - knots[0]).mean()
+    knots[-1] += (ordered[-n_extreme:] - knots[-1]).mean()
+    return np.unique(knots)
 
 
 def _threshold(values: FloatArray, targets: FloatArray) -> FloatArray:

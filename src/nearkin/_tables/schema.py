@@ -1,5 +1,6 @@
 """The columns of a training table, and how any later table is read into cells."""
 
+import operator
 import sys
 import warnings
 from dataclasses import dataclass, replace
@@ -22,14 +23,14 @@ from nearkin._tables.inputs import Input, open_input
 from nearkin._tables.loose import match_names
 from nearkin._tables.reader import ColumnReader
 from nearkin._tables.spellings import Values
-from nearkin._types import FloatArray, Matrix
+from nearkin._types import FloatArray, Matrix, PicklesFields
 
 MICROSECONDS = 1e6
 _PLAIN_NUMBERS = {float, int, bool, *(np.dtype(code).type for code in "?bhilqBHILQefd")}
 
 
 @dataclass(frozen=True)
-class Schema:
+class Schema(PicklesFields):
     """The columns of a training table."""
 
     columns: list[Column]
@@ -67,7 +68,7 @@ class Schema:
 
     def with_categories_of(self, X: Any, owner: str = "the model") -> "Schema":
         """Return the schema that knows the categories of `X` too, after its own."""
-        if self.is_matrix:
+        if not any(column.kind == "category" for column in self.columns):
             return self
         table, places = self._find(open_input(X.toarray() if sp.issparse(X) else X), owner)
         columns = list(self.columns)
@@ -75,7 +76,8 @@ class Schema:
             if column.kind == "category":
                 new = column.unseen(_read_as_trained(column, table, place))
                 columns[at] = replace(column, categories=column.categories + new) if new else column
-        return replace(self, columns=columns)
+        is_same = all(map(operator.is_, columns, self.columns))
+        return self if is_same else replace(self, columns=columns)
 
     def restore(self, cells: Matrix) -> Any:
         """Return cells in original units, in a form that `read` and `fit_schema` accept."""

@@ -5,12 +5,13 @@ is imported only once a text has to be split.
 """
 
 import warnings
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, replace
+from typing import Any, Self
 
 import numpy as np
 import scipy.sparse as sp
 
+from nearkin._tables import uses
 from nearkin._tables.cells import TextCells
 from nearkin._types import Array, FloatArray, IntArray
 
@@ -82,21 +83,53 @@ class TextModel:
     #: them. A model's scores for its own rows are too good, and would mislead all that follows.
     known: FloatArray
     held_out: Array
+    #: How many of the model's rows have each known text, and each term. None until counted.
+    text_uses: Array | None = None
+    term_uses: Array | None = None
 
     def apply(self, cells: TextCells) -> tuple[Array, Array]:
         """Return the scores and the wording."""
         vectors, places = self.tf_idf.hashed(cells)
         scores = _renumbered(vectors, places, len(self.tf_idf.seen)) @ self.slopes[:-1]
         scores += self.slopes[-1]
-        hashes = np.nan_to_num(cells[:, self.tf_idf.column], nan=-1)
-        at = self.known.searchsorted(hashes).clip(max=len(self.known) - 1)
-        is_known = (self.known[at] == hashes) & (hashes >= 0)
-        scores[is_known] = self.held_out[at[is_known]]
+        at = self._places(cells)
+        scores[at >= 0] = self.held_out[at[at >= 0]]
         # Adding up terms with random signs keeps the angles between texts, roughly.
         signs, coordinates = np.divmod(vectors.indices, WORDING_WIDTH)
         vectors.data *= 1 - 2 * (signs & 1)
         wording = _renumbered(vectors, coordinates, WORDING_WIDTH).toarray()
         return scores, wording / np.linalg.norm(wording, axis=1, keepdims=True).clip(1e-6)
+
+    def _places(self, cells: TextCells) -> IntArray:
+        """Return each text's place among the known ones, or -1. A missing text is never known."""
+        return uses.places_of(cells[:, self.tf_idf.column], self.known, self.text_uses)
+
+    def recounted(self, cells: TextCells, step: int) -> Self:
+        """Count the texts and terms of rows that come (+1) or go (-1). Unused terms are dropped."""
+        tf_idf = self.tf_idf
+        blocks = (cells[at : at + BLOCK_TEXTS] for at in range(0, len(cells), BLOCK_TEXTS))
+        n_terms = len(tf_idf.seen)
+        counts = sum(np.bincount(tf_idf.hashed(b)[1], minlength=n_terms + 1) for b in blocks)
+        term_uses = step * np.asarray(counts, np.int32)[:-1]
+        term_uses += 0 if self.term_uses is None else self.term_uses
+        text_uses = uses.recounted(self.text_uses, len(self.known), self._places(cells), step)
+        model = replace(self, text_uses=text_uses, term_uses=term_uses)
+        if term_uses.all():
+            return model
+        kept = np.flatnonzero(term_uses)
+        with_last = np.append(kept, n_terms)
+        tf_idf = replace(tf_idf, seen=tf_idf.seen[kept], weights=tf_idf.weights[with_last])
+        return replace(
+            model, tf_idf=tf_idf, slopes=self.slopes[with_last], term_uses=term_uses[kept]
+        )
+
+    def compacted(self) -> Self:
+        """Return the model without the hashes and scores of texts that no row has."""
+        if self.text_uses is None or self.text_uses.all():
+            return self
+        kept = self.text_uses > 0
+        known, held_out, text_uses = self.known[kept], self.held_out[kept], self.text_uses[kept]
+        return replace(self, known=known, held_out=held_out, text_uses=text_uses)
 
 
 def fit_text_model(cells: TextCells, column: int, terms: str, targets: Array) -> TextModel:

@@ -20,11 +20,10 @@ from nearkin._kernels.boosting import (
     step_leaves,
 )
 from nearkin._model import Classes
-from nearkin._model.boosted import BoostedTrees, TreeInputs, row_hashes
+from nearkin._model.boosted import BoostedTrees, TreeInputs, hash_cells
 from nearkin._sampling import evenly_spaced
 from nearkin._search.threads import map_threads, threads_for
 from nearkin._tables import Features
-from nearkin._tables.features import in_blocks
 from nearkin._tuning.samples import Sample
 from nearkin._tuning.splits import deal, strata_of
 from nearkin._tuning.targets import main_directions
@@ -71,11 +70,7 @@ def fit_trees(
     They are grown on `points` (row, input), which are the sample's `inputs` except that any linear
     trends come from fits without the row.
     """
-
-    def hashed(cells: Array) -> Array:
-        return row_hashes(inputs.apply(features.apply(cells).T))[:, None]
-
-    hashes = in_blocks(hashed, sample.cells, features.width)[:, 0]
+    hashes = hash_cells(sample.cells, features, inputs)
     known, firsts, copies = np.unique(hashes, return_index=True, return_inverse=True)
     groups = sample.groups if len(np.unique(sample.groups)) >= n_bags else np.arange(len(sample))
     bags = deal(groups, strata_of(sample.targets), n_bags, seed)

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from nearkin._model import Targets
+from nearkin._model import Ids, Targets
 from nearkin._tables import Schema, fit_schema
 from nearkin._tuning.clues import Clue
 from nearkin._tuning.samples import Sample
@@ -29,6 +29,7 @@ class Dataset(NamedTuple):
     #: The table itself, for the IDs that the cells lack; and clues from outside it.
     X: Any = None
     more_clues: tuple[Clue, ...] = ()
+    ids: Ids | None = None
 
     def sample(self, groups: IntArray) -> Sample:
         weights, spreads = self.sample_weights, spreads_of(self.targets)

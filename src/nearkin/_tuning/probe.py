@@ -6,14 +6,14 @@ from typing import NamedTuple
 import numpy as np
 from sklearn.metrics import roc_auc_score
 
-from nearkin._model import Classes, ReferenceSet, Targets
+from nearkin._model import Classes, Targets
 from nearkin._model.leaks import has_rare_classes
 from nearkin._model.space import Space
 from nearkin._search import Searcher
 from nearkin._tuning.samples import Sample
 from nearkin._tuning.spaces import Recipe, SpaceMaker
 from nearkin._tuning.targets import decisions, losses
-from nearkin._tuning.votes import Votes
+from nearkin._tuning.votes import FoldVoters, Votes
 from nearkin._types import FloatArray, IntArray
 
 RECIPE = Recipe("standard", "learned", "manhattan")
@@ -88,7 +88,7 @@ class Probe(NamedTuple):
         votes = Votes(tuple(sorted({min(k, len(train)) for k in KS})), "inverse_square")
         searcher = Searcher(points, RECIPE.metric, copy=False)
         found = searcher.nearest(queries, votes.ks[-1], self.n_jobs)
-        return Answers(asked, votes.means(found, queries, ReferenceSet(searcher, voters.targets)))
+        return Answers(asked, votes.means(found, queries, FoldVoters(searcher, voters.targets)))
 
     def test(self, sample: Sample, train: IntArray, test: IntArray) -> Answers:
         """Learn from the `train` rows, and vote on some of the `test` rows."""

@@ -6,6 +6,7 @@ import numpy as np
 import scipy.sparse as sp
 from scipy.sparse.csgraph import connected_components
 
+from nearkin._model.exact import exact_values
 from nearkin._types import Array, IntArray, Matrix
 
 DUPLICATES = ("auto", "together", "natural")
@@ -18,10 +19,9 @@ MIN_NATURAL_REPEATS = 2
 
 def numbered(values: Any) -> IntArray:
     """Number the distinct values from 0."""
-    values = np.asarray(values)
-    return np.unique(values.astype(str) if values.dtype == object else values, return_inverse=True)[
-        1
-    ]
+    values = exact_values(values, "groups")
+    values = values.astype(str) if values.dtype == object else values
+    return np.unique(values, return_inverse=True)[1]
 
 
 def joined_groups(duplicates: IntArray, groups: Any) -> IntArray:

@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from sklearn.model_selection import LeaveOneOut
 
+from nearkin._model.row_weights import NO_WEIGHT
 from nearkin._model.voters import choose_voters
 from nearkin._tuning.dataset import Dataset
 from nearkin._tuning.policy import SplitPolicy
@@ -30,6 +31,8 @@ def prepare(data: Dataset, policy: SplitPolicy, *, merging: bool) -> Training:
     everything, rows, merging = data.sample(groups), np.arange(len(groups)), merging and not natural
     identities = copies if merging else rows
     kept, kept_weights = choose_voters(identities, data.targets.values, data.sample_weights)
+    if not len(kept):
+        raise ValueError(NO_WEIGHT)
     voters = everything if np.array_equal(kept, rows) else everything.take(kept)
     voters = voters.weighted(kept_weights, kept_weights)
     return Training(everything, kept, voters, copies, merging)

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from nearkin._model import ReferenceSet, Vote
+from nearkin._model import Vote
 from nearkin._model.calibration import HeldOut
 from nearkin._model.space import Space
 from nearkin._sampling import evenly_spaced
@@ -18,7 +18,7 @@ from nearkin._tuning.scoring import Scorer
 from nearkin._tuning.spaces import Recipe, SpaceMaker
 from nearkin._tuning.splits import Fold, deal, strata_of
 from nearkin._tuning.targets import losses
-from nearkin._tuning.votes import Shortlist, Votes
+from nearkin._tuning.votes import FoldVoters, Shortlist, Votes
 from nearkin._types import FloatArray, IntArray, Matrix, Neighbours
 
 # Vote shares, or ballots, held at a time: memory against the cost of a call.
@@ -105,7 +105,7 @@ def run_trial(
             searcher = Searcher(points, recipe.metric, recipe.metric_params, copy=False)
             k = max(votes.each()[-1].n_needed(available) for votes in grid[recipe])
             found = searcher.nearest(queries, k, config.n_jobs, where=others)
-            voters = ReferenceSet(searcher, reference.targets, reference.vote_weights)
+            voters = FoldVoters(searcher, reference.targets, reference.vote_weights)
             results.extend(fold_scorer.score(each, found, queries, voters) for each in grid[recipe])
             searches[recipe] = space, Neighbours(found.distances[chosen], found.rows[chosen])
             tick()
@@ -129,7 +129,7 @@ class _FoldScorer:
         self._loss_parts, _ = _normalised(members, test.vote_weights)
 
     def score(
-        self, votes: Votes, found: Neighbours, queries: Matrix, voters: ReferenceSet
+        self, votes: Votes, found: Neighbours, queries: Matrix, voters: FoldVoters
     ) -> tuple[FloatArray, FloatArray]:
         """Return the scores and the losses of `votes`."""
         scorer, by_loss = self._config.scorer, self._config.by_loss
@@ -146,7 +146,7 @@ class _FoldScorer:
                 self._truth.take(block),
             )
             points = queries[block] if votes.ridges else None
-            if shortlisted and voters.targets is not None:
+            if shortlisted:
                 shortlist = Shortlist.of(voters.targets.values[part.rows, 0], truth.values)
                 means, truth = (
                     votes.shortlist_means(part, points, voters, shortlist),

@@ -1,15 +1,19 @@
 """From training rows to a tuned model: search for the best candidate, then fit it on all rows."""
 
 import warnings
+from copy import deepcopy
 from typing import Any, NamedTuple
 
+import numpy as np
 import scipy.sparse as sp
 
-from nearkin._model import Classes, ReferenceSet
+from nearkin._model import Classes, ReferenceSet, Rows
 from nearkin._model.calibration import IntervalCalibration, SetCalibration, Smoothing
+from nearkin._model.merged import MergedSet
 from nearkin._model.row_weights import row_weights
 from nearkin._model.tuned import TunedModel, TuningResult
 from nearkin._search import make_searcher
+from nearkin._search.storage import is_frozen
 from nearkin._search.threads import one_blas_thread
 from nearkin._tuning.boosting import FINAL_BAGS
 from nearkin._tuning.candidates import make_grid
@@ -102,7 +106,7 @@ class Tuner(NamedTuple):
 
     def _prepare(self, data: Dataset, policy: SplitPolicy, merging: bool) -> Training:
         if data.schema.is_matrix and not sp.issparse(data.cells):
-            cells = data.cells.copy() if data.cells.flags.writeable else data.cells.view()
+            cells = data.cells.view() if is_frozen(data.cells) else data.cells.copy()
             cells.flags.writeable = False
             data = data._replace(cells=cells)
         training = prepare(data, policy, merging=merging)
@@ -126,8 +130,11 @@ class Tuner(NamedTuple):
         if vote.k > len(voters):
             raise ValueError(f"n_neighbors={vote.k} is too large: {len(voters)} rows can vote.")
         space = SpaceMaker(voters, self.seed, self.n_jobs, FINAL_BAGS).space(recipe)
+        space = space.recounted(cells, +1)
+        firsts = np.unique(training.duplicates, return_index=True)[1]
+        has_sets = training.merges_duplicates and len(firsts) < len(training.duplicates)
         searcher = make_searcher(
-            space.embed(voters.cells),
+            space.embed(cells[firsts] if has_sets else cells),
             recipe.metric,
             recipe.metric_params,
             algorithm=self.algorithm,
@@ -138,20 +145,22 @@ class Tuner(NamedTuple):
         )
         names = (column.name for column in data.schema.columns)
         shares = space.column_weights(voters.cells).tolist()
-        return TunedModel(
-            references=ReferenceSet(searcher, voters.targets, voters.vote_weights),
-            vote=vote,
+        rows = Rows(
+            n_slots=cells.shape[0],
+            cells=cells,
             targets=data.targets,
-            sample_weights=data.sample_weights,
-            class_weight=self.class_weight,
+            weights=data.sample_weights,
+            ids=data.ids,
+            duplicates=training.duplicates if has_sets else None,
+        )
+        kind = MergedSet if training.merges_duplicates else ReferenceSet
+        return TunedModel(
+            references=kind(searcher, rows, deepcopy(self.class_weight)),
+            vote=vote,
             n_jobs=self.n_jobs,
             schema=data.schema,
-            cells=cells,
             space=space,
             column_weights=dict(zip(names, shares, strict=True)),
-            duplicates=training.duplicates,
-            merges_duplicates=training.merges_duplicates,
-            voter_rows=training.voter_rows,
             calibration=calibration,
             far_distance=far_distance,
             tuning=tuning,

@@ -5,10 +5,20 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from nearkin._model import Ballots, Classes, Numbers, ReferenceSet, Vote, Weights
+from nearkin._model import Ballots, Classes, Numbers, Targets, Vote, Weights
 from nearkin._model.local_fits import fitted_shares
 from nearkin._model.weights import EDGE_WEIGHTS
+from nearkin._search import Searcher
 from nearkin._types import Array, FloatArray, IntArray, Matrix, Neighbours
+
+
+class FoldVoters(NamedTuple):
+    """The rows that vote on a fold's test rows."""
+
+    searcher: Searcher
+    targets: Targets
+    #: None if all rows count alike.
+    weights: FloatArray | None = None
 
 
 class Shortlist(NamedTuple):
@@ -57,7 +67,7 @@ class Votes(NamedTuple):
         pairs = product(self.ks, self.ridges or [None])
         return [Vote(k, self.weights, ridge, **scale) for k, ridge in pairs]
 
-    def means(self, found: Neighbours, queries: Matrix, voters: ReferenceSet) -> FloatArray:
+    def means(self, found: Neighbours, queries: Matrix, voters: FoldVoters) -> FloatArray:
         """Return the mean targets as (width, vote, query), in the order of `each`."""
         targets: Any = voters.targets
         # Adjusting each vote's shares, as a prediction does, gives these means more slowly.
@@ -67,7 +77,7 @@ class Votes(NamedTuple):
         return np.maximum(means, 0, out=means) if self.nonnegative and self.ridges else means
 
     def shortlist_means(
-        self, found: Neighbours, queries: Matrix, voters: ReferenceSet, shortlist: Shortlist
+        self, found: Neighbours, queries: Matrix, voters: FoldVoters, shortlist: Shortlist
     ) -> FloatArray:
         """Return the `means` of just the classes on each query's shortlist."""
         return self._means(found, queries, voters, shortlist.offered, per_neighbour=True)
@@ -76,7 +86,7 @@ class Votes(NamedTuple):
         self,
         found: Neighbours,
         queries: Matrix,
-        voters: ReferenceSet,
+        voters: FoldVoters,
         targets: Any,
         per_neighbour: bool = False,
     ) -> FloatArray:

@@ -11,9 +11,9 @@ from nearkin._model import Explanation, Model
 from nearkin._model.tuned import TunedModel
 from nearkin._types import Array
 from nearkin._workflow.inputs import Columns, named_columns, table_of
+from nearkin._workflow.models import task_of
 from nearkin._workflow.paths import Source
 from nearkin._workflow.records import Evaluation, Rows
-from nearkin._workflow.saved import Saved
 
 #: Rounding can put a row this far from itself, under a metric such as the cosine distance.
 SAME_DISTANCE = 1e-12
@@ -21,16 +21,16 @@ SAME_DISTANCE = 1e-12
 COMPARED_NEIGHBOURS = 8
 
 
-def per_target(name: str, values: Array, saved: Saved) -> Columns:
+def per_target(name: str, values: Array, model: Model) -> Columns:
     """Return one column, or one for each of several targets."""
-    names = [f"{name}_{target}" for target in saved.targets] if saved.n_targets > 1 else [name]
+    names = [f"{name}_{target}" for target in model.target_names] if model.n_outputs > 1 else [name]
     return list(zip(names, values.reshape(len(values), -1).T, strict=True))
 
 
-def probability_columns(saved: Saved, shares: Any) -> Columns:
+def probability_columns(model: Model, shares: Any) -> Columns:
     """Return a column for each class of each target."""
-    prefixes, classes = [f"{target}_" for target in saved.targets], saved.model.classes or []
-    if saved.task == "classification":
+    prefixes, classes = [f"{target}_" for target in model.target_names], model.classes or []
+    if task_of(model) == "classification":
         prefixes, shares = [""], [shares]
     return [
         (f"probability_{prefix}{label}", column)
@@ -47,11 +47,11 @@ def table_after(carried: Columns, results: Columns) -> pa.Table:
 
 def write_test_predictions(record: Evaluation, path: Source) -> None:
     """Write each test row's place, IDs, answer and prediction, in the order of its file."""
-    saved, test = Saved(record.model, record.origin), record.test
-    results = [("row", test.positions), *per_target("actual", test.y, saved)]
-    results += per_target("prediction", record.predictions, saved)
+    model, test = record.model, record.test
+    results = [("row", test.positions), *per_target("actual", test.y, model)]
+    results += per_target("prediction", record.predictions, model)
     if record.probabilities is not None:
-        results += probability_columns(saved, record.probabilities)
+        results += probability_columns(model, record.probabilities)
     table = table_after(named_columns(test.ids) if test.ids else [], results)
     with table_writer(path) as write:
         write(table.take(test.positions.argsort()))
@@ -61,8 +61,8 @@ def count_training_rows(model: Model, X: Rows, answer: Explanation) -> int:
     """Return how many rows of ``X`` equal a training row in every column that the model uses."""
     queries, ranks = np.nonzero(np.abs(answer.distances[:, :COMPARED_NEIGHBOURS]) <= SAME_DISTANCE)
     # A learned space can drop a column, and so put rows that differ at no distance.
-    if len(queries) and isinstance(model, TunedModel) and not sp.issparse(model.cells):
+    if len(queries) and isinstance(model, TunedModel) and not sp.issparse(model.rows.cells):
         own = np.asarray(model.schema.read(X))[queries]
-        known = np.asarray(model.cells[answer.indices[queries, ranks]])
+        known = np.asarray(model.cells_of(answer.indices[queries, ranks]))
         queries = queries[((own == known) | ((own != own) & (known != known))).all(axis=1)]
     return len(np.unique(queries))

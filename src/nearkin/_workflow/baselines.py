@@ -7,12 +7,13 @@ import scipy.sparse as sp
 from sklearn.dummy import DummyClassifier
 from sklearn.linear_model import LogisticRegression, Ridge, RidgeCV
 
+from nearkin._model import Model
 from nearkin._sampling import random_rows
 from nearkin._tables import fit_encoder
 from nearkin._types import Array, Matrix
 from nearkin._workflow.inputs import take
+from nearkin._workflow.models import task_of
 from nearkin._workflow.records import Baseline, Examples
-from nearkin._workflow.saved import Saved
 from nearkin._workflow.scores import Scoring
 
 #: The linear model sees about this many rows x columns x classes. More is fairer to it but slower.
@@ -24,9 +25,9 @@ LOGISTIC_STEPS = 100
 TEST_BLOCK = 4_096
 
 
-def baselines(saved: Saved, test: Examples, scoring: Scoring) -> list[Baseline]:
+def baselines(model: Model, test: Examples, scoring: Scoring) -> list[Baseline]:
     """Fit both models on the rows that a kNN model holds, and score them on the test rows."""
-    return [_dummy(saved.model.y(), scoring), _linear(saved, test, scoring)]
+    return [_dummy(model.y(), scoring), _linear(model, test, scoring)]
 
 
 def _dummy(y: Array, scoring: Scoring) -> Baseline:
@@ -44,18 +45,18 @@ def _dummy(y: Array, scoring: Scoring) -> Baseline:
     return Baseline("guessing" if scores.headline == "roc_auc" else name, scores.values)
 
 
-def _linear(saved: Saved, test: Examples, scoring: Scoring) -> Baseline:
-    y = saved.model.y()
-    regression = saved.task == "regression"
+def _linear(model: Model, test: Examples, scoring: Scoring) -> Baseline:
+    y = model.y()
+    regression = task_of(model) == "regression"
     classes = np.empty(0) if regression else np.unique(y)
-    affordable = LINEAR_BUDGET // (len(saved.model.schema.columns) * max(10, len(classes)))
+    affordable = LINEAR_BUDGET // (len(model.schema.columns) * max(10, len(classes)))
     chosen = random_rows(len(y), int(np.clip(affordable, *LINEAR_ROWS)))
-    rows = saved.model.training_rows(chosen)
+    rows = model.training_rows(chosen)
     # Standard scaling would magnify the nearly blank pixels at an image's border.
-    encoder = fit_encoder(rows, scaling="minmax" if saved.origin.image_shape else "standard")
+    encoder = fit_encoder(rows, scaling="minmax" if model.origin.image_shape else "standard")
     X, columns = encoder.encode(rows), y[chosen].reshape(len(chosen), -1).T
     models = [_ridge(X, c) if regression else _logistic(X, c, scoring.balanced) for c in columns]
-    single = saved.task == "classification"
+    single = task_of(model) == "classification"
     answers, probabilities = [], np.zeros((len(test.y), len(classes))) if single else None
     for block in np.array_split(np.arange(len(test.y)), 1 + len(test.y) // TEST_BLOCK):
         queries = encoder.encode(take(test.X, block))

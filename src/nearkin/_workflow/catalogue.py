@@ -5,7 +5,6 @@ from dataclasses import dataclass, field
 from functools import partial
 from typing import Any, NamedTuple
 
-import numpy as np
 import pyarrow as pa
 
 from nearkin._io.read import read, read_lines
@@ -28,11 +27,12 @@ from nearkin._workflow.inputs import (
     take,
     without_columns,
 )
+from nearkin._workflow.models import load_model, reader_of
 from nearkin._workflow.paths import Source, source_name
 from nearkin._workflow.progress import Progress
-from nearkin._workflow.queries import Origin, QueryReader
+from nearkin._workflow.queries import QueryReader, origin_of
 from nearkin._workflow.records import Rows
-from nearkin._workflow.saved import Saved
+from nearkin._workflow.showing import id_table, show
 
 
 @dataclass(frozen=True)
@@ -55,11 +55,11 @@ class Catalogue(NamedTuple):
     model: Model
     #: Turns what the reader gives into queries for the model.
     encode: Callable[[Rows], Any]
-    #: Where each row sits in its file.
-    positions: IntArray
     reader: QueryReader
     #: The columns that show some rows, starting with their place in the file.
     show: Callable[[IntArray], Columns]
+    #: Returns the columns by which a user can call each row, if there are any.
+    names: Callable[[], pa.Table | None]
 
 
 def open_catalogue(
@@ -71,9 +71,9 @@ def open_catalogue(
         return _data_catalogue(source, likeness, options, progress)
     if likeness != Likeness():
         raise ValueError("a model has its own columns and distance; give the data to set them")
-    saved = Saved.load(source, to_predict=False)
-    model = saved.model.with_duplicates_apart()
-    return Catalogue(model, lambda rows: rows, saved.positions, saved.reader, saved.show)
+    model = load_model(source, to_predict=False).with_duplicates_apart()
+    names = partial(id_table, model)
+    return Catalogue(model, lambda rows: rows, reader_of(model), partial(show, model), names)
 
 
 def _data_catalogue(
@@ -104,13 +104,13 @@ def _data_catalogue(
     if named and not likeness.ids and names is None:
         ids = everything.select([c.name for c in everything.schema if c.type == pa.string()])
 
-    def show(rows: IntArray) -> Columns:
+    def show_rows(rows: IntArray) -> Columns:
         naming = named_columns(names.take(rows)) if names else []
         return [("row", rows), *naming, *readable(take(everything, rows))]
 
-    origin = Origin.of(data, options, ids=ids)
+    origin = origin_of(data, options)
     reader = QueryReader(origin, encoder.columns, named, len(X), partial(take, X))
-    return Catalogue(model_of(index), encoder.encode, np.arange(len(X)), reader, show)
+    return Catalogue(model_of(index), encoder.encode, reader, show_rows, lambda: ids)
 
 
 def _row_names(data: Data, source: Source | None) -> pa.Table | None:

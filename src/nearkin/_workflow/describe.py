@@ -5,6 +5,7 @@ import math
 import numpy as np
 import pyarrow as pa
 
+from nearkin._io.model_files import is_model_file
 from nearkin._io.read import read
 from nearkin._io.records import Data, ReadOptions
 from nearkin._tables import duplicate_groups
@@ -12,7 +13,7 @@ from nearkin._types import Array
 from nearkin._workflow.inputs import guess_sentences, rows_of
 from nearkin._workflow.paths import Source, source_name
 from nearkin._workflow.progress import Progress
-from nearkin._workflow.records import ColumnSummary, Description
+from nearkin._workflow.records import ColumnSummary, Description, ModelDescription
 from nearkin._workflow.summaries import summarise
 
 #: An array's values are summarised from at most this many, since all of them must be sorted.
@@ -21,10 +22,14 @@ ARRAY_SAMPLE = 500_000
 
 def describe(
     source: Source, options: ReadOptions | None = None, progress: Progress | None = None
-) -> Description:
-    """Read a file and summarise it."""
+) -> Description | ModelDescription:
+    """Read a file of data or a model, and summarise it."""
     progress = progress or Progress()
     progress.update("Reading")
+    if source != "-" and is_model_file(source):
+        from nearkin._workflow.describe_model import describe_model  # It loads the kernels.
+
+        return describe_model(source)
     data = read(source, options or ReadOptions())
     progress.tell([*guess_sentences(data), *data.notes])
     progress.update("Summarising")

@@ -20,10 +20,10 @@ from nearkin._workflow.baselines import baselines
 from nearkin._workflow.confidence import Clusters
 from nearkin._workflow.describe import describe_data
 from nearkin._workflow.inputs import chosen_columns, keeping_text, read_answers, take
+from nearkin._workflow.models import answer_columns, id_columns, load_model, reader_of, task_of
 from nearkin._workflow.paths import Source, source_name
 from nearkin._workflow.progress import Progress
 from nearkin._workflow.records import Description, Evaluation, Examples
-from nearkin._workflow.saved import Saved
 from nearkin._workflow.scores import Scoring
 from nearkin._workflow.targets import answered_rows, as_targets, in_model_spelling
 from nearkin._workflow.wording import count
@@ -33,7 +33,7 @@ SCORING_BLOCK = 8_192
 
 
 def evaluate(
-    model: Source,
+    path: Source,
     source: Source,
     *,
     targets: Sequence[str] = (),
@@ -44,25 +44,25 @@ def evaluate(
     """Score a model file. ``targets`` names the answer columns if their names have changed."""
     progress = progress or Progress()
     progress.update("Loading the model")
-    saved = Saved.load(model)
+    model = load_model(path)
     if targets:
-        saved = _with_targets_renamed(saved, targets)
-    data, test = read_test(saved, source, labels, options or ReadOptions(), progress)
-    return assess(saved, describe_data(source_name(source), data), test, progress)
+        model = _with_targets_renamed(model, targets)
+    data, test = read_test(model, source, labels, options or ReadOptions(), progress)
+    return assess(model, describe_data(source_name(source), data), test, progress)
 
 
-def _with_targets_renamed(saved: Saved, references: Sequence[str]) -> Saved:
+def _with_targets_renamed(model: Model, references: Sequence[str]) -> Model:
     """Take each reference for a column of the training file, or else for a new name."""
     try:
-        names = find_columns(references, saved.origin.names)
+        names = find_columns(references, model.origin.names)
     except ValueError:
-        several = saved.n_targets > len(references)
+        several = model.n_outputs > len(references)
         names = re.split(r"\s*,\s*", ",".join(references)) if several else list(references)
-    return replace(saved, origin=replace(saved.origin, targets=names))
+    return replace(model, origin=replace(model.origin, targets=names))
 
 
 def read_test(
-    saved: Saved,
+    model: Model,
     source: Source,
     labels: Source | None,
     options: ReadOptions,
@@ -72,42 +72,44 @@ def read_test(
 ) -> tuple[Data, Examples]:
     """Read a file of test rows with their answers. For `learning`, every label may be new."""
     progress.update("Reading the test rows")
-    wanted = saved.answer_columns if labels is None else []
-    classes = np.unique(np.concatenate(saved.model.classes or [np.empty(0)]))
-    data, ids = _read_with_ids(saved, source, options, progress, wanted)
+    wanted = answer_columns(model) if labels is None else []
+    classes = np.unique(np.concatenate(model.classes or [np.empty(0)]))
+    data, ids = _read_with_ids(model, source, options, progress, wanted)
     answers = read_answers(data, labels)
     if answers is None and isinstance(data.values, pa.Table):
-        answers = data.values.select(find_columns(saved.targets, data.values.column_names))
+        answers = data.values.select(find_columns(model.target_names, data.values.column_names))
     if answers is None:
         raise ValueError(f"{source_name(source)} holds no answers; give a file of labels with it")
-    if answers.num_columns != saved.n_targets:
+    if answers.num_columns != model.n_outputs:
         raise ValueError(
-            f"the model predicts {count(saved.n_targets, 'target')} but the "
+            f"the model predicts {count(model.n_outputs, 'target')} but the "
             f"test rows have {answers.num_columns}; give the same targets as in training"
         )
     kept = answered_rows(answers, progress)
-    y = as_targets(answers.take(kept), saved.task, str(data.guesses.get("decimal", ".")))
-    if saved.task != "regression":
+    y = as_targets(answers.take(kept), task_of(model), str(data.guesses.get("decimal", ".")))
+    if task_of(model) != "regression":
         y = in_model_spelling(y, classes, progress, all_new=learning)
-    return data, Examples(take(saved.reader.features(data), kept), y, kept, ids and ids.take(kept))
+    return data, Examples(
+        take(reader_of(model).features(data), kept), y, kept, ids and ids.take(kept)
+    )
 
 
 def _read_with_ids(
-    saved: Saved, source: Source, options: ReadOptions, progress: Progress, answers: list[Column]
+    model: Model, source: Source, options: ReadOptions, progress: Progress, answers: list[Column]
 ) -> tuple[Data, pa.Table | None]:
     """Also read the model's ID columns, if the file has them and can be read again if not."""
-    if saved.origin.ids and saved.origin.names and source != "-" and Path(source).is_file():
-        names = saved.origin.ids.column_names
+    names = id_columns(model)
+    if names and source != "-" and Path(source).is_file():
         with suppress(ValueError):
             more = keeping_text(options, *names)
-            data = joined(saved.reader.batches(source, more, progress, answers))
+            data = joined(reader_of(model).batches(source, more, progress, answers))
             if isinstance(data.values, pa.Table):
                 return data, chosen_columns(data.values, names)
-    return joined(saved.reader.batches(source, options, progress, answers)), None
+    return joined(reader_of(model).batches(source, options, progress, answers)), None
 
 
 def assess(
-    saved: Saved,
+    model: Model,
     description: Description,
     test: Examples,
     progress: Progress,
@@ -117,37 +119,36 @@ def assess(
 
     Rows that we held out come with their ``clusters``. Others may have been seen in training.
     """
-    predictions, probabilities, n_seen = try_model(saved.model, test, progress)
+    predictions, probabilities, n_seen = try_model(model, test, progress)
     if clusters is None and n_seen:
         progress.note(
             f"{n_seen:,} of the {len(test.y):,} test rows are the same as a row that the model was "
             "trained on. Unless new rows will be too, they flatter the score."
         )
-    scoring = scoring_of(saved, test, clusters)
+    scoring = scoring_of(model, test, clusters)
     scores = scoring.score(predictions, probabilities)
     progress.update("Fitting the baselines")
     return Evaluation(
-        task=saved.task,
-        targets=saved.targets,
+        task=task_of(model),
+        targets=model.target_names,
         data=description,
-        model=saved.model,
-        origin=saved.origin,
-        params=dict(saved.model.params),
+        model=model,
+        params=dict(model.params),
         test=test,
         predictions=predictions,
         probabilities=probabilities,
         scoring=scoring,
         scores=scores,
-        baselines=baselines(saved, test, scoring),
+        baselines=baselines(model, test, scoring),
         notes=[note for note in progress.notes if note not in description.guesses],
     )
 
 
-def scoring_of(saved: Saved, test: Examples, clusters: Clusters | None = None) -> Scoring:
+def scoring_of(model: Model, test: Examples, clusters: Clusters | None = None) -> Scoring:
     """Return the way to score answers for some test rows."""
-    clusters, model = clusters or Clusters(duplicate_groups(test.X)), saved.model
-    balanced = model.class_weight is not None
-    return Scoring(saved.task, saved.targets, test.y, clusters, model.y(), balanced)
+    clusters = clusters or Clusters(duplicate_groups(test.X))
+    balanced = model.references.class_weight is not None
+    return Scoring(task_of(model), model.target_names, test.y, clusters, model.y(), balanced)
 
 
 def try_model(model: Model, test: Examples, progress: Progress) -> tuple[Array, Array | None, int]:

@@ -2,14 +2,15 @@
 
 import numpy as np
 
+from nearkin._model import Model
 from nearkin._model.leaks import Leak
 from nearkin._sampling import random_rows
 from nearkin._search import Searcher
 from nearkin._types import IntArray
 from nearkin._workflow.confidence import Clusters
 from nearkin._workflow.inputs import take
+from nearkin._workflow.models import task_of
 from nearkin._workflow.records import Examples, Scores
-from nearkin._workflow.saved import Saved
 from nearkin._workflow.scores import Scoring
 
 #: Below this share of repeated rows the leak is smaller than the noise in measuring it.
@@ -19,7 +20,7 @@ LEAK_QUERIES = 2_000
 
 
 def measure_leak(
-    saved: Saved, examples: Examples, copies: IntArray, split: tuple[IntArray, IntArray], seed: int
+    model: Model, examples: Examples, copies: IntArray, split: tuple[IntArray, IntArray], seed: int
 ) -> list[Leak]:
     """Return the leak, if one nearest neighbour does clearly better on a random split."""
     if copies.max() + 1 > (1 - LEAKY_SHARE) * len(copies):
@@ -29,9 +30,11 @@ def measure_leak(
         # Among copies the first is nearest, so the others need not be searched.
         train = train[np.sort(np.unique(copies[train], return_index=True)[1])]
         test = test[random_rows(len(test), LEAK_QUERIES, seed)]
-        rows, queries = (saved.model.embed(take(examples.X, part)) for part in (train, test))
+        rows, queries = (model.embed(take(examples.X, part)) for part in (train, test))
         nearest = Searcher(rows, copy=False).nearest(queries, 1).rows[:, 0]
-        scoring = Scoring(saved.task, saved.targets, examples.y[test], Clusters(copies[test]))
+        scoring = Scoring(
+            task_of(model), model.target_names, examples.y[test], Clusters(copies[test])
+        )
         return scoring.score(examples.y[train[nearest]])
 
     shuffled = np.random.default_rng(seed).permutation(len(copies))

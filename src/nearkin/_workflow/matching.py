@@ -7,11 +7,13 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from nearkin._io.names import find_columns
-from nearkin._tables import Column
+from nearkin._model.exact import refuse_rounded
+from nearkin._tables import Column, number_duplicates
+from nearkin._tables.columns import UNSEEN
 from nearkin._tables.loose import closest, fold, shown
 from nearkin._tables.reader import ColumnReader
 from nearkin._tables.spellings import Values
-from nearkin._types import Array, BoolArray
+from nearkin._types import BoolArray, IntArray
 from nearkin._workflow.inputs import Columns, named_columns, table_of
 from nearkin._workflow.queries import QueryReader
 
@@ -60,6 +62,8 @@ def _equal(column: Column, values: Values, text: str, loosely: bool) -> BoolArra
         found = values.is_null()
     elif pa.types.is_floating(values.type) or column.kind == "date":
         wanted = ColumnReader(lambda _: None).read(column, pa.chunked_array([[text]]))[1]
+        if column.kind != "date":
+            _refuse_rounded(column.name, wanted)
         found = pc.is_in(values, wanted.cast(values.type))
     else:
         values = values.cast(pa.string())
@@ -72,11 +76,48 @@ def _equal(column: Column, values: Values, text: str, loosely: bool) -> BoolArra
     return np.asarray(found)
 
 
-def group_keys(table: pa.Table) -> Array:
-    """Return a string for each row, which is the same where all its values are."""
-    keys = np.full(len(table), "", object)
-    for column in table.columns:
-        distinct = pc.unique(strings := column.cast(pa.string()).fill_null(""))
-        folded = np.array([fold(text) + "\n" for text in distinct.to_pylist()], object)
-        keys += folded[np.asarray(pc.index_in(strings, distinct))]
-    return keys
+class Groups:
+    """Numbers the rows that have the same values in some columns, as ``--same`` compares them.
+
+    Values that differ among the rows are different groups. A query's value may be spelled in
+    another way, as a category's may, if that fits only one of them.
+    """
+
+    def __init__(self, table: pa.Table) -> None:
+        self._columns = [
+            Column(
+                name,
+                "category",
+                categories=pc.unique(_spelled(name, values)).drop_null().to_pylist(),
+            )
+            for name, values in named_columns(table)
+        ]
+        self._numbers: dict[tuple[float, ...], int] = {}
+        self.of_rows = self.of(table)
+
+    def of(self, table: pa.Table) -> IntArray:
+        """Return the groups of some queries. Values that no row has make groups of their own."""
+        pairs = zip(self._columns, table.columns, strict=True)
+        codes = np.column_stack([column.codes(_spelled(column.name, v)) for column, v in pairs])
+        codes = np.nan_to_num(codes, nan=UNSEEN - 1)
+        kinds = number_duplicates(codes)
+        distinct = codes[np.unique(kinds, return_index=True)[1]].tolist()
+        numbers = [self._numbers.setdefault(tuple(row), len(self._numbers)) for row in distinct]
+        return np.array(numbers)[kinds]
+
+
+def _spelled(name: str, values: Values) -> Values:
+    if pa.types.is_floating(values.type):
+        _refuse_rounded(name, values)
+    return values.cast(pa.string())
+
+
+def _refuse_rounded(name: str, numbers: Values) -> None:
+    """Long whole numbers have lost their last digits as floats, so that different ones match."""
+    try:
+        refuse_rounded(np.asarray(numbers), name)
+    except ValueError:
+        raise ValueError(
+            f'column "{name}" was read as quantities, whose digits past the 15th are lost; to '
+            "match such long numbers, read the training file with --id or --text for it"
+        ) from None

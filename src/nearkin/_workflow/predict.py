@@ -16,7 +16,7 @@ import pyarrow as pa
 from nearkin._io.names import find_columns
 from nearkin._io.records import Data, ReadOptions
 from nearkin._io.write import table_writer
-from nearkin._model import Explanation
+from nearkin._model import Explanation, Model
 from nearkin._model.tuned import TunedModel
 from nearkin._workflow.answers import (
     count_training_rows,
@@ -25,10 +25,11 @@ from nearkin._workflow.answers import (
     table_after,
 )
 from nearkin._workflow.inputs import Columns, keeping_text, named_columns
+from nearkin._workflow.models import load_model, reader_of, task_of
 from nearkin._workflow.paths import Source
 from nearkin._workflow.progress import Progress
 from nearkin._workflow.records import Predicted, Rows
-from nearkin._workflow.saved import Saved
+from nearkin._workflow.showing import identify
 from nearkin._workflow.thresholds import positive_class
 from nearkin._workflow.verdict import vote_sentences
 
@@ -56,7 +57,7 @@ class Extras:
 
 
 def predict(
-    model: Source,
+    path: Source,
     source: Source,
     output: Source | None = None,
     *,
@@ -67,26 +68,26 @@ def predict(
     """Write one row of output for each row of a file, in order. No ``output`` means stdout."""
     extras, progress = extras or Extras(), progress or Progress()
     progress.update("Loading the model")
-    saved = Saved.load(model)
-    _check_extras(saved, extras)
-    extras = replace(extras, show=_model_columns(saved, extras.show))
+    model = load_model(path)
+    _check_extras(model, extras)
+    extras = replace(extras, show=_model_columns(model, extras.show))
     if extras.neighbours:
-        progress.tell(vote_sentences(saved.model.params))
-    decide = _decision(saved, extras.threshold, progress)
+        progress.tell(vote_sentences(model.params))
+    decide = _decision(model, extras.threshold, progress)
     options = keeping_text(options or ReadOptions(), *extras.ids)
-    batches = saved.reader.batches(source, options, progress)
+    batches = reader_of(model).batches(source, options, progress)
     n_rows, n_seen, n_unusual, named = 0, 0, 0, list[int]()
 
     def put(carried: Columns, answer: Explanation) -> None:
-        write(_table(saved, extras, carried, answer))
+        write(_table(model, extras, carried, answer))
 
     with table_writer(output) as write, ThreadPoolExecutor(2) as threads:
         written = threads.submit(lambda: None)
         # Ctrl-C could not stop another thread that waits on a pipe, so this one reads those.
         if Path(source).is_file() or Path(source).is_dir():
             batches = _read_ahead(batches, threads)
-        for carried, X, answer in _answers(saved, batches, extras):
-            answer, n_seen = decide(answer), n_seen + count_training_rows(saved.model, X, answer)
+        for carried, X, answer in _answers(model, batches, extras):
+            answer, n_seen = decide(answer), n_seen + count_training_rows(model, X, answer)
             written.result()
             written = threads.submit(put, carried, answer)
             far = np.flatnonzero(False if answer.far is None else answer.far)
@@ -108,36 +109,36 @@ def predict(
     return Predicted(n_rows, n_unusual)
 
 
-def _check_extras(saved: Saved, extras: Extras) -> None:
-    if extras.probabilities and saved.task == "regression":
+def _check_extras(model: Model, extras: Extras) -> None:
+    if extras.probabilities and task_of(model) == "regression":
         raise ValueError("a regression has no probabilities; use --interval 0.9")
-    if extras.coverage is not None and saved.task != "regression":
+    if extras.coverage is not None and task_of(model) != "regression":
         raise ValueError("a classification has no intervals; use --probabilities")
     # --explain asks for `unusual` along with the neighbours, and can do without it.
     needs_tuning = extras.coverage or (extras.unusual and not extras.neighbours)
-    if not isinstance(saved.model, TunedModel) and needs_tuning:
+    if not isinstance(model, TunedModel) and needs_tuning:
         raise ValueError(
             "--interval and --unusual need a model from nearkin train or a CV estimator"
         )
 
 
-def _model_columns(saved: Saved, references: Sequence[str]) -> list[str]:
-    schema = saved.model.schema
+def _model_columns(model: Model, references: Sequence[str]) -> list[str]:
+    schema = model.schema
     if references and not schema.named:
         raise ValueError("--show names columns of a table, but this model has no named columns")
     return find_columns(references, [column.name for column in schema.columns])
 
 
 def _decision(
-    saved: Saved, threshold: float | None, progress: Progress
+    model: Model, threshold: float | None, progress: Progress
 ) -> Callable[[Explanation], Explanation]:
     """Return a function that makes an answer's predictions follow the threshold, if any."""
     if threshold is None:
         return lambda answer: answer
-    classes = saved.model.classes or []
+    classes = model.classes or []
     if [len(labels) for labels in classes] != [2]:
         raise ValueError("--threshold needs a model with one target of two classes")
-    (labels,), y = classes, saved.model.y()
+    (labels,), y = classes, model.y()
     positive = positive_class(np.sum(y[:, None] == labels, axis=0))
     progress.note(
         f'Predicting "{labels[positive]}" where its probability is {threshold:g} or more.'
@@ -160,35 +161,36 @@ def _read_ahead(batches: Iterator[Data], threads: ThreadPoolExecutor) -> Iterato
 
 
 def _answers(
-    saved: Saved, batches: Iterator[Data], extras: Extras
+    model: Model, batches: Iterator[Data], extras: Extras
 ) -> Iterator[tuple[Columns, Rows, Explanation]]:
     """Yield the carried columns, the rows and the model's answer, a bounded number at a time."""
     coverage = {} if extras.coverage is None else {"coverage": extras.coverage}
     probabilities = extras.probabilities or extras.threshold is not None
-    most = max(1, ANSWER_CELLS // saved.model.vote.k)
+    most = max(1, ANSWER_CELLS // model.vote.k)
+    reader = reader_of(model)
     for batch in batches:
-        X, carried = saved.reader.features(batch), _carried(batch, extras.ids)
+        X, carried = reader.features(batch), _carried(batch, extras.ids)
         step = math.ceil(len(X) / math.ceil(len(X) / most))
         for start in range(0, len(X), step):
             part = slice(start, start + step)
-            answer = saved.model.explain(X[part], probabilities=probabilities, **coverage)
+            answer = model.explain(X[part], probabilities=probabilities, **coverage)
             yield [(name, values[part]) for name, values in carried], X[part], answer
 
 
-def _table(saved: Saved, extras: Extras, carried: Columns, answer: Explanation) -> pa.Table:
-    results = per_target("prediction", answer.predictions, saved)
+def _table(model: Model, extras: Extras, carried: Columns, answer: Explanation) -> pa.Table:
+    results = per_target("prediction", answer.predictions, model)
     if extras.probabilities:
-        results += probability_columns(saved, answer.proba)
+        results += probability_columns(model, answer.proba)
     if answer.interval is not None:
-        results += per_target("lower", answer.interval[..., 0], saved)
-        results += per_target("upper", answer.interval[..., 1], saved)
+        results += per_target("lower", answer.interval[..., 0], model)
+        results += per_target("upper", answer.interval[..., 1], model)
     if extras.unusual and answer.far is not None:
         results.append(("unusual", answer.far))
     for rank in range(min(extras.neighbours, answer.indices.shape[1])):
-        columns = saved.identify(answer.indices[:, rank])
+        columns = identify(model, answer.indices[:, rank])
         columns += [("distance", answer.distances[:, rank]), ("share", answer.shares[:, rank])]
         if extras.show:
-            rows = saved.model.training_rows(answer.indices[:, rank])
+            rows = model.training_rows(answer.indices[:, rank])
             columns += named_columns(rows.select(extras.show))
         results += [(f"neighbour{rank + 1}_{name}", values) for name, values in columns]
     return table_after(carried, results)

@@ -1,14 +1,14 @@
 """Read a new file the way that an earlier one was read."""
 
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field, replace
-from typing import Any, Self
+from collections.abc import Callable, Collection, Iterator, Sequence
+from dataclasses import dataclass, replace
 
 import pyarrow as pa
 
 from nearkin._io.pictures import Look
 from nearkin._io.read import read_batches
 from nearkin._io.records import Data, ReadOptions
+from nearkin._model import Origin
 from nearkin._sampling import evenly_spaced
 from nearkin._tables import Column
 from nearkin._types import Array, IntArray
@@ -21,33 +21,10 @@ from nearkin._workflow.records import Rows
 EXAMPLE_PICTURES = 200
 
 
-@dataclass(frozen=True)
-class Origin:
-    """What is remembered of a training file, beyond the model's schema.
-
-    A model saved from Python has the defaults.
-    """
-
-    targets: Sequence[str] = ()
-    #: All the file's columns, in order, which name those of a file with no header.
-    names: Sequence[str] = ()
-    #: The values of ``--missing``, for the targets and for pictures, which the schema lacks.
-    missing: Sequence[str] = ()
-    image_shape: tuple[int, ...] | None = None
-    #: The columns of a table that were given to the model as the pixels of an image.
-    pixels: Sequence[str] = ()
-    #: Where each of the model's rows sits in the file, if some were left out.
-    positions: IntArray | None = None
-    #: The columns that name each of the model's rows.
-    ids: pa.Table | None = None
-    #: Some scores on the test rows, each with the ends of its 95% interval.
-    test_scores: Mapping[str, Sequence[float]] = field(default_factory=dict)
-
-    @classmethod
-    def of(cls, data: Data, options: ReadOptions, **more: Any) -> Self:
-        """Remember how a file was read."""
-        names = data.values.column_names if isinstance(data.values, pa.Table) else ()
-        return cls(names=names, missing=options.missing, image_shape=data.image_shape, **more)
+def origin_of(data: Data, options: ReadOptions) -> Origin:
+    """Remember how a file was read."""
+    names = data.values.column_names if isinstance(data.values, pa.Table) else ()
+    return Origin(names=names, missing=options.missing, image_shape=data.image_shape)
 
 
 @dataclass(frozen=True)

@@ -7,7 +7,6 @@ from nearkin._types import Array, FloatArray, IntArray
 
 if TYPE_CHECKING:
     from nearkin._model.leaks import Leak
-    from nearkin._workflow.queries import Origin
     from nearkin._workflow.scores import Scoring
 
 #: "multilabel" is classification with several targets. A regression may have several too.
@@ -64,6 +63,46 @@ class Description:
 
 
 @dataclass(frozen=True)
+class ModelColumn:
+    """A column that a model uses, and its share of the distance."""
+
+    name: str
+    kind: str
+    weight: float
+
+
+@dataclass(frozen=True)
+class TargetSummary:
+    """What a model predicts: the rows of each class, or the least and the greatest value."""
+
+    name: str
+    classes: dict[str, int] | None = None
+    span: tuple[float, float] | None = None
+
+
+@dataclass(frozen=True)
+class ModelDescription:
+    """A model file at a glance."""
+
+    source: str
+    estimator: str
+    rows: int
+    n_columns: int
+    params: dict[str, Any]
+    #: The keys of the user's own metadata.
+    metadata: list[str]
+    #: Those of a matrix are not listed.
+    columns: list[ModelColumn] = field(default_factory=list)
+    set_aside: dict[str, str] = field(default_factory=dict)
+    #: The columns that name the rows, and whether any two rows have the same ID.
+    ids: list[str] = field(default_factory=list)
+    ids_repeat: bool = False
+    targets: list[TargetSummary] = field(default_factory=list)
+    #: What ``train`` measured, each with the ends of its 95% interval.
+    test_scores: dict[str, list[float]] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
 class Examples:
     """Rows with their known answers."""
 
@@ -74,6 +113,10 @@ class Examples:
     positions: IntArray
     #: A pyarrow table of the columns that name the rows, if there are any.
     ids: Any = None
+
+    def take(self, rows: IntArray) -> "Examples":
+        X = self.X.take(rows) if hasattr(self.X, "column_names") else self.X[rows]
+        return Examples(X, self.y[rows], self.positions[rows], self.ids and self.ids.take(rows))
 
 
 @dataclass(frozen=True)
@@ -139,8 +182,6 @@ class Evaluation:
     data: Description
     #: The `Model` that made ``predictions``.
     model: Any
-    #: Where its rows sit in their file, and their IDs.
-    origin: "Origin"
     #: The settings in use, with ``n_neighbors``, as plain values.
     params: dict[str, Any]
     test: Examples

@@ -16,7 +16,7 @@ from nearkin._tables.loose import closest, fold
 from nearkin._types import IntArray
 from nearkin._workflow.catalogue import Catalogue, Likeness, open_catalogue
 from nearkin._workflow.inputs import Columns, chosen_columns, named_columns, table_of
-from nearkin._workflow.matching import columns_meant, group_keys, matching_rows
+from nearkin._workflow.matching import Groups, columns_meant, matching_rows
 from nearkin._workflow.paths import Source
 from nearkin._workflow.progress import Progress
 from nearkin._workflow.wording import count
@@ -71,7 +71,8 @@ def similar(
         same = columns_meant(request.same, known, order) if request.same else None
         if request.where:
             filters["allowed"] = matching_rows(known, request.where, catalogue.reader, loosely=True)
-    groups, k = same and group_keys(same), min(request.k, model.n_searchable)
+    groups = Groups(same) if same else None
+    k = min(request.k, model.n_searchable)
     size, done, n_full = max(1, RESULT_BLOCK // k), 0, 0
     blocks = (
         _own_blocks(catalogue, request, same, size, progress)
@@ -80,8 +81,8 @@ def similar(
     )
     with table_writer(output) as write:
         for block in blocks:
-            if block.same:
-                filters["same_group"] = groups, group_keys(block.same)
+            if groups:
+                filters["same_group"] = groups.of_rows, groups.of(block.same)
             if (own := block.own) is not None:
                 entries = np.ones(len(own), bool), own, np.arange(len(own) + 1)
                 filters["exclude"] = sp.csr_array(entries, (len(own), model.n_rows))
@@ -102,8 +103,8 @@ def _own_blocks(
     catalogue: Catalogue, request: Request, same: pa.Table | None, size: int, progress: Progress
 ) -> Iterator[_Block]:
     if request.every_row:
-        own, ids = np.arange(catalogue.model.n_rows), catalogue.reader.origin.ids
-        labels: Columns = [("query", catalogue.positions)]
+        own, ids = np.arange(catalogue.model.n_rows), catalogue.names()
+        labels: Columns = [("query", catalogue.model.rows.numbers_at(own))]
         labels += [(f"query_{name}", values) for name, values in named_columns(ids or pa.table({}))]
     else:
         numbers, names = request.rows, request.like
@@ -140,17 +141,18 @@ def _file_blocks(
 
 
 def _numbered(catalogue: Catalogue, number: int) -> int:
-    (found,) = np.nonzero(catalogue.positions == number)
+    numbers = catalogue.model.rows.numbers_at(np.arange(catalogue.model.n_rows))
+    (found,) = np.nonzero(numbers == number)
     if len(found):
         return int(found[0])
-    last = catalogue.positions[-1]
-    reason = "it had no target" if 0 <= number < last else f"count from 0 to {last}"
+    last = numbers[-1]
+    reason = "it was removed, or had no target" if 0 <= number < last else f"count from 0 to {last}"
     raise ValueError(f"there is no row {number}; {reason}")
 
 
 def _named(catalogue: Catalogue, name: str, progress: Progress) -> int:
     """Return the first row with this name, or failing that with this name spelled otherwise."""
-    if (ids := catalogue.reader.origin.ids) is None or not ids.num_columns:
+    if (ids := catalogue.names()) is None or not ids.num_columns:
         raise ValueError("the rows have no names for --like to find; pass --id or --names")
     columns = [column.cast(pa.string()) for column in ids.columns]
     known = [text for column in columns for text in column.unique().drop_null().to_pylist()]
@@ -161,7 +163,7 @@ def _named(catalogue: Catalogue, name: str, progress: Progress) -> int:
     for column in columns:
         if len(rows := np.flatnonzero(pc.is_in(column, spellings))):
             if len(rows) > 1:
-                places = catalogue.positions[rows]
+                places = catalogue.model.rows.numbers_at(rows)
                 listed = ", ".join(map(str, places[:5])) + ", ..." * (len(rows) > 5)
                 progress.note(
                     f'"{name}" fits {len(rows):,} rows ({listed}). Took the first; --row picks '

@@ -120,7 +120,7 @@ def in_model_spelling(truth: Array, classes: Array, progress: Progress, *, all_n
             f"the model knows the labels {listing(list(exact))} but the test rows have only "
             f"{listing(unseen)}; spell them as in the training data"
         )
-    if unseen:
+    if unseen and not all_new:
         progress.note(f"The model never saw {listing(unseen)}, so such rows count as mistakes.")
     matched = [exact.get(text, loose.get(fold(text), text)) for text in given]
     if changed := [at for at, text in enumerate(given) if text != str(matched[at])]:

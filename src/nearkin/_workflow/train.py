@@ -7,18 +7,18 @@ from typing import Any
 
 from sklearn.base import clone
 
-from nearkin._estimators import model_of
+from nearkin._estimators import model_of, with_model
 from nearkin._estimators.saving import save
 from nearkin._estimators.self_tuning import find_split_policy
 from nearkin._estimators.tuned_classifier import KNeighborsClassifierCV
 from nearkin._estimators.tuned_regressor import KNeighborsRegressorCV
 from nearkin._io.read import read
 from nearkin._io.records import Data, ReadOptions
+from nearkin._model import Ids, Model, Origin
 from nearkin._model.leaks import Leak
 from nearkin._tuning.clues import Clue
 from nearkin._tuning.dataset import clues_of
 from nearkin._tuning.policy import SplitPolicy
-from nearkin._types import IntArray
 from nearkin._workflow.evaluate import assess, read_test, try_model
 from nearkin._workflow.holdout import hold_out
 from nearkin._workflow.inputs import (
@@ -27,13 +27,11 @@ from nearkin._workflow.inputs import (
     guess_sentences,
     keeping_text,
     rows_of,
-    take,
 )
 from nearkin._workflow.leak import measure_leak
 from nearkin._workflow.paths import Source, source_name
 from nearkin._workflow.progress import Progress
 from nearkin._workflow.records import Description, Evaluation, Examples, Training
-from nearkin._workflow.saved import Saved
 from nearkin._workflow.training_data import Roles, TrainingData, prepare
 from nearkin._workflow.wording import listing
 
@@ -81,7 +79,8 @@ def train_on(
     """Learn from rows that have been read."""
     known = prepare(name, data, roles, options, progress)
     _point_out_stand_ins(known, progress)
-    estimator, everything = _estimator(known, plan), replace(known.examples, ids=known.origin.ids)
+    estimator = _estimator(known, plan)
+    everything = known.examples
     progress.update("Checking for leaks")
     clues = _withheld_clues(data, roles, everything)
     dataset, policy = find_split_policy(estimator, everything.X, everything.y, known.groups, clues)
@@ -96,32 +95,31 @@ def train_on(
                 "together overrides that."
             )
         held = hold_out(dataset, policy, links, plan.test_size, plan.seed)
-        seen, test = _some(everything, held.train), _some(everything, held.test)
+        seen, test = everything.take(held.train), everything.take(held.test)
         tuning_policy, clusters, split = policy.take(held.train), held.clusters, held.sentence
     else:
         seen, tuning_policy, clusters = everything, policy, None
         split = f"The test rows are those of {source_name(plan.test)}."
 
     _tune(estimator, seen, tuning_policy, progress)
-    saved = Saved(
-        model_of(estimator), replace(known.origin, positions=seen.positions, ids=seen.ids)
-    )
+    tested = _with_origin(model_of(estimator), seen, known.origin)
     if plan.test is not None:
-        test = read_test(saved, plan.test, plan.test_labels, options, progress)[1]
-    evaluation = assess(saved, _without_ignored(known), test, progress, clusters)
+        test = read_test(tested, plan.test, plan.test_labels, options, progress)[1]
+    evaluation = assess(tested, _without_ignored(known), test, progress, clusters)
     leaks = [
         _rescored(leak, evaluation, clone(estimator), seen, tuning_policy, progress)
         for leak in policy.leaks
     ]
     if plan.test is None and not links.natural:
-        leaks += measure_leak(saved, everything, links.copies, (held.train, held.test), plan.seed)
+        leaks += measure_leak(tested, everything, links.copies, (held.train, held.test), plan.seed)
     if model is not None:
         progress.update("Saving")
         X, y = everything.X, everything.y
         final = estimator if plan.test else estimator.refit(X, y, policy.groups)
         scores = evaluation.scores
-        tested = {name: [scores.values[name], *ends] for name, ends in scores.intervals.items()}
-        save(final, model, metadata=vars(replace(known.origin, test_scores=tested)))
+        figures = {name: [scores.values[name], *ends] for name, ends in scores.intervals.items()}
+        origin = replace(known.origin, test_scores=figures)
+        save(with_model(final, _with_origin(model_of(final), everything, origin)), model)
     set_aside = known.withheld | estimator.set_aside_
     return Training(**vars(evaluation), train=seen, split=split, set_aside=set_aside, leaks=leaks)
 
@@ -150,9 +148,11 @@ def _withheld_clues(data: Data, roles: Roles, examples: Examples) -> list[Clue]:
     return clues
 
 
-def _some(examples: Examples, rows: IntArray) -> Examples:
-    ids = examples.ids and examples.ids.take(rows)
-    return Examples(take(examples.X, rows), examples.y[rows], examples.positions[rows], ids)
+def _with_origin(model: Model, examples: Examples, origin: Origin) -> Model:
+    """Return the model of some examples, knowing them by their rows in the file and their IDs."""
+    ids = examples.ids and Ids.of_table(examples.ids)
+    rows = replace(model.rows, ids=ids).numbered(examples.positions)
+    return replace(model.with_rows(rows), origin=origin)
 
 
 def _tune(estimator: Any, seen: Examples, policy: SplitPolicy, progress: Progress) -> None:

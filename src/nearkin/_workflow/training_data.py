@@ -9,6 +9,7 @@ import pyarrow as pa
 
 from nearkin._io.names import find_columns
 from nearkin._io.records import Data, ReadOptions
+from nearkin._model import Origin
 from nearkin._tables import duplicate_groups
 from nearkin._types import Array, IntArray
 from nearkin._workflow.describe import describe_data
@@ -25,7 +26,7 @@ from nearkin._workflow.inputs import (
 )
 from nearkin._workflow.paths import Source
 from nearkin._workflow.progress import Progress
-from nearkin._workflow.queries import Origin
+from nearkin._workflow.queries import origin_of
 from nearkin._workflow.records import Description, Examples, Rows
 from nearkin._workflow.targets import answered_rows, as_targets, check_classes, infer_task
 from nearkin._workflow.wording import listing
@@ -91,19 +92,12 @@ def prepare(
         X = as_array(X)
     complete = len(kept) == len(rows)
     return TrainingData(
-        examples=Examples(X if complete else take(X, kept), y, kept),
+        examples=Examples(X if complete else take(X, kept), y, kept, ids and ids.take(kept)),
         regression=regression,
         groups=groups and duplicate_groups(groups.take(kept), all_columns=True),
         withheld=_withheld(rows, roles),
         description=describe_data(name, shown),
-        origin=Origin.of(
-            shown,
-            options,
-            targets=answers.column_names,
-            pixels=pixels,
-            positions=None if complete else kept,
-            ids=ids and ids.take(kept),
-        ),
+        origin=replace(origin_of(shown, options), targets=answers.column_names, pixels=pixels),
     )
 
 

@@ -1,5 +1,6 @@
 """The commands."""
 
+import os
 from typing import TYPE_CHECKING, Any
 
 import click
@@ -57,11 +58,11 @@ def demo(model: str | None, report: str | None) -> None:
 
 
 @main.command()
-@argument("data")
+@argument("data", metavar="DATA|MODEL")
 @options.as_json
 @options.reading
 def describe(data: str, as_json: bool, reading: dict[str, Any]) -> None:
-    """Summarise DATA, and point out what may need cleaning."""
+    """Summarise DATA, and point out what may need cleaning; or tell what a MODEL holds."""
     check_paths([data])
     with showing_progress() as progress:
         from nearkin._io.records import ReadOptions
@@ -229,28 +230,52 @@ def predict(
 @option("--add", metavar="DATA", help="Learn these rows, which have their answers.")
 @options.labels
 @option("--remove", multiple=True, metavar="COL=VALUE", help="Forget the rows with this value.")
+@option("--replace", is_flag=True, help="Let a new row replace the model's row with its ID.")
+@option("--append", is_flag=True, help="Add every new row, even if the model has it or its ID.")
+@option("--new-classes", is_flag=True, help="Let the new rows bring labels that the model lacks.")
+@option("-o", "--output", metavar="FILE", help="Write the model here, and leave MODEL as it is.")
+@option("--dry-run", is_flag=True, help="Say what would change, and write nothing.")
 @options.reading
 def update(
-    model: str, add: str | None, labels: str | None, remove: list[str], reading: dict[str, Any]
+    model: str,
+    replace: bool,
+    append: bool,
+    output: str | None,
+    dry_run: bool,
+    reading: dict[str, Any],
+    **asked: Any,
 ) -> None:
     """Add rows to MODEL or remove some, without training again.
 
-    Removal comes first. The new rows are scored before they are learned, and the file is replaced
-    whole or not at all.
+    Rows that the model already has are skipped, so running this twice changes nothing. The others
+    are scored before they are learned. The file is replaced whole or not at all, and other updates
+    of it wait their turn.
     """
-    if not add and (labels or not remove):
-        raise click.UsageError("Give --add DATA, --remove COL=VALUE or both; --labels needs --add.")
-    check_paths([model, add, labels])
-    check_paths([], [model])
+    about_new_rows = asked["labels"] or asked["new_classes"] or replace or append
+    if not asked["add"] and (about_new_rows or not asked["remove"]):
+        raise click.UsageError(
+            "Give --add DATA, --remove COL=VALUE or both; --labels, --replace, --append and "
+            "--new-classes need --add."
+        )
+    _at_most_one(replace, append, "--replace or --append")
+    check_paths([model, asked["add"], asked["labels"]])
+    if output and os.path.realpath(output) == os.path.realpath(model):
+        output = None
+    if not dry_run:
+        check_paths([asked["add"], asked["labels"]], [output or model])
     with showing_progress() as progress:
         from nearkin._io.records import ReadOptions
-        from nearkin._workflow.update import update
+        from nearkin._workflow.update import Change, update
+        from nearkin.cli.printing import print_update
 
+        change = Change(
+            if_known="replace" if replace else "append" if append else "refuse", **asked
+        )
         how = ReadOptions(**reading)
-        done = update(model, add, remove, labels=labels, options=how, progress=progress)
-    sizes = f"Removed {done.n_removed:,} and added {done.n_added:,}, which leaves"
-    click.echo("\n".join([f"{sizes} {count(done.n_rows, 'row')}.", *done.sentences]))
-    _say_written("the model", model)
+        done = update(model, change, output, dry_run=dry_run, options=how, progress=progress)
+    print_update(done, dry_run)
+    if not dry_run and (done.is_changed or output):
+        _say_written("the model", output or model)
 
 
 @main.command()

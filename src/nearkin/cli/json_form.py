@@ -6,13 +6,13 @@ from typing import Any
 
 import click
 
-from nearkin._workflow.records import Description, Evaluation, Training
+from nearkin._workflow.records import Description, Evaluation, ModelDescription, Training
 from nearkin._workflow.verdict import leak_sentences, verdict
 
 
-def print_json(record: Description | Evaluation) -> None:
+def print_json(record: Description | ModelDescription | Evaluation) -> None:
     """Print a record without its rows and its model."""
-    plain = asdict(record) if isinstance(record, Description) else _evaluation(record)
+    plain = _evaluation(record) if isinstance(record, Evaluation) else asdict(record)
     click.echo(json.dumps(plain, indent=2, default=lambda array: array.tolist()))
 
 

@@ -1,11 +1,20 @@
 """Records as short summaries, on standard output."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
+from typing import TYPE_CHECKING, Any
 
 import click
 from rich.cells import cell_len
 
-from nearkin._workflow.records import ColumnSummary, Description, Evaluation, Scores, Training
+from nearkin._workflow.records import (
+    ColumnSummary,
+    Description,
+    Evaluation,
+    ModelDescription,
+    Scores,
+    TargetSummary,
+    Training,
+)
 from nearkin._workflow.verdict import (
     SCORES,
     format_number,
@@ -14,8 +23,11 @@ from nearkin._workflow.verdict import (
     verdict,
     vote_sentences,
 )
-from nearkin._workflow.wording import count
+from nearkin._workflow.wording import count, listing
 from nearkin.cli.errors import printable
+
+if TYPE_CHECKING:
+    from nearkin._workflow.update import Update
 
 #: With more classes the table of them, and sooner the confusion matrix, would fill the screen.
 LISTED_CLASSES = 30
@@ -24,8 +36,11 @@ CONFUSED_CLASSES = 10
 CELL_WIDTH = 32
 
 
-def print_description(record: Description) -> None:
+def print_description(record: Description | ModelDescription) -> None:
     """Print a file's size and a line for each column."""
+    if isinstance(record, ModelDescription):
+        _print_model(record)
+        return
     _say(_size(record), bold=True)
     rows = [
         [_short(c.name), c.kind, f"{c.missing:,}", f"{c.distinct:,}", _values(c)]
@@ -42,6 +57,60 @@ def print_description(record: Description) -> None:
         )
 
 
+def _print_model(record: ModelDescription) -> None:
+    size = f"{count(record.rows, 'row')} of {count(record.n_columns, 'column')}"
+    _say(f"{record.source}: a {record.estimator} that holds {size}", bold=True)
+    for target in record.targets:
+        _say(f'Predicts "{target.name}": {_answers(target)}')
+    repeats = ", which several rows may share" * record.ids_repeat
+    _say(f"IDs: {listing(record.ids) or 'none'}{repeats}")
+    _say(_settings(record.params))
+    for name, figures in record.test_scores.items():
+        value, low, high = (format_score(name, each) for each in figures)
+        _say(f"In training, its {SCORES[name][0]} was {value} (95% interval {low} to {high}).")
+    for name, reason in record.set_aside.items():
+        _say(f'Not used: "{name}", {reason}')
+    if record.metadata:
+        _say(f"Metadata: {listing(record.metadata)}")
+    if record.columns:
+        rows = [[_short(c.name), c.kind, f"{c.weight:.1%}"] for c in record.columns]
+        _table(["column", "kind", "weight"], rows, left=(0, 1))
+
+
+def _answers(target: TargetSummary) -> str:
+    if target.classes is None:
+        return " to ".join(map(format_number, target.span or ()))
+    commonest = sorted(target.classes.items(), key=lambda item: -item[1])[:CONFUSED_CLASSES]
+    n_more = len(target.classes) - len(commonest)
+    shown = ", ".join(f"{_short(label)} ({n_rows:,})" for label, n_rows in commonest)
+    return shown + f" and {n_more:,} more" * (n_more > 0)
+
+
+def _settings(params: Mapping[str, Any]) -> str:
+    settings = {"k" if name == "n_neighbors" else name: value for name, value in params.items()}
+    return "Model: " + ", ".join(f"{n}={v}" for n, v in settings.items() if v is not None)
+
+
+def print_update(done: "Update", dry_run: bool) -> None:
+    """Print how many rows went and came, and how the new ones scored."""
+    n_rows = count(done.model.n_rows, "row")
+    if not done.is_changed:
+        _say(f"Nothing to change: the model keeps its {n_rows}.")
+    elif dry_run:
+        _say(f"Would remove {done.n_removed:,} and add {done.n_added:,}, which leaves {n_rows}.")
+    else:
+        _say(f"Removed {done.n_removed:,} and added {done.n_added:,}, which leaves {n_rows}.")
+    if done.n_replaced:
+        _say(f"New rows with the same ID replace {done.n_replaced:,} of those removed.")
+    if done.n_skipped:
+        _say(
+            f"Skipped {count(done.n_skipped, 'row')} that the model already has; --append adds "
+            "such rows again."
+        )
+    for sentence in done.sentences:
+        _say(sentence)
+
+
 def print_evaluation(record: Evaluation) -> None:
     """Print what was learned from, the verdict and the scores."""
     _say(_size(record.data), bold=True)
@@ -51,8 +120,7 @@ def print_evaluation(record: Evaluation) -> None:
         for name, reason in record.set_aside.items():
             _say(f'Not used: "{name}", {reason}')
         _say(f"Test: {record.split}")
-    settings = {"k" if name == "n_neighbors" else name: v for name, v in record.params.items()}
-    _say("Model: " + ", ".join(f"{n}={v}" for n, v in settings.items() if v is not None))
+    _say(_settings(record.params))
     for sentence in vote_sentences(record.params):
         _say(sentence)
     click.echo()

@@ -212,7 +212,8 @@ class Supervised(Sharded):
         if not is_classifier(self):
             return tasks, Numbers(np.empty((0, targets.size // len(targets))), targets.ndim == 1)
         listing = [dask.delayed(shards.classes_in)(task) for task in tasks]
-        return tasks, reduce(Classes.extended, graph.current_client().compute(listing, sync=True))
+        kinds = graph.current_client().compute(listing, sync=True)
+        return tasks, reduce(Classes.with_classes_of, kinds)
 
 
 @estimator

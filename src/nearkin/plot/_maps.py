@@ -165,7 +165,11 @@ def neighbours(model: Any, query: Any, *, output: int = 0, ax: Axes | None = Non
     rows = found[0, ranks]
     plane = lay_flat(fitted, query, training_rows(fitted, rows))
     paint = Paint(fitted, output, rows, local=True)
-    if len(plane.columns) == 1 and isinstance(fitted.targets, Numbers) and paint.values is not None:
+    if (
+        len(plane.columns) == 1
+        and isinstance(fitted.rows.targets, Numbers)
+        and paint.values is not None
+    ):
         heights = np.append(one_output(fitted.predict(query), output), paint.values)
         titles = [*plane.columns, style.TARGET_AXIS]
         plane = Plane(np.column_stack([plane.points[:, 0], heights]), titles)

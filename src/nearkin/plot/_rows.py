@@ -63,4 +63,4 @@ def one_output(targets: Any, output: int) -> Array:
 
 def one_target(model: Model, output: int = 0) -> Array | None:
     """Return one target of every training row, or None if the model has no targets."""
-    return None if model.targets is None else one_output(model.y(), output)
+    return None if model.rows.targets is None else one_output(model.y(), output)

@@ -228,7 +228,7 @@ def regression_curve(
     """
     fitted = plottable(model)
     targets = one_target(fitted, output)
-    if targets is None or not isinstance(fitted.targets, Numbers):
+    if targets is None or not isinstance(fitted.rows.targets, Numbers):
         raise ValueError("A regression curve needs a regressor; try decision_regions.")
     column = _curve_column(fitted, column)
     rows = random_rows(fitted.n_rows, CURVE_ROWS)

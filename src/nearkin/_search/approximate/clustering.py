@@ -1,6 +1,6 @@
 """Group rows into lists with k-means, scoring the centroids with the search's own tiles."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -92,13 +92,33 @@ def plan_visits(encoder: Encoder, centroids: Panels, codes: Array, n_lists: int)
     return visits
 
 
+def _clustering_geometry(geometry: Geometry, values: Array) -> Geometry:
+    """By the inner product a row need not be nearest to its own list, so that takes Euclid's."""
+    euclidean = geometry_of("euclidean", {}, values) if geometry.is_inner_product else None
+    return euclidean or geometry
+
+
+def recentred(geometry: Any, values: Array, homes: Array) -> Clusters:
+    """Put each centroid at the mean of its rows, and drop the lists that have none.
+
+    A centroid then shows nothing of the rows that were removed. That of a list of one is a copy.
+    """
+    sizes = np.bincount(homes)
+    homes = (np.cumsum(sizes > 0) - 1).astype(np.uint16)[homes]
+    sizes = sizes[sizes > 0]
+    rows = _clustering_geometry(geometry, values).dense(values)
+    sums = np.zeros((len(sizes), values.shape[1]))
+    add_to_lists(rows, np.arange(len(values), dtype=np.int32), homes, sums)
+    return Clusters(sums / sizes[:, None], homes)
+
+
 def cluster(
     geometry: Geometry, rows: DenseRows, distinct: Array, n_lists: int, n_threads: int
 ) -> Clusters:
     """Fit centroids to a sample of the ``distinct`` rows, and give every row its nearest."""
     values = from_kernels(rows.values)
-    if geometry.is_inner_product:  # by which a row need not be nearest to its own list
-        geometry = geometry_of("euclidean", {}, values) or geometry
+    if geometry.is_inner_product:
+        geometry = _clustering_geometry(geometry, values)
         rows = geometry.dense(values)
     encoder = choose_encoder(geometry, rows, distinct)
     size = _BLOCK_VALUES // max(n_lists, values.shape[1])

@@ -9,10 +9,11 @@ import numpy as np
 from nearkin._kernels.collectors.row_filter import RowFilter
 from nearkin._search import parts, storage
 from nearkin._search.approximate.audit import audited_search
+from nearkin._search.approximate.clustering import recentred
 from nearkin._search.approximate.segment import ListedSegment
 from nearkin._search.parts import Part
 from nearkin._search.searcher import Searcher
-from nearkin._types import Array, Matrix, Neighbours
+from nearkin._types import Array, IntArray, Matrix, Neighbours
 
 #: Added rows are searched exactly, since they may be unlike those that recall was measured on. All
 #: is trained again once this share of the rows has come or gone: a larger one trains less often,
@@ -82,8 +83,21 @@ class ApproximateSearcher(Searcher):
         head, removed = current[0].segment, current[0].removed
         assert isinstance(head, ListedSegment)
         if "homes" in (state := head.state()) and removed.n_removed:
-            state["homes"] = state["homes"][removed.live(len(head))]
+            homes = state["homes"][removed.live(len(head))]
+            state |= recentred(self._geometry, rows[: len(homes)], homes)._asdict()
         return self._restored(rows, state), rows
+
+    def rearranged(self, rows: IntArray) -> Searcher:
+        """Rows keep their lists, up to the first that has none."""
+        state = self.state()
+        if "homes" in state:
+            n_listed = np.append(rows >= len(state["homes"]), True).argmax()
+            state["homes"] = state["homes"][rows[:n_listed]]
+        options: dict[str, Any] = {"n_neighbors": self.n_neighbors, "n_jobs": self.n_jobs}
+        if "homes" not in state or len(state["homes"]) >= (1 - _MOST_CHANGED) * len(rows):
+            options["state"] = state
+        values = self.take(rows)
+        return type(self)(values, self.metric, self.params, self.recall, copy=False, **options)
 
     def _with_parts(self, changed: list[Part]) -> Self:
         other, head = super()._with_parts(changed), changed[0].segment

@@ -1,0 +1,162 @@
+"""A reference set in which identical rows vote once between them."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+
+from nearkin._model import cells as cell_tables
+from nearkin._model.copies import Copies, Tallies
+from nearkin._model.merged_search import MergedSearch
+from nearkin._model.references import Found, ReferenceSet, Search
+from nearkin._model.rows import Rows
+from nearkin._tables import number_duplicates
+from nearkin._types import FloatArray, IntArray, Matrix
+
+#: Outdated tallies are dropped once there are this many voters on record for each slot.
+_MOST_VOTERS_PER_SLOT = 4
+
+
+@dataclass(frozen=True, eq=False)
+class MergedSet(ReferenceSet):
+    """The searcher has one point for each set of identical rows.
+
+    A set has a voter for each of its different targets. Each takes one of the k places, and they
+    split one vote. While no two rows are identical, this is an ordinary reference set.
+    """
+
+    #: None unless the rows have `duplicates`. It is worked out from them if it is not given.
+    copies: Copies | None = None
+
+    def __post_init__(self) -> None:
+        sets = self.rows.duplicates
+        if sets is not None and self.copies is None:
+            tallies = self.tally(self.rows, len(self.searcher), sets, np.arange(len(sets)))
+            object.__setattr__(self, "copies", Copies.of(tallies))
+            object.__setattr__(self, "n_voters", len(tallies.slots))
+        super().__post_init__()
+
+    def tally(self, rows: Rows, n_sets: int, sets: IntArray, slots: IntArray) -> Tallies:
+        """Return the voters of some sets, given the set of the row in each of `slots`."""
+        assert rows.targets is not None
+        weights = rows.weights_at(slots)
+        has_vote = self.has_vote(rows.targets, slots, None)
+        return Tallies.of(n_sets, sets, slots, rows.targets.values[slots], weights, has_vote)
+
+    def extended(self, more: Rows, points: Matrix) -> Self:
+        n_sets = self.rows.n_slots if self.copies is None else len(self.copies.founders)
+        sets = self._sets_of(more.cells, n_sets)
+        numbers, firsts = np.unique(sets, return_index=True)
+        n_known = int(numbers.searchsorted(n_sets))
+        if self.copies is None and len(numbers) == len(sets) and not n_known:
+            return super().extended(more, points)
+        if self.copies is None:
+            rows = replace(self.rows.compacted(), duplicates=np.arange(len(self.rows)))
+            return replace(self, rows=rows).extended(more, points)
+
+        rows = self.rows.extended(replace(more, duplicates=sets))
+        searcher, copies, n_voters = self.searcher, self.copies, self.n_voters
+        if n_known:
+            known = numbers[:n_known]
+            tallies = self.tally(rows, n_known, *rows.members(known))
+            n_voters += len(tallies.slots) - copies.n_voters_of(known)
+            copies = copies.retallied(known, tallies)
+        if n_known < len(numbers):
+            searcher = searcher.extended(points[firsts[n_known:]])
+            new = np.flatnonzero(sets >= n_sets)
+            n_new = len(numbers) - n_known
+            tallies = self.tally(rows, n_new, sets[new] - n_sets, self.rows.n_slots + new)
+            n_voters += len(tallies.slots)
+            copies = copies.founded(tallies)
+        if len(copies.tallies.slots) > _MOST_VOTERS_PER_SLOT * rows.n_slots:
+            copies = _without_old_tallies(copies)
+        return replace(self, searcher=searcher, rows=rows, n_voters=n_voters, copies=copies)
+
+    def _sets_of(self, cells: Matrix, n_sets: int) -> IntArray:
+        """Return the set of each new row. New sets are numbered on from `n_sets`."""
+        rows: Any = self.rows
+        slots = known = rows.with_cells_like(cells)
+        if not len(slots):
+            return n_sets + number_duplicates(cells)
+        if rows.duplicates is not None:
+            known, firsts = np.unique(rows.duplicates[slots], return_index=True)
+            slots = slots[firsts]
+        # The rows of known sets differ from one another, so they get the first numbers.
+        numbers = number_duplicates(cell_tables.extended(rows.cells[slots], cells))[len(slots) :]
+        return np.append(known, n_sets + np.arange(len(numbers)))[numbers]
+
+    def without(self, positions: IntArray) -> Self:
+        if self.copies is None or self.rows.duplicates is None:
+            return super().without(positions)
+        slots = self.rows.slots(positions)
+        sets = np.unique(self.rows.duplicates[slots])
+        places, members = self.rows.members(sets)
+        rows = self.rows.without(slots)
+        remain = rows.removed.are_live(members)
+        changed, places = np.unique(places[remain], return_inverse=True)
+
+        searcher, copies = self.searcher, self.copies
+        n_voters = self.n_voters - copies.n_voters_of(sets)
+        if len(changed):
+            tallies = self.tally(rows, len(changed), places, members[remain])
+            n_voters += len(tallies.slots)
+            copies = copies.retallied(sets[changed], tallies)
+        if len(changed) < len(sets):
+            emptied = np.delete(sets, changed)
+            searcher = searcher.without(copies.emptied.ranks_of(emptied))
+            copies = copies.without(emptied)
+        if len(copies.tallies.slots) > _MOST_VOTERS_PER_SLOT * rows.n_slots:
+            copies = _without_old_tallies(copies)
+        return replace(self, searcher=searcher, rows=rows, n_voters=n_voters, copies=copies)
+
+    def compacted(self) -> Self:
+        """The sets, and their points, are put in the order of their first remaining rows."""
+        if self.copies is None or not self.rows.removed.n_removed:
+            return super().compacted()
+        order = self.copies.tallies.leads[self.copies.remaining()].argsort(kind="stable")
+        searcher = self.searcher.rearranged(order) if self.copies.is_displaced else self.searcher
+        duplicates = order.argsort()[self.point_of_row] if len(order) < len(self.rows) else None
+        rows = replace(self.rows.compacted(), duplicates=duplicates)
+        return type(self)(searcher, rows, self.class_weight)
+
+    def apart(self) -> ReferenceSet:
+        if self.copies is None:
+            return self
+        rows = replace(self.rows, duplicates=None)
+        return ReferenceSet(self.searcher.rearranged(self.point_of_row), rows, self.class_weight)
+
+    def most_left_out(self) -> int:
+        if self.copies is None:
+            return 1
+        return int(self.copies.tallies.counts[self.copies.remaining()].max())
+
+    def voters(self) -> tuple[Any, FloatArray | None]:
+        if self.copies is None:
+            return super().voters()
+        tallies, remaining = self.copies.tallies, self.copies.remaining()
+        if self.copies.is_displaced:
+            remaining = remaining[tallies.leads[remaining].argsort(kind="stable")]
+        voters = tallies.take(remaining)
+        return voters.slots, voters.weights
+
+    def nearest(self, search: Search, k: int) -> Found:
+        if self.copies is None:
+            return super().nearest(search, k)
+        return MergedSearch(self, self.copies, search).nearest(k)
+
+    @cached_property
+    def point_of_row(self) -> IntArray:
+        """The searcher's row for the training row at each position."""
+        assert self.copies is not None and self.rows.duplicates is not None
+        return self.copies.emptied.ranks_of(self.rows.duplicates[self.rows.slots()])
+
+    @cached_property
+    def sizes(self) -> IntArray:
+        """How many training rows each of the searcher's rows stands for."""
+        return np.bincount(self.point_of_row)
+
+
+def _without_old_tallies(copies: Copies) -> Copies:
+    current = np.arange(len(copies.current), dtype=np.int32)
+    return copies._replace(current=current, tallies=copies.tallies.take(copies.current))

@@ -1,0 +1,49 @@
+"""Score a model on rows that it is about to learn, and say whether to train it again."""
+
+from functools import partial
+
+import numpy as np
+
+from nearkin._model import Model
+from nearkin._sampling import evenly_spaced
+from nearkin._workflow.evaluate import scoring_of, try_model
+from nearkin._workflow.inputs import take
+from nearkin._workflow.progress import Progress
+from nearkin._workflow.records import Examples
+from nearkin._workflow.verdict import SCORES, format_score
+from nearkin._workflow.wording import count
+
+#: New rows that are checked for being unlike the training rows: a steady share against time.
+CHECKED_ROWS = 2_000
+#: About 1% of ordinary rows are called unusual. This share and number are far beyond that.
+MANY_UNUSUAL, FEWEST_UNUSUAL = 0.1, 5
+
+
+def judge(model: Model, new: Examples, progress: Progress) -> list[str]:
+    """Return the score, and any reasons to train again, as sentences."""
+    n_new = len(new.y)
+    predictions, probabilities, n_seen = try_model(model, new, progress)
+    scores = scoring_of(model, new).score(predictions, probabilities)
+    earlier = model.origin.test_scores
+    name = scores.headline if scores.headline in earlier else next(iter(scores.intervals))
+    value, (low, high) = scores.values[name], scores.intervals[name]
+    show = partial(format_score, name)
+    sentences = [
+        f"Before it learned them, its {SCORES[name][0]} on the new rows was {show(value)} (95% "
+        f"interval {show(low)} to {show(high)})"
+        + (f", against {show(earlier[name][0])} in training." if name in earlier else ".")
+    ]
+    if n_seen:
+        sentences.append(f"The model already had {count(n_seen, 'row')} the same as these.")
+    far = model.explain(take(new.X, evenly_spaced(n_new, CHECKED_ROWS))).far
+    far = np.zeros(1, bool) if far is None else far
+    reasons = {
+        "they score clearly worse": name in earlier
+        and (low > earlier[name][2] if name == "rmse" else high < earlier[name][1]),
+        f"{far.mean():.0%} of them are unlike the earlier rows": far.mean() > MANY_UNUSUAL
+        and far.sum() >= FEWEST_UNUSUAL,
+        "they outnumber the earlier rows": n_new > model.n_rows,
+    }
+    if found := [reason for reason, holds in reasons.items() if holds]:
+        sentences.append(f"Train again on all the rows, as {' and '.join(found)}.")
+    return sentences
