@@ -5,6 +5,7 @@ import gc
 import multiprocessing
 import os
 import platform
+import statistics
 import subprocess
 import sys
 import time
@@ -172,6 +173,18 @@ def print_header(*names: str) -> None:
     print()
     print_row(names)
     print("|" + "---|" * len(names))
+
+
+def median_seconds(calls: Sequence[Callable[[int], Any]], n_calls: int) -> list[float]:
+    """Let functions take turns, in rounds of 50 calls, and return the median time of each."""
+    times: list[list[float]] = [[] for _ in calls]
+    for first in range(0, n_calls, 50):
+        for call, own in zip(calls, times, strict=True):
+            for number in range(first, min(first + 50, n_calls)):
+                start = time.perf_counter()
+                call(number)
+                own.append(time.perf_counter() - start)
+    return list(map(statistics.median, times))
 
 
 def format_seconds(seconds: float) -> str:

@@ -75,4 +75,4 @@ def test_names_and_labels_stay_text(nearkin, pets, write, tmp_path):
 def test_archives_that_are_not_workbooks(nearkin, classifier, tmp_path):
     np.savez(tmp_path / "rows.npz", X=np.eye(2))
     assert "numpy.save" in nearkin.error("describe {}", tmp_path / "rows.npz")
-    assert "is a model" in nearkin.error("describe {}", classifier)
+    assert "is a model" in nearkin.error("train {} --target kind", classifier)

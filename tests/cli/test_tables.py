@@ -26,6 +26,7 @@ def test_the_text_flag_keeps_codes_apart(train):
 def test_python_and_a_saved_copy_answer_as_the_command_does(nearkin, train, write, pets, tmp_path):
     frame = pets.rename(columns={"price": "y"})[["tag", "height", "weight", "y"]]
     frame.loc[::6, "height"] = -999
+    frame.loc[5, "tag"] = "Ann-17"
     path = train(frame, "--id tag --missing height=-999")
     library.save(model := library.load(path), tmp_path / "again")
     first, second = (

@@ -9,12 +9,14 @@ from nearkin._io.names import numbered_names
 from nearkin._io.tables import stand_ins
 from nearkin._model import Classes, Numbers, PlainModel, Vote
 from nearkin._model.calibration import IntervalCalibration
+from nearkin._model.merged import MergedSet
 from nearkin._model.row_weights import row_weights
 from nearkin._model.tuned import TunedModel, TuningResult
 from nearkin._model.voters import choose_voters
 from nearkin._persist import version2
 from nearkin._persist.records import RECORDS, ModelFile
 from nearkin._tables import Schema, number_duplicates
+from nearkin._types import IntArray
 
 _SEARCHER = RECORDS["searcher"]
 
@@ -125,7 +127,7 @@ def _tuned(parameters: dict[str, Any], old: dict[str, Any]) -> TunedModel:
     merges = merges and np.array_equal(duplicates, fit["identities"])
     found = "best_params_ best_score_ scoring_ n_splits_ cv_results_ best_index_ k_curve_"
     found += " _seed _merging"
-    return version2.tuned_model(
+    model = version2.tuned_model(
         references={"searcher": fit["searcher"]},
         targets=targets,
         sample_weights=_sample_weights(fit, targets, duplicates if merges else None, parameters),
@@ -139,6 +141,24 @@ def _tuned(parameters: dict[str, Any], old: dict[str, Any]) -> TunedModel:
         tuning=TuningResult._make([*(old[name] for name in found.split()), []]),
         **{name: fit[name] for name in ("vote", "schema", "cells", "space", "voter_rows")},
     )
+    return _with_voters_in_order(model, fit["voter_rows"])
+
+
+def _with_voters_in_order(model: TunedModel, voter_rows: IntArray) -> TunedModel:
+    """Keep the stored order of each set's voters.
+
+    It followed their sample weights, which under "balanced" cannot be told from the class weights.
+    """
+    references = model.references
+    if not isinstance(references, MergedSet) or references.copies is None:
+        return model
+    tallies = references.copies.tallies
+    if not np.array_equal(np.sort(tallies.slots), np.sort(voter_rows)):
+        return model
+    order = tallies.slots.argsort()[voter_rows.argsort().argsort()]
+    tallies = tallies._replace(slots=voter_rows, weights=tallies.weights[order])
+    copies = references.copies._replace(tallies=tallies)
+    return replace(model, references=replace(references, copies=copies))
 
 
 def _sample_weights(fit: dict[str, Any], targets: Any, merged: Any, parameters: Any) -> Any:

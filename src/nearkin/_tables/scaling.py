@@ -14,9 +14,9 @@ SCALINGS = ("none", "standard", "minmax", "rank", "blend", "supervised")
 
 # A curve has about sqrt(rows) / 2 pieces, within these limits: detail against noise and time.
 MIN_PIECES, MAX_PIECES = 8, 64
-# A curve ends at the mean of this many of the most extreme values, if a piece has that many.
-# An extreme itself is one row's value, which the model would keep after that row is removed.
-END_ROWS = 4
+# A column's least or greatest value is a knot only if this many rows have it. Otherwise it tells of
+# one row, and the model would keep it after that row is removed.
+MIN_END_ROWS = 4
 # Rows that shape the curves: steadiness against time.
 CURVE_ROWS = 20_000
 # A step in the target's curve costs as much as this many rows' errors: smoothness against detail.
@@ -93,9 +93,8 @@ def _fit_curve(
         return knots, knots, 1.0
     cut = knots[:0] if targets is None else _threshold(values, targets)
     knots = np.union1d(knots, cut) if len(cut) else knots
-    within = values.clip(knots[0], knots[-1])
-    piece = np.minimum(knots.searchsorted(within, "right"), len(knots) - 1) - 1
-    along = (within - knots[piece]) / (knots[1:] - knots[:-1])[piece]
+    piece = np.minimum(knots.searchsorted(values, "right"), len(knots) - 1) - 1
+    along = (values - knots[piece]) / (knots[1:] - knots[:-1])[piece]
 
     def spread(heights: FloatArray, plus: FloatArray | float = 0.0) -> float:
         curve = heights[piece] + along * (heights[1:] - heights[:-1])[piece] + plus
@@ -116,9 +115,12 @@ def _fit_curve(
 def _quantiles(ordered: FloatArray, n_pieces: int) -> FloatArray:
     """Return the distinct ends of pieces that hold equally many values."""
     knots = ordered[np.arange(n_pieces + 1) * (len(ordered) - 1) // n_pieces]
-    n_extreme = max(1, min(END_ROWS, len(ordered) // n_pieces))
-    knots[0] += (ordered[:n_extreme] - knots[0]).mean()
-    knots[-1] += (ordered[-n_extreme:] - knots[-1]).mean()
+    unit = (knots[-2] - knots[1]) or 1.0
+    for end, inner, inward in ((0, 1, ordered), (-1, -2, ordered[::-1])):
+        gap = knots[end] - knots[inner]
+        if gap and (inward[:MIN_END_ROWS] != knots[end]).any():
+            # The end moves out to the next power of two, in units of the other knots' range.
+            knots[end] = knots[inner] + np.copysign(np.ldexp(unit, np.frexp(gap / unit)[1]), gap)
     return np.unique(knots)
 
 
