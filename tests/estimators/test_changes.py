@@ -149,7 +149,11 @@ STEPS = ["add", "replace", "replace", "remove", "remove by ID", "save", "pickle"
 @every_model
 @pytest.mark.parametrize("form", [np.asarray, sp.csr_array])
 @pytest.mark.parametrize("seed", range(2))
-def test_any_sequence_of_changes_gives_the_bits_of_a_fresh_fit(model, form, seed, tmp_path):
+def test_any_sequence_of_changes_gives_the_bits_of_a_fresh_fit(
+    model, form, seed, tmp_path, monkeypatch
+):
+    monkeypatch.setattr("nearkin._model.copies._MOST_MOVED", 25)
+    monkeypatch.setattr("nearkin._model.key_index._FEWEST_RECENT", 20)
     rng = np.random.default_rng(seed)
     table, queries = Table(rng, form), form(rng.integers(1, 4, (6, 3)) * 1.0)
     model = table.fit(model)

@@ -11,8 +11,8 @@ from nearkin._types import Array, Matrix
 
 #: Cells hashed at a time: few enough to stay in the cache.
 _BLOCK_CELLS = 1 << 16
-#: Odd numbers with well-mixed bits.
-_FOR_COLUMNS, _FOR_MIXING = np.uint64(0x9E3779B97F4A7C15), np.uint64(0xBF58476D1CE4E5B9)
+#: An odd number with well-mixed bits.
+_FOR_COLUMNS = np.uint64(0x9E3779B97F4A7C15)
 
 
 def extended(cells: Matrix, more: Matrix) -> Matrix:
@@ -34,21 +34,26 @@ def hashes(cells: Matrix) -> Array:
     """Return a uint64 for each row, which equal rows share whatever their form and type."""
     if sp.issparse(cells):
         sums = np.zeros(cells.nnz + 1, np.uint64)
-        _mixed(cells.data, cells.indices).cumsum(out=sums[1:])
+        _mixed(cells.data, _factors(cells.indices)).cumsum(out=sums[1:])
         return np.diff(sums[cells.indptr])
     values = np.asarray(cells)
-    columns = np.arange(values.shape[1])
-    blocks = spans(len(values), 1 + _BLOCK_CELLS // len(columns))
-    return np.concatenate([_mixed(values[block], columns).sum(axis=1) for block in blocks])
+    factors = _factors(np.arange(values.shape[1]))
+    blocks = spans(len(values), 1 + _BLOCK_CELLS // len(factors))
+    return np.concatenate([_mixed(values[block], factors).sum(axis=1) for block in blocks])
 
 
-def _mixed(values: Array, columns: Array) -> Array:
-    """Return a hash of each value in its column. That of zero is zero."""
+def _factors(columns: Array) -> Array:
+    """Return an odd number for each column."""
+    bits = (columns.astype(np.uint64) + 1) * _FOR_COLUMNS
+    return (bits ^ bits >> 31) * _FOR_COLUMNS | 1
+
+
+def _mixed(values: Array, factors: Array) -> Array:
+    """Return a hash of each value and the factor of its column. That of zero is zero."""
     numbers = np.add(values, 0.0, dtype=np.float64)  # Zero and NaN each have several bit patterns.
     numbers[numbers != numbers] = np.nan
     bits = numbers.view(np.uint64)
     bits ^= bits >> 32
-    bits *= (2 * columns.astype(np.uint64) + 1) * _FOR_COLUMNS
+    bits *= factors
     bits ^= bits >> 29
-    bits *= _FOR_MIXING
     return bits

@@ -10,6 +10,11 @@ from nearkin._search.results import ranges
 from nearkin._search.tombstones import NO_TOMBSTONES, Tombstones
 from nearkin._types import Array, BoolArray, FloatArray, IntArray
 
+#: The most sets that are listed as moved: the cost of copying that list at each change against
+#: that of copying the places of all sets.
+_MOST_MOVED = 2048
+_NONE_MOVED = np.empty((2, 0), np.intp)
+
 
 class Tallies(NamedTuple):
     """The voters of some sets of identical rows. Each set has a *tally*: a run of voters."""
@@ -68,9 +73,11 @@ class Copies(NamedTuple):
 
     #: The slot of the row that started each set, which may since have gone. They rise.
     founders: IntArray
-    #: Each set's place among the `tallies`. A set that changes gets a new one.
-    current: Array
+    #: Each set's place among the `tallies`, unless it is one of the `moved`.
+    places: IntArray
     tallies: Tallies
+    #: (set or place, entry): the sets that have got a new tally lately, in order, with its place.
+    moved: IntArray = _NONE_MOVED
     emptied: Tombstones = NO_TOMBSTONES
     #: Whether any set has lost its founder, so that the searcher's order is not that of the leads.
     is_displaced: bool = False
@@ -80,8 +87,8 @@ class Copies(NamedTuple):
     @classmethod
     def of(cls, tallies: Tallies) -> Self:
         """Take the tally of each set. Their leads must rise."""
-        current = np.arange(len(tallies.leads), dtype=np.int32)
-        return cls(tallies.leads, current, tallies, has_silent=not tallies.counts.all())
+        places = np.arange(len(tallies.leads))
+        return cls(tallies.leads, places, tallies, has_silent=not tallies.counts.all())
 
     def sets_at(self, points: IntArray) -> IntArray:
         """Return the sets whose points are some of the searcher's rows. -1 gives any set."""
@@ -89,37 +96,61 @@ class Copies(NamedTuple):
             return points
         return self.emptied.rows_at(np.maximum(points, 0).ravel()).reshape(points.shape)
 
+    def places_of(self, sets: IntArray) -> IntArray:
+        """Return the places of some sets' tallies."""
+        if not self.moved.size:
+            return self.places[sets]
+        moved, places = self.moved
+        at = moved[:-1].searchsorted(sets)
+        return np.where(moved[at] == sets, places[at], self.places[sets])
+
+    def all_places(self) -> IntArray:
+        """Return the place of every set's tally."""
+        places = self.places.copy()
+        places[self.moved[0]] = self.moved[1]
+        return places
+
     def remaining(self) -> IntArray:
-        """Return the tally of each of the searcher's rows."""
-        if not self.emptied.n_removed:
-            return self.current
-        return self.current[self.emptied.live(len(self.current))]
+        """Return the place of the tally of each of the searcher's rows."""
+        places = self.all_places()
+        return places[self.emptied.live(len(places))] if self.emptied.n_removed else places
 
     def n_voters_of(self, sets: IntArray) -> int:
-        return int(self.tallies.counts[self.current[sets]].sum())
+        return int(self.tallies.counts[self.places_of(sets)].sum())
 
-    def founded(self, tallies: Tallies) -> "Copies":
-        """Return these sets and then new ones."""
-        places = len(self.tallies.leads) + np.arange(len(tallies.leads), dtype=np.int32)
-        return self._replace(
-            founders=appended(self.founders, tallies.leads),
-            current=appended(self.current, places),
+    def tallied(self, sets: IntArray, tallies: Tallies) -> "Copies":
+        """Give some sorted sets new tallies. Those past the last set are new, and follow it."""
+        n_known = int(sets.searchsorted(len(self.founders)))
+        places = len(self.tallies.leads) + np.arange(len(sets))
+        has_lost_founder = tallies.leads[:n_known] != self.founders[sets[:n_known]]
+        copies = Copies(
+            founders=appended(self.founders, tallies.leads[n_known:]),
+            places=appended(self.places, places[n_known:]),
             tallies=self.tallies.extended(tallies),
-            emptied=self.emptied.covering(len(self.founders) + len(places)),
+            moved=_with_entries(self.moved, sets[:n_known], places[:n_known]),
+            emptied=self.emptied.covering(len(self.founders) + len(sets) - n_known),
+            is_displaced=self.is_displaced or bool(has_lost_founder.any()),
             has_silent=self.has_silent or not tallies.counts.all(),
         )
+        if copies.moved.shape[1] <= _MOST_MOVED:
+            return copies
+        return copies._replace(places=copies.all_places(), moved=_NONE_MOVED)
 
-    def retallied(self, sets: IntArray, tallies: Tallies) -> "Copies":
-        """Return the sets, some of which have gained or lost rows and still have some."""
-        current = self.current.copy()
-        current[sets] = len(self.tallies.leads) + np.arange(len(sets))
-        return self._replace(
-            current=current,
-            tallies=self.tallies.extended(tallies),
-            is_displaced=self.is_displaced or bool((tallies.leads != self.founders[sets]).any()),
-            has_silent=self.has_silent or not tallies.counts.all(),
-        )
+    def without_old_tallies(self) -> "Copies":
+        """Return the same sets, with one tally each."""
+        tallies = self.tallies.take(self.all_places())
+        return self._replace(places=np.arange(len(self.places)), tallies=tallies, moved=_NONE_MOVED)
 
     def without(self, sets: IntArray) -> "Copies":
         """Return the sets, some of which have lost all their rows."""
         return self._replace(emptied=self.emptied.adding(sets, len(self.founders)))
+
+
+def _with_entries(moved: IntArray, sets: IntArray, places: IntArray) -> IntArray:
+    """Return the list of moved sets, in which these have these places."""
+    if not len(sets):
+        return moved
+    entries = np.concatenate([moved, [sets, places]], axis=1)
+    entries = entries.take(entries[0].argsort(kind="stable"), axis=1)
+    is_latest = np.append(entries[0, 1:] != entries[0, :-1], True)
+    return entries.compress(is_latest, axis=1)

@@ -23,7 +23,7 @@ class _Buffer(np.ndarray):
 def appended(values: Array, more: Array) -> Array:
     """Return what ``np.concatenate([values, more])`` does, read-only."""
     n_rows = len(values) + len(more)
-    dtype = np.result_type(values, more)
+    dtype = np.promote_types(values.dtype, more.dtype)
     buffer = _claim_room(values)
     if buffer is None or len(buffer) < n_rows or buffer.dtype != dtype:
         capacity = n_rows + max(_FEWEST_SPARE, int(_SPARE_SHARE * n_rows))

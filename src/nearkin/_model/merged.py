@@ -11,6 +11,7 @@ from nearkin._model.copies import Copies, Tallies
 from nearkin._model.merged_search import MergedSearch
 from nearkin._model.references import Found, ReferenceSet, Search
 from nearkin._model.rows import Rows
+from nearkin._search import Searcher
 from nearkin._tables import number_duplicates
 from nearkin._types import FloatArray, IntArray, Matrix
 
@@ -56,22 +57,23 @@ class MergedSet(ReferenceSet):
             return replace(self, rows=rows).extended(more, points)
 
         rows = self.rows.extended(replace(more, duplicates=sets))
-        searcher, copies, n_voters = self.searcher, self.copies, self.n_voters
-        if n_known:
-            known = numbers[:n_known]
-            tallies = self.tally(rows, n_known, *rows.members(known))
-            n_voters += len(tallies.slots) - copies.n_voters_of(known)
-            copies = copies.retallied(known, tallies)
+        searcher = self.searcher
         if n_known < len(numbers):
             searcher = searcher.extended(points[firsts[n_known:]])
-            new = np.flatnonzero(sets >= n_sets)
-            n_new = len(numbers) - n_known
-            tallies = self.tally(rows, n_new, sets[new] - n_sets, self.rows.n_slots + new)
-            n_voters += len(tallies.slots)
-            copies = copies.founded(tallies)
+        places = numbers.searchsorted(sets)
+        slots = self.rows.n_slots + np.arange(len(sets))
+        if n_known:
+            old_places, old_slots = self.rows.members(numbers[:n_known])
+            places = np.concatenate([old_places, places])
+            slots = np.concatenate([old_slots, slots])
+        tallies = self.tally(rows, len(numbers), places, slots)
+        n_voters = self.n_voters + len(tallies.slots) - self.copies.n_voters_of(numbers[:n_known])
+        return self._with(searcher, rows, n_voters, self.copies.tallied(numbers, tallies))
+
+    def _with(self, searcher: Searcher, rows: Rows, n_voters: int, copies: Copies) -> Self:
         if len(copies.tallies.slots) > _MOST_VOTERS_PER_SLOT * rows.n_slots:
-            copies = _without_old_tallies(copies)
-        return replace(self, searcher=searcher, rows=rows, n_voters=n_voters, copies=copies)
+            copies = copies.without_old_tallies()
+        return type(self)(searcher, rows, self.class_weight, n_voters, copies)
 
     def _sets_of(self, cells: Matrix, n_sets: int) -> IntArray:
         """Return the set of each new row. New sets are numbered on from `n_sets`."""
@@ -101,14 +103,12 @@ class MergedSet(ReferenceSet):
         if len(changed):
             tallies = self.tally(rows, len(changed), places, members[remain])
             n_voters += len(tallies.slots)
-            copies = copies.retallied(sets[changed], tallies)
+            copies = copies.tallied(sets[changed], tallies)
         if len(changed) < len(sets):
             emptied = np.delete(sets, changed)
             searcher = searcher.without(copies.emptied.ranks_of(emptied))
             copies = copies.without(emptied)
-        if len(copies.tallies.slots) > _MOST_VOTERS_PER_SLOT * rows.n_slots:
-            copies = _without_old_tallies(copies)
-        return replace(self, searcher=searcher, rows=rows, n_voters=n_voters, copies=copies)
+        return self._with(searcher, rows, n_voters, copies)
 
     def compacted(self) -> Self:
         """The sets, and their points, are put in the order of their first remaining rows."""
@@ -155,8 +155,3 @@ class MergedSet(ReferenceSet):
     def sizes(self) -> IntArray:
         """How many training rows each of the searcher's rows stands for."""
         return np.bincount(self.point_of_row)
-
-
-def _without_old_tallies(copies: Copies) -> Copies:
-    current = np.arange(len(copies.current), dtype=np.int32)
-    return copies._replace(current=current, tallies=copies.tallies.take(copies.current))

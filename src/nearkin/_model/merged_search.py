@@ -45,7 +45,7 @@ class MergedSearch:
             distances, points = searcher.nearest(
                 search.points, min(k, len(searcher)), search.n_jobs
             )
-            places = copies.current[copies.sets_at(points)]
+            places = copies.places_of(copies.sets_at(points))
             counts = copies.tallies.counts[places]
             return _first_voters(distances, points, copies.tallies, places, counts, k)
 
@@ -129,7 +129,7 @@ class MergedSearch:
         self, queries: IntArray, points: IntArray, sets: IntArray, k: int
     ) -> tuple[Tallies, IntArray]:
         """Return some tallies, and the place among them of each proposed set's under the filter."""
-        tallies, places = self.copies.tallies, self.copies.current[sets]
+        tallies, places = self.copies.tallies, self.copies.places_of(sets)
         where = self.search.where
         if where is None:
             return tallies, places

@@ -158,8 +158,9 @@ class Rows:
     def with_cells_like(self, cells: Matrix) -> IntArray:
         """Return the slots of all rows that equal one of `cells`, and perhaps of a few others."""
         own: Matrix = self.cells
-        hashes = np.unique(cell_tables.hashes(cells))
-        return np.sort(self._find("cells", lambda run: cell_tables.hashes(own[run]), hashes)[1])
+        hashes = np.sort(cell_tables.hashes(cells))
+        hashes = hashes[np.append(True, hashes[1:] != hashes[:-1])]
+        return self._find("cells", lambda run: cell_tables.hashes(own[run]), hashes)[1]
 
     def members(self, duplicates: IntArray) -> tuple[IntArray, IntArray]:
         """Return each pair of a place among some `duplicates` and a slot that has that number."""
