@@ -1,6 +1,6 @@
 """Whether the scores and intervals that nearkin reports hold on new rows.
 
-Run ``python -m benchmarks.honesty [alarms] [estimates] [intervals] [time] [--against SRC]``.
+python -m benchmarks.honesty [alarms] [estimates] [intervals] [blanks] [time] [--against SRC]
 """
 
 import argparse
@@ -12,6 +12,7 @@ import tempfile
 import warnings
 from collections.abc import Iterator
 from pathlib import Path
+from time import perf_counter
 from typing import Any
 
 import numpy as np
@@ -22,6 +23,7 @@ from benchmarks.leak_tables import LEAKS, NAMES, SIMULATED, real
 from benchmarks.measure import Skipped, hardware, print_header, print_row
 from benchmarks.tuning_accuracy import outer_folds
 from nearkin._workflow.evaluate import evaluate
+from nearkin._workflow.progress import Progress
 from nearkin._workflow.train import train
 
 ALARM_ROWS, INTERVAL_ROWS, TIMED_ROWS = 8_000, 20_000, 20_000
@@ -30,6 +32,7 @@ KNOWN_ROWS, NEW_ROWS = 1_500, 12_000
 REAL_DRAWS, SIMULATED_DRAWS = 2, 20
 # The widening of held-out intervals was measured with seeds below this one.
 FIRST_SEED = 100
+BLANKED = ("king_county", "ames", "diamonds", "housing", "abalone")
 TIMED = ("titanic", "adult", "ames", "diamonds", "caravan", "towns")
 
 
@@ -39,21 +42,64 @@ def _train(frame: pd.DataFrame, classify: bool | None, folder: Path, **options: 
     return train(folder / "known.csv", targets=["y"], task=task, **options)
 
 
+def _renamed(frame: pd.DataFrame) -> dict[str, str]:
+    """Return a name that hints at nothing for each column but the target."""
+    inputs = [name for name in frame if name != "y"]
+    return {name: f"c{number}" for number, name in enumerate(inputs, 1)}
+
+
 def alarms(folder: Path) -> None:
-    """List all that `train` raises on the real tables."""
-    print_header("Table", "Raised", "Score", "Flattered", "Honest", "Expected")
-    quiet = 0
-    for name in NAMES:
-        leaks = _train(*real(name, ALARM_ROWS), folder).leaks
-        for leak in leaks:
-            expected = leak.cause == "duplicates" or leak.cause == LEAKS.get(name, [None])[0]
-            figures = f"{leak.naive_score:.4g}", f"{leak.honest_score:.4g}"
-            raised = f"{leak.cause} {leak.named}"
-            print_row([name, raised, leak.score, *figures, "yes" if expected else "NO"])
-        if name in LEAKS and not leaks:
-            print_row([name, "MISSED", "", "", "", "NO"])
-        quiet += not leaks
-    print(f"\nNothing was raised on {quiet} of {len(NAMES)} tables.")
+    """List all that `train` raises on the real tables, with their own names and without."""
+    print_header("Table", "Names", "Raised", "Score", "Flattered", "Honest", "Expected")
+    false_alarms, doubts = {"own": set(), "hidden": set()}, {"own": 0, "hidden": 0}
+    seconds = np.zeros((len(NAMES), 2))
+    for name, times in zip(NAMES, seconds, strict=True):
+        frame, classify = real(name, ALARM_ROWS)
+        cause = LEAKS.get(name, [None])[0]
+        unused = set()
+        for names, spelling in {"own": {}, "hidden": _renamed(frame)}.items():
+            stages = _Stages()
+            record = _train(frame.rename(columns=spelling), classify, folder, progress=stages)
+            times += stages.auditing, perf_counter() - stages.start
+            doubts[names] += any(
+                "The column is kept" in n or "stayed random" in n for n in record.notes
+            )
+            original = {new: old for old, new in spelling.items()}
+            for leak in record.leaks:
+                expected = leak.cause in ("duplicates", cause)
+                false_alarms[names] |= set() if expected else {name}
+                raised = " ".join([leak.cause, *(original.get(c, c) for c in leak.columns)])
+                figures = f"{leak.naive_score:.4g}", f"{leak.honest_score:.4g}"
+                print_row([name, names, raised, leak.score, *figures, "yes" if expected else "NO"])
+            if cause and cause not in (leak.cause for leak in record.leaks):
+                print_row([name, names, "MISSED", "", "", "", "NO"])
+            set_aside = {original.get(column, column) for column in record.set_aside}
+            if spelling and set_aside - unused:
+                print_row([name, names, f"LOST {sorted(set_aside - unused)}", "", "", "", "NO"])
+            unused = set_aside
+    print_header("Names", "Tables with another alarm", "Tables with a doubt")
+    for names, tables in false_alarms.items():
+        print_row([names, f"{len(tables)} of {len(NAMES)}", doubts[names]])
+    shares = seconds[:, 0] / seconds[:, 1]
+    print(
+        f"\nThe audit took {seconds[:, 0].sum() / seconds[:, 1].sum():.0%} of the time of train, "
+        f"and at most {shares.max():.0%}, on {NAMES[shares.argmax()]}."
+    )
+
+
+class _Stages(Progress):
+    """Times the audit, as the stage in which `train` says that it is checking for leaks."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.start = self._since = perf_counter()
+        self.auditing = 0.0
+        self._stage = ""
+
+    def update(self, stage: str, done: float = 0, total: float | None = None) -> None:
+        now = perf_counter()
+        self.auditing += (now - self._since) * (self._stage == "Checking for leaks")
+        self._since, self._stage = now, stage
 
 
 def _real_draws() -> Iterator[tuple[str, pd.DataFrame, pd.DataFrame, bool | None]]:
@@ -120,6 +166,24 @@ def intervals(folder: Path) -> None:
         print_row([name, f"{len(in_order):,}", *(f"{share:.1%}" for share in shares)])
 
 
+def blanks(folder: Path) -> None:
+    """Show what 90% intervals cover, and what is marked, once the heaviest columns are blanked."""
+    print_header("Table", "None blank", "The heaviest", "The two heaviest", "The three heaviest")
+    for name in BLANKED:
+        X = real(name, INTERVAL_ROWS)[0]
+        y = X.pop("y").to_numpy()
+        known, new = next(outer_folds(X))
+        model = nearkin.KNeighborsRegressorCV().fit(X.iloc[known], y[known])
+        heaviest = sorted(model.column_weights_, key=model.column_weights_.get, reverse=True)
+        cells = []
+        for n_blank in range(4):
+            answer = model.consult(X.iloc[new].assign(**dict.fromkeys(heaviest[:n_blank], np.nan)))
+            low, high = answer.interval.T
+            covered = np.mean((low <= y[new]) & (y[new] <= high))
+            cells.append(f"{covered:.1%} ({answer.far.mean():.0%} marked)")
+        print_row([name, *cells])
+
+
 def _cpu_seconds(path: Path, source: str) -> float:
     command = [sys.executable, "-m", "nearkin", "train", path, "--target", "y"]
     before = resource.getrusage(resource.RUSAGE_CHILDREN)
@@ -153,7 +217,7 @@ def main() -> None:
     parser.add_argument("parts", nargs="*", help="all of them by default")
     parser.add_argument("--against", metavar="SRC", help="another checkout's src folder")
     arguments = parser.parse_args()
-    parts = {"alarms": alarms, "estimates": estimates, "intervals": intervals}
+    parts = {"alarms": alarms, "estimates": estimates, "intervals": intervals, "blanks": blanks}
     parts["time"] = lambda folder: time(folder, arguments.against)
     if unknown := set(arguments.parts) - set(parts):
         parser.error(f"choose among {', '.join(parts)}, not {', '.join(unknown)}")

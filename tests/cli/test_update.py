@@ -99,6 +99,26 @@ def test_a_model_without_ids_knows_a_file_that_it_has_taken(nearkin, regressor, 
     assert load(model).n_samples_fit_ == 250
 
 
+def test_a_correction_without_ids_can_be_run_again(nearkin, regressor, pets, write):
+    corrected = pets[pets.coat == "long"].copy()
+    corrected.loc[corrected.index[3], "coat"] = "short"
+    data = write(corrected)
+    model = shutil.copy(regressor, data.with_name("m"))
+    assert "--id" in nearkin.error("update {} --add {} --replace", model, data)
+    nearkin("update {} --remove coat=long --add {}", model, data)
+    assert "Nothing to" in nearkin("update {} --remove coat=long --add {}", model, data).stdout
+    assert load(model).n_samples_fit_ == 150
+
+
+def test_a_model_of_single_precision_knows_its_rows(nearkin, pets, write, tmp_path):
+    table = pets.assign(target=pets.price, id=pets.index)
+    X, y = table[["height", "weight"]].astype("f4"), table.target.astype("f4")
+    save(KNeighborsRegressor().fit(X, y, ids=table.id), tmp_path / "m")
+    assert (
+        "Skipped 5 rows" in nearkin("update {} --add {}", tmp_path / "m", write(table[:5])).stdout
+    )
+
+
 def test_ids_that_name_subjects_may_repeat(nearkin, pets, new_pets, write, tmp_path):
     model, pets = tmp_path / "m", pets.assign(owner=pets.index // 3, town=pets.index % 2)
     nearkin(
@@ -108,6 +128,8 @@ def test_ids_that_name_subjects_may_repeat(nearkin, pets, new_pets, write, tmp_p
     assert "2 rows with other values" in nearkin.error("update {} --add {}", model, visits)
     assert "Removed 2 and added 4" in nearkin("update {} --add {} --replace", model, visits).stdout
     assert "Nothing to change" in nearkin("update {} --add {}", model, visits).stdout
+    one_visit = write(pets[3:4], "one.csv")
+    assert "Nothing to" in nearkin("update {} --add {} --replace", model, one_visit).stdout
     assert load(model).remove(ids=[("777", "0")]).ids_[-2:].tolist() == [["0", "0"]] * 2
 
 
@@ -189,6 +211,7 @@ def test_the_other_rows_keep_their_numbers_and_values(nearkin, model, pets):
         ("--remove kind=cat --replace", "need --add"),
         ("--add {1} --replace --append", "not both"),
         ("--add {1} -o {1}", "is an input"),
+        ("--remove row=0 -o {1}", "is not a model"),
     ],
 )
 def test_a_refused_update_changes_nothing(nearkin, model, new_pets, write, flags, cause):

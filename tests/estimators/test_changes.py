@@ -1,6 +1,7 @@
 """Filters, and adding and removing rows, against a fresh fit on the rows that are left."""
 
 import copy
+import datetime
 import pickle
 import threading
 import time
@@ -323,6 +324,15 @@ def test_long_groups_stay_distinct(tenants):
     assert model.kneighbors([[0]], other_group=(tenants, [B]))[1].tolist() == [[0, 2]]
 
 
+@pytest.mark.parametrize("spelling", [pd.Timestamp, np.datetime64, datetime.date.fromisoformat])
+def test_dates_are_the_same_groups_in_any_library(spelling):
+    days = pd.Series(pd.to_datetime(["2020-01-01", "2020-01-02"] * 3))
+    model = NearestNeighbors(n_neighbors=2).fit(X)
+    assert model.kneighbors([[0]], same_group=(days, [spelling("2020-01-02")]))[1].tolist() == [
+        [1, 3]
+    ]
+
+
 def test_long_labels_stay_distinct_whatever_their_types():
     model = KNeighborsClassifier(1).fit(X[:2], [A, B])
     model.partial_fit(X[2:4], np.array([B, B + 1], np.uint64))
@@ -405,6 +415,18 @@ def test_writers_take_turns_in_the_order_that_they_asked():
     for thread in threads:
         thread.join()
     assert model._fit_X.ravel().tolist() == order
+
+
+def test_a_change_can_be_interrupted_by_a_save(tmp_path, monkeypatch):
+    model, real = NearestNeighbors().fit(X), Searcher.extended
+
+    def as_a_signal_handler_would(*arguments):
+        nearkin.save(model.set_params(n_neighbors=2), tmp_path / "m")
+        return real(*arguments)
+
+    monkeypatch.setattr(Searcher, "extended", as_a_signal_handler_would)
+    assert model.partial_fit(X).n_samples_fit_ == 12
+    assert nearkin.load(tmp_path / "m").n_samples_fit_ == 6
 
 
 @every_model

@@ -77,6 +77,13 @@ def test_an_explanation_shows_ids(model):
     assert not hasattr(model.fit(rows, rows[:, 0]), "ids_")
 
 
+def test_fitting_and_answering_in_one_call_takes_ids():
+    graph, outliers = nearkin.KNeighborsTransformer(n_neighbors=1), nearkin.LocalOutlierFactor(1)
+    assert graph.fit_transform(X, ids=[4, 5, 6]).shape == (3, 3)
+    assert outliers.fit_predict(X, ids=[4, 5, 6]).tolist() == [1, 1, -1]
+    assert graph.ids_.tolist() == outliers.ids_.tolist() == [4, 5, 6]
+
+
 def test_a_search_over_settings_hands_ids_on():
     rows = np.arange(20.0)[:, None]
     search = GridSearchCV(KNeighborsRegressor(), {"n_neighbors": [1, 2]})

@@ -159,7 +159,7 @@ def test_the_cases_cover_every_public_estimator():
 def test_the_format_names_every_field_of_a_record(name):
     record = RECORDS[name]
     # These are worked out again from the others, or hold only what a saved model has dropped.
-    unstored = {"split", "ranges", "n_voters", "copies", "indexes", "removed"}
+    unstored = {"split", "extents", "n_voters", "copies", "indexes", "removed"}
     parameters = set(inspect.signature(record.kind).parameters)
     assert set(record.attributes.values()) == parameters - unstored
 

@@ -127,3 +127,12 @@ def test_what_a_remaining_row_shares_with_a_removed_one_stays():
     points = model.embed(more)
     model = pickle.loads(pickle.dumps(model.remove(ids=table.ref[20:22])))
     np.testing.assert_array_equal(model.embed(more), points)
+
+
+@pytest.mark.parametrize("scaling", ["standard", "rank", "blend", "supervised"])
+def test_a_scaling_does_not_hold_a_lone_extreme(scaling):
+    X = np.random.default_rng(0).normal(size=(400, 3))
+    y = np.exp(X[:, 0])
+    X[7, 0], y[7] = 987.654321, 7654.321
+    model = nearkin.KNeighborsRegressorCV(5, metric="euclidean", scaling=scaling).fit(X, y)
+    assert X[7, 0].tobytes() not in pickle.dumps(model.remove(7))

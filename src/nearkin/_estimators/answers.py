@@ -38,7 +38,7 @@ def read_ids(given: Any, model: Model | None) -> Ids:
     return ids
 
 
-def new_rows(
+def read_rows(
     n_rows: int,
     given_ids: Any,
     targets: Targets | None = None,

@@ -81,11 +81,7 @@ class HoldsModel(ChecksParameters, ABC):
 
     def _state(self) -> dict[str, Any]:
         """Return what a model file holds besides the parameters."""
-        with turn_at(self):
-            model = self._current()
-            if model.rows.removed.n_removed:  # It then answers just as the saved one will.
-                self._adopt(model.compacted())
-            return {"model": self._current()}
+        return {"model": self._current()}
 
     def _restore(self, model: Model) -> None:
         """Take back what `_state` gave."""
@@ -126,7 +122,7 @@ class Removable(HoldsModel):
         self
         """
         if (rows is None) == (ids is None):
-            raise ValueError("Give the rows to remove either by position or as ids, not both.")
+            raise ValueError("remove takes either the rows' positions or their ids.")
         if ids is None:
             return self._change(
                 lambda model: model.without(row_numbers(rows, model.n_rows, "rows"))

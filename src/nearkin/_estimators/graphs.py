@@ -16,6 +16,21 @@ from nearkin._types import Matrix
 class GraphTransformer(Unsupervised):
     """Has one output column per training row."""
 
+    def fit_transform(self, X: Any, y: Any = None, *, ids: Any = None) -> Matrix:
+        """Remember the training rows, and return their graph.
+
+        Parameters
+        ----------
+        X, y, ids
+            As for `fit`.
+
+        Returns
+        -------
+        sparse matrix of shape (n_samples, n_samples)
+        """
+        fitted: Any = self.fit(X, ids=ids)
+        return fitted.transform(X)
+
     @property
     def _n_features_out(self) -> int:
         return self._model.n_rows

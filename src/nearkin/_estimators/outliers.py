@@ -88,8 +88,6 @@ class LocalOutlierFactor(NearestSearching, neighbors.LocalOutlierFactor):
         -------
         self
         """
-        if self.metric == "inner_product":
-            raise ValueError("Densities need distances of 0 or more, so not inner_product's.")
         model = self._fitted_model(X, ids)
         if self.n_neighbors > model.n_rows:
             warnings.warn(
@@ -113,6 +111,21 @@ class LocalOutlierFactor(NearestSearching, neighbors.LocalOutlierFactor):
         self._restore(model, k, k_distances, densities, scores, offset)
         return self
 
+    @available_if(neighbors.LocalOutlierFactor._check_novelty_fit_predict)
+    def fit_predict(self, X: Any, y: Any = None, *, ids: Any = None) -> Array:
+        """Score the training rows, and return -1 for each outlier and 1 for every other row.
+
+        Parameters
+        ----------
+        X, y, ids
+            As for `fit`.
+
+        Returns
+        -------
+        ndarray of shape (n_samples,)
+        """
+        return self.fit(X, ids=ids)._predict()
+
     @available_if(_scores_new_rows)
     def score_samples(self, X: Any) -> Array:
         """Return minus the local outlier factor of new rows: about -1 for an ordinary row.
@@ -130,6 +143,11 @@ class LocalOutlierFactor(NearestSearching, neighbors.LocalOutlierFactor):
         found = model.nearest(queries, self.n_neighbors_)
         rows = model.cells if queries is None else queries
         return _scores(found, _density(found, self._k_distances), self._densities, rows)
+
+    def _check_parameters(self) -> None:
+        super()._check_parameters()
+        if self.metric == "inner_product":
+            raise ValueError("Densities need distances of 0 or more, so not inner_product's.")
 
     def _state(self) -> dict[str, Any]:
         return super()._state() | {

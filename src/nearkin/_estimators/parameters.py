@@ -85,10 +85,10 @@ _RULES_FOR_INNER_PRODUCT = {
 
 
 class ChecksParameters:
-    """Keeps a fitted estimator from being given parameters that `fit` would refuse."""
+    """Keeps a fitted estimator from being given a value that no `fit` would take."""
 
     def set_params(self, **params: Any) -> Self:
-        """Set parameters. A fitted estimator refuses values that `fit` would, and stays as it was.
+        """Set parameters. A fitted estimator refuses an invalid value, and stays as it was.
 
         Parameters
         ----------

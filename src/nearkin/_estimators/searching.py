@@ -9,7 +9,7 @@ import numpy as np
 import scipy.sparse as sp
 from sklearn import get_config
 
-from nearkin._estimators.answers import new_rows
+from nearkin._estimators.answers import read_rows
 from nearkin._estimators.base import HoldsModel
 from nearkin._estimators.inputs import query_rows, training_rows
 from nearkin._estimators.parameters import (
@@ -78,7 +78,7 @@ class Searching(HoldsModel):
         metric, keywords = effective_metric(self.metric, self.p, self.metric_params)
         check_algorithm(self.algorithm, metric, keywords)
         rows, names = training_rows(self, X)
-        table = new_rows(rows.shape[0], ids, *read_targets(rows.shape[0]))
+        table = read_rows(rows.shape[0], ids, *read_targets(rows.shape[0]))
         class_weight = deepcopy(params.get("class_weight"))
         check_class_weight(class_weight, table.targets)
         if self.algorithm in TREES and sp.issparse(rows):
@@ -125,7 +125,7 @@ class Searching(HoldsModel):
             if model.references.searcher.metric == "precomputed":
                 raise ValueError("partial_fit cannot extend precomputed distances: call fit.")
             rows = query_rows(self, X)
-            more = new_rows(rows.shape[0], ids, *read_targets(rows.shape[0]), model=model)
+            more = read_rows(rows.shape[0], ids, *read_targets(rows.shape[0]), model=model)
             return model.replacing(rows, more)
 
         return self._change(extended, lambda: self._fitted_model(X, ids, read_targets))

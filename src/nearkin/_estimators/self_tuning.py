@@ -1,5 +1,6 @@
 """What the self-tuning classifier and regressor share."""
 
+import warnings
 from collections.abc import Callable
 from copy import copy
 from dataclasses import KW_ONLY, dataclass, replace
@@ -11,7 +12,8 @@ import scipy.sparse as sp
 from sklearn.base import BaseEstimator
 from sklearn.utils import check_random_state
 
-from nearkin._estimators.answers import new_rows, read_answers
+from nearkin._audit import audit, policy_for_subject
+from nearkin._estimators.answers import read_answers, read_rows
 from nearkin._estimators.base import Removable
 from nearkin._estimators.parameters import check_parameters
 from nearkin._estimators.tuning_options import check_options, read_options
@@ -19,8 +21,9 @@ from nearkin._model import Explanation, Model
 from nearkin._model.tuned import TunedModel
 from nearkin._tables import fit_schema
 from nearkin._tuning import Dataset, Tuner
-from nearkin._tuning.clues import Clue
-from nearkin._tuning.policy import SplitPolicy
+from nearkin._tuning.dataset import SUBJECT
+from nearkin._tuning.policy import SplitPolicy, given_policy
+from nearkin._tuning.search import ProgressCallback
 from nearkin._types import Array, FloatArray, IntArray, Matrix
 
 
@@ -96,7 +99,7 @@ class SelfTuning(Removable, BaseEstimator):
     set_aside_ : dict
         Why each other column is not used.
     leaks_ : list
-        The subjects, time leaks and give-away columns that were found, each with a `cause`, its
+        The keys and orders that leak, and the give-away columns, each with a `cause`, its
         `columns`, and a quick model's `naive_score` and `honest_score`. `fit` warns of each.
     duplicate_rows_ : int
         How many training rows repeat an earlier one.
@@ -173,9 +176,8 @@ class SelfTuning(Removable, BaseEstimator):
         -------
         self
         """
-        policy = fit_params.pop("split_policy", None)  # See `find_split_policy`.
         data = self._dataset(X, y, groups, None, ids, **fit_params)
-        return self._adopt_fit(self._tuned(data, progress, policy))
+        return self._adopt_fit(self._tuned(data, progress))
 
     def partial_fit(
         self, X: Any, y: Any, classes: Any = None, *, ids: Any = None, **fit_params: Any
@@ -201,7 +203,7 @@ class SelfTuning(Removable, BaseEstimator):
 
         def extended(model: TunedModel) -> TunedModel:
             targets, weights = read_answers(self, y, classes, fit_params)
-            more = new_rows(len(targets.values), ids, targets, weights, model=model)
+            more = read_rows(len(targets.values), ids, targets, weights, model=model)
             return model.replacing(X, more)
 
         def first() -> TunedModel:
@@ -230,7 +232,9 @@ class SelfTuning(Removable, BaseEstimator):
             data.targets.as_y(data.targets.values[:0]).shape != model.y(slice(0)).shape
         ):
             raise ValueError("refit needs the columns and outputs that the model was fitted on.")
-        return copy(self)._adopt_fit(self._tuner(model.tuning.seed).refit(model, data))
+        subject = next((n for n, why in model.schema.set_aside.items() if why == SUBJECT), None)
+        policy = policy_for_subject(data, self.duplicates, subject)
+        return copy(self)._adopt_fit(self._tuner(model.tuning.seed).refit(model, data, policy))
 
     def predict(self, X: Any, **filters: Any) -> Array:
         """Predict the target of each row.
@@ -360,13 +364,19 @@ class SelfTuning(Removable, BaseEstimator):
     ) -> Dataset:
         schema, cells = fit_schema(X, self.column_kinds, warn=True)
         targets, weights = read_answers(self, y, classes, fit_params, cells.shape[0])
-        ids = new_rows(cells.shape[0], ids).ids
+        ids = read_rows(cells.shape[0], ids).ids
         return Dataset(schema, cells, targets, groups, weights, X, ids=ids)
 
     def _tuned(self, data: Dataset, progress: Any, policy: SplitPolicy | None = None) -> TunedModel:
         options = read_options(self.get_params(deep=False), data.schema, type(self).__name__)
         tuner = self._tuner(_seed(self.random_state))
-        return tuner.tune(data, options, self.cv, self.scoring, progress, policy)
+        if policy is None and options.are_a_grid_search(self.cv) and self.cv != "time":
+            policy = given_policy(data, self.duplicates)
+        elif policy is None:
+            policy = audit(data, self.cv, self.duplicates, tuner.seed, self.n_jobs)
+            for finding in (*policy.leaks, *policy.doubts):
+                warnings.warn(str(finding), stacklevel=3)
+        return tuner.tune(data, options, self.cv, self.scoring, policy, progress)
 
     def _tuner(self, seed: int) -> Tuner:
         class_weight = vars(self).get("class_weight")
@@ -392,16 +402,16 @@ class SelfTuning(Removable, BaseEstimator):
         }
 
 
-def find_split_policy(
-    estimator: SelfTuning, X: Any, y: Any, groups: Any, clues: list[Clue]
-) -> tuple[Dataset, SplitPolicy]:
-    """Return the rows as `fit` would see them, and the policy that it would choose.
+def dataset_of(estimator: SelfTuning, X: Any, y: Any, groups: Any = None) -> Dataset:
+    """Return the rows as the estimator's `fit` would see them."""
+    return estimator._dataset(X, y, groups, None, None)
 
-    A caller that holds rows out by it passes the other rows' part to `fit` as ``split_policy``.
-    """
-    data = estimator._dataset(X, y, groups, None, None)._replace(more_clues=tuple(clues))
-    policy = estimator._tuner(_seed(estimator.random_state)).policy(data, estimator.cv)
-    return data.without_subject(policy.subject), policy
+
+def fit_by_policy(
+    estimator: SelfTuning, X: Any, y: Any, policy: SplitPolicy, progress: ProgressCallback
+) -> None:
+    """Fit on splits that follow a policy, which the caller's own audit has found."""
+    estimator._adopt_fit(estimator._tuned(dataset_of(estimator, X, y), progress, policy))
 
 
 def _unshared(rows: Any) -> Any:

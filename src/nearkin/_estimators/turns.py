@@ -7,8 +7,8 @@ from contextlib import contextmanager
 
 # A plain lock is not fair: a thread that makes many small changes could keep taking it back.
 _changed = threading.Condition()
-#: The tickets of the threads that are changing an object or waiting to, by its `id`.
-_queues: dict[int, list[object]] = {}
+#: The threads that are changing an object or waiting to, by its `id`.
+_queues: dict[int, list[int]] = {}
 
 
 def _forget_other_threads() -> None:
@@ -24,15 +24,21 @@ if hasattr(os, "register_at_fork"):
 
 @contextmanager
 def turn_at(owner: object) -> Iterator[None]:
-    """Wait for every thread that asked for a turn at `owner` earlier."""
+    """Wait for every thread that asked for a turn at `owner` earlier.
+
+    A signal handler that interrupts this thread's own turn does not wait, as it would for ever.
+    """
     changed, queues = _changed, _queues
-    ticket = object()
-    queue: list[object] = []
+    ticket = threading.get_ident()
+    if ticket in queues.get(id(owner), ()):
+        yield
+        return
+    queue: list[int] = []
     try:
         with changed:
             queue = queues.setdefault(id(owner), [])
             queue.append(ticket)
-            changed.wait_for(lambda: queue[0] is ticket)
+            changed.wait_for(lambda: queue[0] == ticket)
         yield
     finally:
         with changed:

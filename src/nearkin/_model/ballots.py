@@ -4,7 +4,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from nearkin._types import Array, FloatArray, IntArray
+from nearkin._types import Array, FloatArray, IntArray, Matrix
 
 
 class Ballots(NamedTuple):
@@ -22,6 +22,8 @@ class Ballots(NamedTuple):
     owners: IntArray
     #: Whether each query's weights are known to add up to 1.
     is_normalised: bool = False
+    #: The queries' own cells, where a model's confidence depends on them.
+    cells: Matrix | None = None
 
     @property
     def n_queries(self) -> int:

@@ -20,6 +20,9 @@ STEADYING = 0.7
 # Intervals are calibrated in this many bands of the prediction, if each gets this many rows:
 # following the errors' growth against noise.
 MAX_BANDS, MIN_BAND_ROWS = 12, 100
+# The usual calibration fails some rows if its 90% intervals hold under this share of them, or if
+# flatter probabilities would make their classes this much likelier, as a logarithm.
+LEAST_HELD, LEAST_GAIN = 0.88, 4.0
 
 
 class HeldOut(NamedTuple):
@@ -50,23 +53,60 @@ class Smoothing(NamedTuple):
         return odds / sum(odds) * (1 - self.floor) + self.floor / len(shares)
 
 
+class Flattening(NamedTuple):
+    """A smoothing, after which some of the probability goes by the classes' shares alone."""
+
+    smoothing: Smoothing
+    share: float
+    #: Each class's share of the training rows. None spreads it evenly.
+    prior: FloatArray | None
+
+    def apply(self, shares: FloatArray) -> FloatArray:
+        prior = 1 / len(shares) if self.prior is None else self.prior[:, None]
+        return (1 - self.share) * self.smoothing.apply(shares) + self.share * prior
+
+
 class SetCalibration(NamedTuple):
     """Probabilities, and conformal sets of the likeliest classes."""
 
-    smoothing: Smoothing
+    smoothing: Smoothing | Flattening
     #: (output, row), sorted: the nonconformity score of each held-out row's own class.
     scores: FloatArray
     typical_distance: float
+    #: Whether it takes the shares that the vote would have had without class weights.
+    undoes_class_weight: bool = False
 
     @classmethod
     def fit(cls, held: HeldOut, targets: Classes) -> "SetCalibration":
         outputs = list(zip(targets.split(held.means), held.truth.T, strict=True))
         blank = cls(_best_smoothing(outputs), np.empty(0), float(held.nearest.mean()) or 1.0)
+        return blank._scored(outputs, held.nearest)
+
+    def flattened(
+        self, held: HeldOut, targets: Classes, prior: FloatArray | None
+    ) -> "SetCalibration | None":
+        """Return a calibration for rows that tell less than usual; None if this one suits them."""
+        assert isinstance(self.smoothing, Smoothing)
+        outputs = list(zip(targets.split(held.means), held.truth.T, strict=True))
+
+        def likelihood(flattening: Flattening) -> float:
+            rows = np.arange(len(held.truth))
+            return sum(np.log(flattening.apply(s)[codes, rows]).sum() for s, codes in outputs)
+
+        choices = [Flattening(self.smoothing, share, prior) for share in np.linspace(0, 0.99, 21)]
+        gains = np.array(list(map(likelihood, choices)))
+        if not gains.max() - gains[0] >= LEAST_GAIN:
+            return None
+        return self._replace(smoothing=choices[gains.argmax()])._scored(outputs, held.nearest)
+
+    def _scored(
+        self, outputs: list[tuple[FloatArray, Array]], nearest: FloatArray
+    ) -> "SetCalibration":
         scores = [
-            blank._nonconformity(shares, held.nearest)[codes, np.arange(len(codes))]
+            self._nonconformity(shares, nearest)[codes, np.arange(len(codes))]
             for shares, codes in outputs
         ]
-        return blank._replace(scores=np.sort(scores))
+        return self._replace(scores=np.sort(scores))
 
     def sets(
         self, output: int, shares: FloatArray, nearest: FloatArray, coverage: float
@@ -114,6 +154,13 @@ class IntervalCalibration(NamedTuple):
         blank = cls(np.median(in_bands(held.means), axis=2), typical, np.empty(0), nonnegative)
         scales = blank._scales(held.means, held.neighbour_targets)
         return blank._replace(scores=np.sort(in_bands(errors / scales)))
+
+    def widened(self, held: HeldOut) -> "IntervalCalibration | None":
+        """Return a calibration for rows that tell less than usual; None if this one suits them."""
+        low, high = np.moveaxis(self.intervals(held.means, held.neighbour_targets, 0.9), 2, 0)
+        if ((low <= held.truth) & (held.truth <= high)).mean(axis=0).min() >= LEAST_HELD:
+            return None
+        return IntervalCalibration.fit(held, self.typical_errors.max(axis=1), self.nonnegative)
 
     def intervals(self, means: FloatArray, neighbour_targets: Array, coverage: float) -> FloatArray:
         """Return (query, output, 2)."""

@@ -5,12 +5,17 @@ ones. Two 18-digit account numbers then become one value. Nothing here passes th
 """
 
 from collections.abc import Sequence
+from datetime import date
 from numbers import Number
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from nearkin._types import Array, IntArray
+
+
+class _Moment(NamedTuple):
+    nanoseconds: int
 
 
 def exact_values(values: Any, name: str) -> Array:
@@ -39,10 +44,20 @@ def refuse_rounded(floats: Array, name: str) -> None:
 
 def plain_value(value: Any) -> Any:
     """Return a value as Python's own, which compare exactly; or None if it is missing."""
-    if isinstance(value, np.number | np.bool_ | np.str_):
+    if isinstance(value, np.number | np.bool_ | np.str_ | np.bytes_):
         value = value.item()
-    is_missing = type(value).__name__ == "NAType" or value != value
-    return None if is_missing else value
+    if type(value).__name__ == "NAType" or value != value:
+        return None
+    if isinstance(value, bytes):
+        return value.decode(errors="surrogateescape")
+    if isinstance(value, date | np.datetime64) and getattr(value, "tzinfo", None) is None:
+        # Each library's dates equal only its own, so all become nanoseconds since 1970.
+        moment = value.to_datetime64() if hasattr(value, "to_datetime64") else np.datetime64(value)
+        whole = moment.astype("M8[us]")
+        return _Moment(
+            int(whole.astype(np.int64)) * 1000 + int((moment - whole) / np.timedelta64(1, "ns"))
+        )
+    return value
 
 
 def narrowed(values: Sequence[Any]) -> Array:
@@ -107,4 +122,6 @@ def sort_of(value: Any) -> str:
     """Name the sort of values that a plain value could equal."""
     if isinstance(value, str):
         return "texts"
+    if isinstance(value, _Moment):
+        return "dates"
     return "numbers" if isinstance(value, Number) else f"{type(value).__name__} values"

@@ -56,17 +56,22 @@ def row_numbers(rows: Any, n_rows: int, name: str) -> IntArray:
     if low < -n_rows or high >= n_rows:
         outside = high if high >= n_rows else low
         raise ValueError(f"{name} names row {outside}, but there are {n_rows:,} training rows.")
-    if low >= 0 and high <= 1 and len(given) > 2:
-        raise ValueError(
-            f"{name} holds only zeros and ones, which could be flags or row numbers. Pass a "
-            "boolean mask, as from .astype(bool), or name each row once."
-        )
+    if low >= 0:
+        _refuse_flags(len(given), high, name)
     if low < 0 and type(rows) is not int and (given == -1).any():
         raise ValueError(
             f"{name} holds -1, with which a search fills up a short result. Leave it out, as in "
             f"rows[rows >= 0], or call the last row {n_rows - 1}."
         )
     return given.astype(np.intp) % n_rows
+
+
+def _refuse_flags(n_numbers: int, highest: int, name: str) -> None:
+    if highest <= 1 and n_numbers > 2:
+        raise ValueError(
+            f"{name} holds only zeros and ones, which could be flags or row numbers. Pass a "
+            "boolean mask, as from .astype(bool), or name each row once."
+        )
 
 
 def _exclusions(exclude: Any, n_queries: int, n_rows: int) -> Matrix:
@@ -100,8 +105,7 @@ def _listed_exclusions(exclude: Any, n_rows: int) -> Matrix:
     if rows.size and rows.max() >= n_rows:
         raise ValueError(f"exclude names row {rows.max()}, but there are {n_rows:,} training rows.")
     for own in lists:
-        if len(own) > 2 and own[0] <= 1 and max(own) <= 1:
-            row_numbers(own, n_rows, "exclude")  # It refuses what may be flags.
+        _refuse_flags(len(own), max(own, default=0), "exclude")
     starts = starts_of(np.array([*map(len, lists)]))
     entries = np.ones(len(rows), bool), rows.astype(np.intp), starts
     return sp.csr_array(entries, (len(lists), n_rows))

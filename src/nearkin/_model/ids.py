@@ -1,5 +1,6 @@
 """The IDs that name rows."""
 
+from collections.abc import Iterator, Set, ValuesView
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
@@ -26,7 +27,7 @@ class Ids:
     @classmethod
     def of(cls, given: Any, n_parts: int = 1) -> Self:
         """Check some IDs that a user gave, and copy them."""
-        given = list(given) if isinstance(given, set | frozenset) else given
+        given = list(given) if isinstance(given, Set | Iterator | ValuesView) else given
         values = np.atleast_1d(exact.exact_values(given, "ids"))
         if values.shape[1:] != (n_parts,) and not (values.ndim == 1 and n_parts == 1):
             each = "one number or string" if n_parts == 1 else f"{n_parts} parts"
@@ -72,11 +73,12 @@ class Ids:
 
     def hashes(self) -> Array:
         """Return a number for each ID, the same for equal ones within this process."""
-        first = self.values[:, 0]
-        if first.dtype.kind != "O":
-            return first.astype(np.uint64)
-        hashes = ((v if type(v) is int else hash(v)) % 2**64 for v in first.tolist())
-        return np.fromiter(hashes, np.uint64, len(first))
+        if self.values.dtype.kind != "O":
+            return self.values[:, 0].astype(np.uint64)
+        is_single = self.values.shape[1] == 1
+        ids = self.values[:, 0].tolist() if is_single else map(tuple, self.values.tolist())
+        hashes = ((each if type(each) is int else hash(each)) % 2**64 for each in ids)
+        return np.fromiter(hashes, np.uint64, len(self))
 
     def numbered_with(self, other: Self) -> list[IntArray]:
         """Give equal IDs, here and in `other`, equal numbers."""

@@ -18,7 +18,19 @@ _SENTENCES = {
         "Rows that share {named} are of one subject, so a random split would leak: a quick model "
         "claims {score} {naive} there, and earns {honest} on new subjects.",
         "So each subject stayed on one side, and the column was not learned from. If new rows will "
-        "be of known subjects, pass {random}.",
+        "be of known subjects, pass {random}, which also keeps the column.",
+    ),
+    "key": (
+        "Rows that share {named} are alike, which would leak into a score for new values of it: a "
+        "quick model earns {score} {naive} on known values, and {honest} on new ones.",
+        "The model learns from the column, but its score is for new values. If new rows will have "
+        "known ones, pass {random}; if they never will, pass {group}.",
+    ),
+    "order": (
+        "Rows that lie side by side in {named} are alike, so a random split would leak: a quick "
+        "model claims {score} {naive} there, and earns {honest} when they are barred.",
+        "So each split went forward in that order. If new rows will fall among the known ones, "
+        "pass {random}.",
     ),
     "time": (
         "Rows that are close in {named} are alike, so a random split would leak: a quick model "
@@ -32,12 +44,21 @@ _SENTENCES = {
         "Unless you will know {it} before the answer, {drop}.",
     ),
 }
+#: What to do about a doubt, in place of the second sentence.
+_DOUBTS = {
+    "key": "The column is kept, and the score is for known values. For new ones, pass {group}.",
+    "order": "The split stayed random. If new rows will follow in that order, pass {time}.",
+}
 _ADVICE_IN_PYTHON = {
+    "group": "it as groups",
+    "time": 'cv="time" with the rows so sorted',
     "natural": 'duplicates="natural"',
     "random": 'cv="random"',
     "drop": "leave {it} out",
 }
 _ADVICE_AS_FLAGS = {
+    "group": "it as --group",
+    "time": "--cv time, or --time with a column",
     "natural": "--duplicates natural",
     "random": "--cv random",
     "drop": "leave {it} out with --ignore",
@@ -47,7 +68,7 @@ _ADVICE_AS_FLAGS = {
 class Leak(NamedTuple):
     """A cause of flattering scores, with one model's score with it and without."""
 
-    #: "duplicates", "subjects", "time" or "giveaway".
+    #: "duplicates", "subjects", "key", "time", "order" or "giveaway".
     cause: str
     columns: list[str]
     #: "accuracy", "balanced_accuracy", "roc_auc" or "rmse".
@@ -56,10 +77,12 @@ class Leak(NamedTuple):
     honest_score: float
     #: For duplicates: the share of a random split's test rows with a copy in its training rows.
     twin_share: float | None = None
+    #: False for a *doubt*: a leak only if new rows are not as expected, which changed no split.
+    is_heeded: bool = True
 
     @property
     def named(self) -> str:
-        return " or ".join(f'"{name}"' for name in self.columns)
+        return " and ".join(f'"{name}"' for name in self.columns) or "the table"
 
     def sentences(self, score: str, naive: str, honest: str, *, flags: bool) -> list[str]:
         """Say what was found, with the scores as spelled here, and then what to do about it."""
@@ -67,9 +90,9 @@ class Leak(NamedTuple):
         it = "it" if len(self.columns) == 1 else "them"
         advice = _ADVICE_AS_FLAGS if flags else _ADVICE_IN_PYTHON
         words |= {key: text.format(it=it) for key, text in advice.items()}
-        return [
-            s.format(**words, it=it, twin_share=self.twin_share) for s in _SENTENCES[self.cause]
-        ]
+        found, done = _SENTENCES[self.cause]
+        sentences = found, done if self.is_heeded else _DOUBTS[self.cause]
+        return [each.format(**words, it=it, twin_share=self.twin_share) for each in sentences]
 
     def __str__(self) -> str:
         figures = f"{self.naive_score:.3g}", f"{self.honest_score:.3g}"

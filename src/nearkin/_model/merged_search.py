@@ -12,11 +12,12 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from nearkin._kernels.tallies import Heaviest, Members, tally_passing
 from nearkin._model.copies import Copies, Tallies
 from nearkin._model.references import Found, Search
 from nearkin._model.set_filters import SetFilter
+from nearkin._model.voters import number_pairs
 from nearkin._search import Filter, Searcher, merge_nearest
-from nearkin._search.filters import admitted
 from nearkin._search.results import no_neighbours, ranges, starts_of
 from nearkin._search.threads import spans
 from nearkin._types import Array, BoolArray, FloatArray, IntArray, Neighbours
@@ -24,7 +25,7 @@ from nearkin._types import Array, BoolArray, FloatArray, IntArray, Neighbours
 if TYPE_CHECKING:
     from nearkin._model.merged import MergedSet
 
-#: Proposed sets, or rows to be tallied, held at a time: memory against the cost of a call.
+#: Proposed sets that are held at a time: memory against the cost of a call.
 _BLOCK = 1 << 18
 
 
@@ -138,26 +139,36 @@ class MergedSearch:
             return tallies, places
         _, firsts, case_of = np.unique(cases, axis=0, return_index=True, return_inverse=True)
         askers = queries[is_split.nonzero()[0][firsts]]
-        sizes = self.references.sizes[points[is_split][firsts]]
-        split_sets = sets[is_split][firsts]
-
+        passed = self._tally_passing(sets[is_split][firsts], where.take(askers), k)
         needed, places = np.unique(places, return_inverse=True)
         places = places.reshape(points.shape)
         places[is_split] = len(needed) + case_of.ravel()
-        tallies = tallies.take(needed, k)
-        cuts = np.flatnonzero(np.diff(sizes.cumsum() // _BLOCK)) + 1
-        for some in np.split(np.arange(len(sizes)), cuts):
-            passed = self._tally_passing(split_sets[some], where.take(askers[some]))
-            tallies = tallies.extended(passed.take(np.arange(len(some)), k))
-        return tallies, places
+        return tallies.take(needed, k).extended(passed), places
 
-    def _tally_passing(self, sets: IntArray, where: Filter) -> Tallies:
-        """Tally the rows of each set that pass the filter of one query."""
+    def _tally_passing(self, sets: IntArray, where: Filter, k: int) -> Tallies:
+        """Return the first `k` voters among the rows of each set that pass one query's filter."""
         rows = self.references.rows
-        cases, slots = rows.members(sets)
-        starts = starts_of(np.bincount(cases, minlength=len(sets)))
-        passes = admitted(where.for_kernels(len(sets)), rows.positions(slots), starts)
-        return self.references.tally(rows, len(sets), cases[passes], slots[passes])
+        assert rows.targets is not None
+        distinct, places = np.unique(sets, return_inverse=True)
+        owners, slots = rows.members(distinct)
+        firsts, voters = number_pairs(owners, rows.targets.values[slots])
+        weights = rows.weights_at(slots)
+        has_vote = self.references.has_vote(rows.targets, slots[firsts], None)
+        n_voters = np.bincount(owners[firsts])
+        members = Members(
+            row_starts=starts_of(np.bincount(owners)),
+            voter_starts=starts_of(n_voters),
+            positions=rows.positions(slots),
+            voters=voters,
+            weights=np.ones(len(slots)) if weights is None else weights,
+            has_vote=np.ones(len(firsts), bool) if has_vote is None else has_vote,
+        )
+        starts = starts_of(np.minimum(n_voters[places], k))
+        counts, leads = np.zeros((2, len(sets)), np.intp)
+        out = Heaviest(starts, counts, leads, np.zeros(starts[-1], np.intp), np.zeros(starts[-1]))
+        spare = np.empty(len(firsts)), np.empty(len(firsts), np.intp)
+        tally_passing(where.for_kernels(len(sets)), places, members, *spare, out)
+        return Tallies(starts[:-1], counts, slots[leads], slots[out.rows], out.shares)
 
 
 def _first_voters(

@@ -275,7 +275,7 @@ class Model(PicklesFields, ABC):
         """Yield some of the queries, as an index, with their ballots, until all have voted."""
 
         def ballots(batch: Any) -> Ballots:
-            return self.references.ballots(self._search(queries, batch), self.vote, sort)
+            return self._ballots(queries, batch, sort)
 
         n_queries, most_voters = queries.n_queries, self.references.n_voters
         if self.vote.radius is None:
@@ -295,6 +295,9 @@ class Model(PicklesFields, ABC):
                 yield rows, (cast := ballots(rows))
                 done, n_ballots = done + len(rows), n_ballots + len(cast.rows)
                 size = max(1, min(BATCH_BALLOTS * done // n_ballots, RADIUS_BATCH_GROWTH * done))
+
+    def _ballots(self, queries: Queries, batch: Any, sort: bool) -> Ballots:
+        return self.references.ballots(self._search(queries, batch), self.vote, sort)
 
     def _checked_k(self, k: Any, queries: Queries, n_rows: int) -> int:
         """Return `k`, if each query can have that many neighbours among `n_rows`."""

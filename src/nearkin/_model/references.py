@@ -50,11 +50,11 @@ class ReferenceSet(PicklesFields):
     searcher: Searcher
     rows: Rows
     class_weight: Any = None
-    #: How many voters there are: rows whose weight is above zero. None means to count them.
-    n_voters: Any = None
+    #: How many voters there are: rows whose weight is above zero. -1 means to count them.
+    n_voters: int = -1
 
     def __post_init__(self) -> None:
-        if self.n_voters is None:
+        if self.n_voters < 0:
             n_silent = self._n_silent(self.rows, self.rows.slots())
             object.__setattr__(self, "n_voters", len(self.rows) - n_silent)
         if not self.n_voters:
@@ -135,11 +135,12 @@ class ReferenceSet(PicklesFields):
         """Multiply the `weights` of the rows in some slots by those of their classes."""
         if self.class_weight is not None:
             assert self.rows.targets is not None
-            weights = weighed(self._class_factors, self.rows.targets.values[slots], weights)
+            weights = weighed(self.class_factors, self.rows.targets.values[slots], weights)
         return None if weights is None else rescaled(weights)
 
     @cached_property
-    def _class_factors(self) -> list[FloatArray]:
+    def class_factors(self) -> list[FloatArray]:
+        """The weight of each class of each output."""
         targets = self.rows.targets
         assert isinstance(targets, Classes)
         if self.class_weight != "balanced":

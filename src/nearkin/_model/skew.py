@@ -1,6 +1,6 @@
 """Votes on a target such as a price or a count, which has a long tail and cannot be negative.
 
-Both adjustments only change the neighbours' shares, so a prediction remains the sum of each
+Each adjustment only changes the neighbours' shares, so a prediction remains the sum of each
 neighbour's share times its target.
 """
 
@@ -24,6 +24,26 @@ def geometric_shares(shares: FloatArray, targets: FloatArray) -> FloatArray:
     totals = weights.sum(axis=1, keepdims=True)
     sound = totals > 0.01 * np.abs(weights).sum(axis=1, keepdims=True)
     return np.divide(weights, totals, out=shares.copy(), where=sound)
+
+
+def lifted_shares(shares: FloatArray, targets: FloatArray, lift: float) -> FloatArray:
+    """Move some of the vote to the dearer neighbours, until the mean is `lift` times as large.
+
+    Each share changes in proportion to its size and to its target's distance from the middle, so
+    they still add up to 1. The move stops short where a share would otherwise change its sign.
+    """
+    if lift == 1:
+        return shares
+    sizes = np.abs(shares)
+    middle = (sizes * targets).sum(axis=1, keepdims=True) / sizes.sum(axis=1, keepdims=True)
+    offsets = targets - middle
+    wanted = (lift - 1) * (shares * targets).sum(axis=1, keepdims=True).clip(0)
+    variance = (sizes * offsets**2).sum(axis=1, keepdims=True)
+    worst = (-np.sign(shares) * offsets).max(axis=1, keepdims=True)
+    with np.errstate(all="ignore"):
+        step = np.fmin(wanted / variance, 1 / worst.clip(0))
+    is_varied = np.ptp(targets, axis=1, keepdims=True) > 0
+    return shares + np.where(is_varied & np.isfinite(step), step, 0) * sizes * offsets
 
 
 def floored_shares(shares: FloatArray, targets: FloatArray) -> FloatArray:

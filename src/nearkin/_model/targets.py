@@ -92,6 +92,14 @@ class Classes:
         sums = self.sums(ballots.rows, ballots.weights, ballots.owners, ballots.n_queries)
         return sums / ballots.totals()
 
+    def unweighted(self, means: FloatArray, factors: list[FloatArray]) -> FloatArray:
+        """Return the `means` that a vote would have had without each output's class weights."""
+        parts = []
+        for shares, weights in zip(self.split(means), factors, strict=True):
+            odds = shares / np.where(weights > 0, weights, 1.0)[:, None]
+            parts.append(odds / sum(odds))
+        return np.concatenate(parts)
+
     def shares(self, ballots: Ballots) -> list[FloatArray]:
         """Return (query, class) for each output, as scikit-learn does; zeros where nobody voted."""
         weights = np.ones(len(ballots.rows)) if ballots.weights is None else ballots.weights

@@ -1,5 +1,6 @@
 """A model that maps a table into a learned space, and knows how far to trust its answers."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from typing import Any, NamedTuple, Self
@@ -9,10 +10,11 @@ import scipy.sparse as sp
 
 from nearkin._model.ballots import Ballots
 from nearkin._model.explanation import Explanation
+from nearkin._model.extents import Extents
+from nearkin._model.gaps import Gaps, Recalibration
 from nearkin._model.leaks import Leak
 from nearkin._model.merged import MergedSet
-from nearkin._model.model import Model, Reader, one_or_list
-from nearkin._model.ranges import Ranges
+from nearkin._model.model import EVERY_QUERY, Model, Queries, Reader, one_or_list
 from nearkin._model.references import Search
 from nearkin._model.rows import Rows
 from nearkin._model.space import Space
@@ -55,11 +57,14 @@ class TunedModel(Model):
     column_weights: dict[str, float]
     #: A `SetCalibration` for classes, or an `IntervalCalibration` for numbers.
     calibration: Any
-    #: A query is *far* if its nearest row is beyond this, or if it holds a number out of range.
+    #: A query is *far* if its nearest row is beyond this, if it holds a number out of range, or
+    #: if it has an unusual gap.
     far_distance: float
     tuning: TuningResult
+    #: Whether queries that lack heavy columns are calibrated apart. Older files were not.
+    minds_gaps: bool = False
     #: Worked out when first needed, and then kept in step with the rows.
-    ranges: Ranges = field(default_factory=Ranges)
+    extents: Extents = field(default_factory=Extents)
 
     @cached_property
     def cells(self) -> Matrix:
@@ -84,8 +89,15 @@ class TunedModel(Model):
         """Return conformal sets as booleans (query, class), or a list with one for each output."""
 
         def read(model: Self, ballots: Ballots) -> list[Array]:
-            outputs = enumerate(model._class_means(ballots))
-            return [self.calibration.sets(*each, ballots.nearest, coverage) for each in outputs]
+            means, nearest = self._targets.split(self.means(ballots)), ballots.nearest
+
+            def sets(calibration: Any, some: Any) -> list[Array]:
+                outputs = enumerate(means)
+                return [
+                    calibration.sets(at, s[:, some], nearest[some], coverage) for at, s in outputs
+                ]
+
+            return self._calibrated(ballots, sets)
 
         return one_or_list(self.count(X, read, filters))
 
@@ -104,7 +116,9 @@ class TunedModel(Model):
         why = self._explain(queries, uncertainty)
         far = why.distances[:, 0] > self.far_distance
         if queries.cells is not None:
-            far |= self.ranges.are_outside(queries.cells, self.rows, self.schema)
+            far |= self.extents.are_outside(queries.cells, self.rows, self.schema)
+            for some, own in self._recalibrations(queries.cells):
+                far[some] |= own.is_unusual
         heaviest_first = sorted(self.column_weights.items(), key=lambda item: -item[1])
         return replace(why, far=far, columns=dict(heaviest_first))
 
@@ -117,8 +131,8 @@ class TunedModel(Model):
             cells = sp.csr_array(cells) if self._is_sparse else cells.toarray()
         space = self._space_for(schema, self._counted_space()).recounted(cells, +1)
         references = self.references.extended(replace(more, cells=cells), space.embed(cells))
-        ranges = self.ranges.with_rows(cells)
-        return replace(self, schema=schema, space=space, references=references, ranges=ranges)
+        extents = self.extents.with_rows(cells)
+        return replace(self, schema=schema, space=space, references=references, extents=extents)
 
     def _without(self, positions: IntArray) -> Self:
         gone = self.cells_of(positions)
@@ -130,11 +144,11 @@ class TunedModel(Model):
             schema, cells = changes.without_categories(schema, rows.cells, lost)
             references = replace(references, rows=rows.with_cells(cells))
             space = self._space_for(schema, space)
-        ranges = self.ranges.without_rows(gone, rows)
-        return replace(self, schema=schema, space=space, references=references, ranges=ranges)
+        extents = self.extents.without_rows(gone, rows)
+        return replace(self, schema=schema, space=space, references=references, extents=extents)
 
     def compacted(self) -> Self:
-        return replace(super().compacted(), space=self.space.compacted(), ranges=Ranges())
+        return replace(super().compacted(), space=self.space.compacted(), extents=Extents())
 
     def _lost_categories(self, gone: Matrix, rest: Rows) -> dict[int, IntArray]:
         """Return the codes that only the rows that have `gone` had, for each column with any."""
@@ -188,14 +202,55 @@ class TunedModel(Model):
         found = self.references.nearest(search, k)
         return Neighbours(found.distances, self.rows.positions(found.slots))
 
-    def _class_means(self, ballots: Ballots) -> list[FloatArray]:
-        return self._targets.split(self._targets.means(ballots))
+    def _ballots(self, queries: Queries, batch: Any, sort: bool) -> Ballots:
+        ballots = super()._ballots(queries, batch, sort)
+        if queries.cells is None:
+            return ballots._replace(cells=self.cells_of(np.arange(self.n_rows)[batch]))
+        return ballots._replace(
+            cells=queries.cells if batch is EVERY_QUERY else queries.cells[batch]
+        )
+
+    def means(self, ballots: Ballots) -> FloatArray:
+        """Return the vote's means, (width, query), as the calibration takes them."""
+        means = self._targets.means(ballots)
+        if self.classes is None or not self.calibration.undoes_class_weight:
+            return means
+        if self.references.class_weight is None:  # A refit may have dropped the class weights.
+            return means
+        return self._targets.unweighted(means, self.references.class_factors)
+
+    @cached_property
+    def _gaps(self) -> Gaps:
+        return Gaps(self)
+
+    def _recalibrations(self, cells: Matrix) -> list[tuple[IntArray, Recalibration]]:
+        return self._gaps.recalibrations(cells) if self.minds_gaps else []
+
+    def _calibrated(self, ballots: Ballots, read: Callable[[Any, Any], list[Array]]) -> list[Array]:
+        """Return the arrays that `read` makes of each query with its own calibration.
+
+        `read` takes a calibration and an index of the queries.
+        """
+        results = read(self.calibration, EVERY_QUERY)
+        for some, own in self._recalibrations(ballots.cells):
+            for result, part in zip(results, read(own.calibration, some), strict=True):
+                result[some] = part
+        return results
 
     def _probabilities(self, ballots: Ballots) -> list[FloatArray]:
-        return [self.calibration.smoothing.apply(each).T for each in self._class_means(ballots)]
+        means = self._targets.split(self.means(ballots))
+
+        def probabilities(calibration: Any, some: Any) -> list[FloatArray]:
+            return [calibration.smoothing.apply(shares[:, some]).T for shares in means]
+
+        return self._calibrated(ballots, probabilities)
 
     def _intervals(self, ballots: Ballots, coverage: float) -> list[FloatArray]:
-        targets = self._targets
+        targets, means = self._targets, self.means(ballots)
         offered = self._by_query(targets.values[ballots.real_rows], ballots)
-        intervals = self.calibration.intervals(targets.means(ballots), offered, coverage)
-        return [intervals[:, 0] if targets.is_flat else intervals]
+
+        def intervals(calibration: Any, some: Any) -> list[FloatArray]:
+            found = calibration.intervals(means[:, some], offered[some], coverage)
+            return [found[:, 0] if targets.is_flat else found]
+
+        return self._calibrated(ballots, intervals)

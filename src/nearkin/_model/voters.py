@@ -26,9 +26,7 @@ def choose_voters(duplicates: IntArray, targets: Array, weights: FloatArray | No
         sizes = np.bincount(duplicates)
         is_repeated = sizes[duplicates] > 1
         shares = np.ones(len(rows)) if weights is None else weights
-        answers = _numbered(targets[is_repeated])
-        keys = duplicates[is_repeated] * (answers.max(initial=0) + 1) + answers
-        _, firsts, pairs = np.unique(keys, return_index=True, return_inverse=True)
+        firsts, pairs = number_pairs(duplicates[is_repeated], targets[is_repeated])
         firsts = rows[is_repeated][firsts]
         split = np.bincount(pairs, shares[is_repeated]) / sizes[duplicates[firsts]]
         rows = np.append(rows[~is_repeated], firsts)
@@ -39,6 +37,17 @@ def choose_voters(duplicates: IntArray, targets: Array, weights: FloatArray | No
     if weights is None:
         return Voters(rows, None)
     return Voters(rows[weights > 0], weights[weights > 0])
+
+
+def number_pairs(duplicates: IntArray, targets: Array) -> tuple[IntArray, IntArray]:
+    """Number the distinct pairs of a row and a target, in the order of `duplicates`.
+
+    Return the first row of each pair, and each row's pair.
+    """
+    answers = _numbered(targets)
+    keys = duplicates * (answers.max(initial=0) + 1) + answers
+    _, firsts, pairs = np.unique(keys, return_index=True, return_inverse=True)
+    return firsts, pairs
 
 
 def _numbered(targets: Array) -> IntArray:

@@ -4,7 +4,7 @@ from typing import Any, NamedTuple
 
 from nearkin._model.ballots import Ballots
 from nearkin._model.local_fits import LOCAL_FITS, fitted_shares
-from nearkin._model.skew import floored_shares, geometric_shares
+from nearkin._model.skew import floored_shares, geometric_shares, lifted_shares
 from nearkin._model.weights import EDGE_WEIGHTS, Weights, nearest_ballots, radius_ballots
 from nearkin._types import FloatArray, Matrix, Neighbourhoods, Neighbours
 
@@ -22,6 +22,8 @@ class Vote(NamedTuple):
     #: For a regression: whether to take a geometric mean, and whether a local fit stops at zero.
     log_target: bool = False
     nonnegative: bool = False
+    #: The factor that raises a geometric mean, which by itself falls short of the true total.
+    lift: float = 1.0
 
     @property
     def depends_on_order(self) -> bool:
@@ -56,5 +58,6 @@ class Vote(NamedTuple):
         shares = ballots.shares().reshape(-1, self.k)
         values = targets.values[ballots.rows.reshape(-1, self.k)]
         if self.log_target:
-            return ballots.with_shares(geometric_shares(shares, values[..., 0]))
+            shares = geometric_shares(shares, values[..., 0])
+            return ballots.with_shares(lifted_shares(shares, values[..., 0], self.lift))
         return ballots.with_shares(floored_shares(shares, values))

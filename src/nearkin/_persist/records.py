@@ -75,7 +75,8 @@ _MODEL = "references vote n_jobs origin"
 RECORDS = {
     "plain_model": Record(PlainModel, f"{_MODEL} column_names=names"),
     "tuned_model": Record(
-        TunedModel, f"{_MODEL} schema space column_weights calibration far_distance tuning"
+        TunedModel,
+        f"{_MODEL} schema space column_weights calibration far_distance tuning minds_gaps",
     ),
     # A value takes the first record that it is an instance of, so a subclass comes first.
     "merged_set": Record(MergedSet, "searcher rows class_weight"),
@@ -88,7 +89,9 @@ RECORDS = {
     "searcher": Record(
         Searcher, "rows metric params algorithm recall n_neighbors index=state", _searcher
     ),
-    "vote": Record(Vote, "k weights ridge radius temperature tie_break log_target nonnegative"),
+    "vote": Record(
+        Vote, "k weights ridge radius temperature tie_break log_target nonnegative lift"
+    ),
     "classes": Record(Classes, "codes=values labels=classes"),
     "numbers": Record(Numbers, "values is_flat"),
     "schema": Record(Schema, "columns set_aside names named is_matrix"),
@@ -109,13 +112,15 @@ RECORDS = {
     "scaler": Record(Scaler, "shift slope curves"),
     "scaling_curve": Record(Curve, "column knots heights"),
     "category_lookup": Record(Lookup, "column table"),
-    "set_calibration": Record(SetCalibration, "smoothing scores typical_distance"),
+    "set_calibration": Record(
+        SetCalibration, "smoothing scores typical_distance undoes_class_weight"
+    ),
     "smoothing": Record(Smoothing, "power floor"),
     "interval_calibration": Record(IntervalCalibration, "levels typical_errors scores nonnegative"),
     "tuning": Record(
         TuningResult,
         "params score scoring n_splits results best_index k_curve seed merges_duplicates leaks",
     ),
-    "leak": Record(Leak, "cause columns score naive_score honest_score twin_share"),
+    "leak": Record(Leak, "cause columns score naive_score honest_score twin_share is_heeded"),
     "k_curve": Record(KCurve, "n_neighbors score std"),
 }

@@ -112,7 +112,9 @@ def summarise(record: Evaluation) -> Summary:
     """Return what the page says about `record`."""
     scores = record.scores
     rivals = {"nearest neighbours": scores.values[scores.headline]}
-    rivals |= {baseline.name: baseline.values[scores.headline] for baseline in record.baselines}
+    rivals |= {
+        baseline.name: baseline.values[scores.headline] for baseline in record.baselines.values()
+    }
     leaks = record.leaks if isinstance(record, Training) else []
     return Summary(
         file_name=PurePath(record.data.source).name or record.data.source,
@@ -140,6 +142,8 @@ def _alert(leak: Leak, record: Evaluation) -> Alert:
     title, claimed, earned = {
         "duplicates": (repeated, "Claimed by k=1, with the leak", "Earned by k=1 on new rows"),
         "subjects": ("The same subjects come back", quick, "The same on new subjects"),
+        "key": ("New values are harder than known ones", quick, "The same on new values"),
+        "order": ("Rows side by side are alike", quick, "The same without the rows beside"),
         "time": ("The future is harder than the past", quick, "The same on later dates"),
         "giveaway": ("The table holds the answer", "With the give-away", "Without"),
     }[leak.cause]

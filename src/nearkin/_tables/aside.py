@@ -16,8 +16,6 @@ MIN_IDS = 20
 # Text is an ID or prose once this share of its values is distinct. Lower would lose real
 # categories of small tables; higher would keep IDs that a few rows share.
 MAX_DISTINCT_SHARE = 0.5
-# A column named as an ID needs less evidence, so that it is still caught when rows repeat.
-MIN_NAMED_SHARE = 0.25
 # A row counter with rows held out or deleted spans up to this many times its length.
 MAX_COUNTER_SPAN = 2
 # The mean number of words from which mostly distinct strings are text and not IDs: when names
@@ -52,7 +50,7 @@ def reason_for_numbers(name: str, values: FloatArray, *, may_be_id: bool) -> str
         return None
     words = _words(name)
     if words & _ID_WORDS:
-        enough = max(MIN_IDS, MIN_NAMED_SHARE * len(values))
+        enough = max(MIN_IDS, MAX_DISTINCT_SHARE * len(values) + 1)
     elif len(values) - 1 <= span <= MAX_COUNTER_SPAN * len(values) and not words & _TIME_WORDS:
         enough = max(MIN_IDS, len(values))
     else:
@@ -66,8 +64,8 @@ def reason_for_strings(name: str, distinct: list[str], n_present: int, n_rows: i
         return EMPTY
     if len(distinct) == 1:
         return CONSTANT if n_present == n_rows else None
-    share = MIN_NAMED_SHARE if _words(name) & _ID_WORDS else MAX_DISTINCT_SHARE
-    return IDENTIFIER if len(distinct) >= MIN_IDS and len(distinct) > share * n_present else None
+    is_id = len(distinct) >= MIN_IDS and len(distinct) > MAX_DISTINCT_SHARE * n_present
+    return IDENTIFIER if is_id else None
 
 
 def is_text(name: str, distinct: list[str], n_present: int, *, names_too: bool) -> bool:
@@ -75,7 +73,7 @@ def is_text(name: str, distinct: list[str], n_present: int, *, names_too: bool) 
 
     With `names_too` that goes for single words as well, such as surnames.
     """
-    if len(distinct) < 2 or _words(name) & _ID_WORDS:
+    if len(distinct) < 2:
         return False
     if terms_of(distinct) == "tags":
         return True

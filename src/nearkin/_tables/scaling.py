@@ -132,7 +132,9 @@ def _threshold(values: FloatArray, targets: FloatArray) -> FloatArray:
     explained = np.einsum("ij,ij->i", sums, sums) / (below * below[::-1])
     explained[ordered[1:] == ordered[:-1]] = 0
     best = explained.argmax()
-    return ordered[best : best + 2 * (explained[best] > MIN_THRESHOLD_SHARE)]
+    sets_few_apart = min(best + 1, len(values) - best - 1) < MIN_END_ROWS
+    is_wanted = explained[best] > MIN_THRESHOLD_SHARE and not sets_few_apart
+    return ordered[best : best + 2 * is_wanted]
 
 
 def _climb(piece: Array, along: FloatArray, is_cut: Array, targets: FloatArray) -> FloatArray:

@@ -6,6 +6,7 @@ is imported only once a text has to be split.
 
 import warnings
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
@@ -13,7 +14,7 @@ import scipy.sparse as sp
 
 from nearkin._tables import uses
 from nearkin._tables.cells import TextCells
-from nearkin._types import Array, FloatArray, IntArray
+from nearkin._types import Array, FloatArray, IntArray, PicklesFields
 
 #: Terms are hashed to this many numbers. Saved models depend on it.
 N_HASHES = 1 << 20
@@ -35,7 +36,7 @@ SVM_C, RIDGE_ALPHA = 0.5, 1.0
 
 
 @dataclass(frozen=True)
-class TfIdf:
+class TfIdf(PicklesFields):
     """Turns the texts of one column into vectors of length 1."""
 
     column: int
@@ -45,12 +46,22 @@ class TfIdf:
     #: The weight of each of those, and last of any other.
     weights: Array
 
+    @cached_property
+    def _places(self) -> Array:
+        """The place of each hash among `seen`, or the last place."""
+        places = np.full(N_HASHES, len(self.seen), np.int32)
+        places[self.seen] = np.arange(len(self.seen))
+        return places
+
+    def known_shares(self, cells: TextCells) -> FloatArray:
+        """Return how much of each text's squared length lies on terms seen in training."""
+        vectors, places = self.hashed(cells)
+        return np.add.reduceat(vectors.data**2 * (places < len(self.seen)), vectors.indptr[:-1])
+
     def hashed(self, cells: TextCells) -> tuple[sp.csr_array, Array]:
         """Return vectors with a column for each hash, and each entry's place among `seen`."""
         vectors = _term_counts(cells, self.column, self.terms)
-        lookup = np.full(N_HASHES, len(self.seen), np.int32)
-        lookup[self.seen] = np.arange(len(self.seen))
-        places = lookup[vectors.indices]
+        places = self._places[vectors.indices]
         vectors.data *= self.weights[places]
         lengths = np.sqrt(np.add.reduceat(vectors.data**2, vectors.indptr[:-1]))
         vectors.data /= np.repeat(lengths, np.diff(vectors.indptr))

@@ -2,7 +2,8 @@
 
 A *recipe* (scaling, column weights, metric) makes a space, and a *vote* (k, weights) reads a
 prediction from the neighbours found there. Each fold learns every space from its training rows
-and searches it once; that one search scores every vote. The folds follow a `policy.SplitPolicy`.
+and searches it once; that one search scores every vote. The folds follow the `SplitPolicy` that
+the tuner is given.
 """
 
 from nearkin._tuning.dataset import Dataset

@@ -2,45 +2,10 @@
 
 import numpy as np
 
-from nearkin._tuning.clues import Clue
 from nearkin._types import FloatArray, IntArray
 
-# A date that fewer of the rows have marks an event, such as a refund, and not the row's own time.
-MIN_DATED_SHARE = 0.8
 # If a smaller share of the later rows is of new groups, some known groups are held out as well.
 MIN_FRESH_SHARE = 0.25
-
-_DATE_WORDS = {"date", "datetime", "timestamp"}
-_NOT_THE_ROWS_TIME = {"birth", "birthday", "birthdate", "born", "dob", "built", "founded"}
-
-
-def time_columns(clues: list[Clue]) -> list[Clue]:
-    """Return the columns that may say when each row happened; first any that the rows follow."""
-    dates = [
-        clue
-        for clue in clues
-        if (clue.kind == "date" or _is_a_date_as_a_number(clue))
-        and _NOT_THE_ROWS_TIME.isdisjoint(clue.words)
-        and np.mean(~np.isnan(clue.values)) >= MIN_DATED_SHARE
-        and clue.n_distinct() > 2
-    ]
-    return sorted(dates, key=lambda clue: not _is_in_order(clue.values))
-
-
-def _is_a_date_as_a_number(clue: Clue) -> bool:
-    """Whether it is named as 20240131 or seconds since 1970 would be, unlike sales_to_date."""
-    words = clue.words
-    return clue.kind == "number" and "to" not in words and not _DATE_WORDS.isdisjoint(words[-1:])
-
-
-def _is_in_order(times: FloatArray) -> bool:
-    steps = np.diff(times)
-    return not ((steps > 0).any() and (steps < 0).any())
-
-
-def times_of(clue: Clue) -> FloatArray:
-    """Return each row's time. Rows without one come first, so that none is tested on."""
-    return np.nan_to_num(clue.values, nan=-np.inf)
 
 
 def time_at(times: FloatArray, share: float) -> float:
@@ -72,3 +37,17 @@ def forward_split(
 def periods(times: FloatArray, n_periods: int) -> IntArray:
     """Number stretches of time with about as many rows each. Equal times stay together."""
     return np.sort(times).searchsorted(times) * n_periods // len(times)
+
+
+def previous_rows(times: FloatArray, series: IntArray | None) -> IntArray:
+    """Return the latest earlier row of each row's series; failing that, of any; or else itself."""
+    rows = np.arange(len(times))
+    ranks = np.unique(times, return_inverse=True)[1]
+    previous = rows
+    for groups in (0 * rows,) if series is None else (0 * rows, series):
+        keys = groups * len(rows) + ranks
+        order = keys.argsort(kind="stable")
+        before = order[keys[order].searchsorted(keys) - 1]
+        is_earlier = (groups[before] == groups) & (ranks[before] < ranks)
+        previous = np.where(is_earlier, before, previous)
+    return previous

@@ -20,3 +20,7 @@ class Options(NamedTuple):
     def spell_out_a_grid(self) -> bool:
         """Whether nothing but k is left to the estimator."""
         return None not in (self.metrics, self.weights, self.scalings, self.feature_weights)
+
+    def are_a_grid_search(self, cv: Any) -> bool:
+        """Whether the estimator is to act as `GridSearchCV` would."""
+        return self.spell_out_a_grid and cv not in ("auto", "random", None)

@@ -16,6 +16,7 @@ from nearkin._tuning.samples import Sample
 from nearkin._tuning.spaces import Recipe
 from nearkin._tuning.splits import Fold, own_folds
 from nearkin._tuning.trials import ScoringConfig, Trial, available_neighbours, run_trial
+from nearkin._tuning.votes import Votes
 from nearkin._types import FloatArray
 
 # Held-out rows that calibrate probabilities and intervals: steady coverage against time.
@@ -95,6 +96,15 @@ def search(
     held = HeldOut(*(np.concatenate(part, axis=int(at == 0)) for at, part in enumerate(parts)))
     curve = _curve(candidates, index, results)
     return Outcome(candidates[index], index, float(score), results, curve, held)
+
+
+def score_of(winner: Candidate, sample: Sample, folds: list[Fold], config: ScoringConfig) -> float:
+    """Return one candidate's score on other folds than those that chose it."""
+    recipe, vote = winner
+    k = min(vote.k, *(available_neighbours(sample, fold) for fold in folds))
+    ridges = () if vote.ridge is None else (vote.ridge,)
+    votes = Votes((k,), vote.weights, ridges, vote.log_target, vote.nonnegative)
+    return search(sample, folds, {recipe: [votes]}, config, None).score
 
 
 def _run_trials(

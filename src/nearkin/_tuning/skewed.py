@@ -3,9 +3,11 @@
 import numpy as np
 
 from nearkin._model import Classes
+from nearkin._model.calibration import HeldOut
 from nearkin._tuning.candidates import Grid
 from nearkin._tuning.options import Options
 from nearkin._tuning.samples import Sample
+from nearkin._tuning.search import Candidate
 from nearkin._types import FloatArray
 
 # A target with this skewness has a long tail. Lower tries the log scale more, and takes longer.
@@ -40,6 +42,13 @@ def with_target_scales(grid: Grid, sample: Sample, options: Options) -> Grid:
             recipe = recipe._replace(boost=0.0)
         grid = grid | {recipe: votes}
     return grid
+
+
+def lifted(winner: Candidate, held: HeldOut) -> tuple[Candidate, HeldOut]:
+    """Raise a geometric mean by the factor that makes held-out predictions reach the true total."""
+    lift = max(1.0, float(held.truth.sum() / held.means.sum()))
+    vote = winner.vote._replace(lift=lift)
+    return winner._replace(vote=vote), held._replace(means=held.means * lift)
 
 
 def _skewness(values: FloatArray) -> FloatArray:

@@ -1,6 +1,5 @@
 """From training rows to a tuned model: search for the best candidate, then fit it on all rows."""
 
-import warnings
 from copy import deepcopy
 from typing import Any, NamedTuple
 
@@ -10,20 +9,19 @@ import scipy.sparse as sp
 from nearkin._model import Classes, ReferenceSet, Rows
 from nearkin._model.calibration import IntervalCalibration, SetCalibration, Smoothing
 from nearkin._model.merged import MergedSet
-from nearkin._model.row_weights import row_weights
+from nearkin._model.row_weights import class_factors, row_weights
 from nearkin._model.tuned import TunedModel, TuningResult
 from nearkin._search import make_searcher
 from nearkin._search.storage import is_frozen
 from nearkin._search.threads import one_blas_thread
 from nearkin._tuning.boosting import FINAL_BAGS
 from nearkin._tuning.candidates import make_grid
-from nearkin._tuning.dataset import SUBJECT, Dataset
+from nearkin._tuning.dataset import Dataset
 from nearkin._tuning.options import Options
-from nearkin._tuning.policy import SplitPolicy, choose_policy, given_policy
-from nearkin._tuning.probe import Probe
+from nearkin._tuning.policy import SplitPolicy
 from nearkin._tuning.scoring import Scorer
-from nearkin._tuning.search import Candidate, ProgressCallback, screened, search
-from nearkin._tuning.skewed import with_target_scales
+from nearkin._tuning.search import Candidate, ProgressCallback, score_of, screened, search
+from nearkin._tuning.skewed import lifted, with_target_scales
 from nearkin._tuning.spaces import Recipe, SpaceMaker
 from nearkin._tuning.training import Training, has_own_folds, make_folds, prepare, with_weights
 from nearkin._tuning.trials import ScoringConfig, available_neighbours
@@ -46,27 +44,17 @@ class Tuner(NamedTuple):
     n_jobs: int | None
 
     @one_blas_thread()
-    def policy(self, data: Dataset, cv: Any) -> SplitPolicy:
-        """Look for leaks, and return what the splits of `data` must respect."""
-        return choose_policy(data, cv, self.duplicates, Probe(self.seed, self.n_jobs))
-
-    @one_blas_thread()
     def tune(
         self,
         data: Dataset,
         options: Options,
         cv: Any,
         scoring: Any,
+        policy: SplitPolicy,
         progress: ProgressCallback,
-        policy: SplitPolicy | None = None,
     ) -> TunedModel:
-        """Return the best model that `options` allow. Without a `policy`, find one and warn."""
-        as_grid = options.spell_out_a_grid and cv not in ("auto", "random", None)
-        if policy is None:
-            as_given = as_grid and cv != "time"
-            policy = given_policy(data, self.duplicates) if as_given else self.policy(data, cv)
-            for leak in policy.leaks:
-                warnings.warn(str(leak), stacklevel=5)
+        """Return the best model that `options` allow, on splits that follow the `policy`."""
+        as_grid = options.are_a_grid_search(cv)
         data, merging = data.without_subject(policy.subject), has_own_folds(cv, policy)
         training, targets = self._prepare(data, policy, merging), data.targets
         fixed = [*(options.scalings or []), *(options.feature_weights or [])]
@@ -81,11 +69,28 @@ class Tuner(NamedTuple):
         config = ScoringConfig(scorer, by_loss, not as_grid, self.seed, self.n_jobs)
         grid = grid if as_grid else screened(sample, folds, grid, config)
         winner, index, score, results, curve, held = search(sample, folds, grid, config, progress)
+        if policy.test_groups is not None:
+            testing = policy.for_testing()
+            rest = self._prepare(data, testing, merging)
+            tested = make_folds(cv, rest, testing, data, self.seed, supervised=supervised)
+            score = score_of(winner, *tested, config)
 
         calibration: Any
         if isinstance(targets, Classes):
-            calibration = SetCalibration.fit(held, targets)
+            is_weighted = self.class_weight is not None
+            if is_weighted:
+                factors = class_factors(
+                    self.class_weight,
+                    targets.take(training.voter_rows),
+                    sample.weights,
+                )
+                held = held._replace(means=targets.unweighted(held.means, factors))
+            calibration = SetCalibration.fit(held, targets)._replace(
+                undoes_class_weight=is_weighted
+            )
         else:
+            if winner.vote.log_target:
+                winner, held = lifted(winner, held)
             calibration = IntervalCalibration.fit(
                 held, sample.spreads, targets.values.min(axis=0) >= 0
             )
@@ -94,10 +99,9 @@ class Tuner(NamedTuple):
         return self._fit(data, training, winner, tuning, calibration, held.far_distance())
 
     @one_blas_thread()
-    def refit(self, model: TunedModel, data: Dataset) -> TunedModel:
+    def refit(self, model: TunedModel, data: Dataset, policy: SplitPolicy) -> TunedModel:
         """Return a model of `data` that has the settings, scores and calibration of `model`."""
-        subject = next((n for n, why in model.schema.set_aside.items() if why == SUBJECT), None)
-        policy, data = given_policy(data, self.duplicates, subject), data.without_subject(subject)
+        data = data.without_subject(policy.subject)
         training = self._prepare(data, policy, model.tuning.merges_duplicates)
         winner = Candidate(Recipe.of(model.params), model.vote)
         return self._fit(
@@ -164,4 +168,5 @@ class Tuner(NamedTuple):
             calibration=calibration,
             far_distance=far_distance,
             tuning=tuning,
+            minds_gaps=True,
         )

@@ -1,4 +1,4 @@
-"""A dummy and a linear model, to show whether neighbours suit the data."""
+"""Simple models, to show whether neighbours suit the data."""
 
 import warnings
 
@@ -11,9 +11,10 @@ from nearkin._model import Model
 from nearkin._sampling import random_rows
 from nearkin._tables import fit_encoder
 from nearkin._types import Array, Matrix
+from nearkin._workflow.confidence import is_clear
 from nearkin._workflow.inputs import take
 from nearkin._workflow.models import task_of
-from nearkin._workflow.records import Baseline, Examples
+from nearkin._workflow.records import Baseline, Examples, Scores
 from nearkin._workflow.scores import Scoring
 
 #: The linear model sees about this many rows x columns x classes. More is fairer to it but slower.
@@ -25,12 +26,34 @@ LOGISTIC_STEPS = 100
 TEST_BLOCK = 4_096
 
 
-def baselines(model: Model, test: Examples, scoring: Scoring) -> list[Baseline]:
-    """Fit both models on the rows that a kNN model holds, and score them on the test rows."""
-    return [_dummy(model.y(), scoring), _linear(model, test, scoring)]
+def baselines(
+    model: Model, test: Examples, scoring: Scoring, own: Scores, last_known: Array | None
+) -> dict[str, Baseline]:
+    """Score simple models of the rows that a kNN model holds, beside its `own` scores.
+
+    `last_known` holds the answer that came before each test row, if the rows are in time order.
+    """
+    rivals = {"dummy": _dummy(model.y(), scoring), "linear": _linear(model, test, scoring)}
+    if last_known is not None:
+        rivals["last_known"] = _repeating(last_known, model, scoring)
+    return {kind: _beside(*rival, own, scoring) for kind, rival in rivals.items()}
 
 
-def _dummy(y: Array, scoring: Scoring) -> Baseline:
+def _beside(name: str, scores: Scores, own: Scores, scoring: Scoring) -> Baseline:
+    compared, sign = ("mse", -1) if own.headline == "rmse" else (own.headline, 1)
+    lead = scores.values[compared] - own.values[compared]
+    if not is_clear(lead, scores.terms - own.terms, scoring.clusters):
+        return Baseline(name, scores.values, "alike")
+    return Baseline(name, scores.values, "better" if sign * lead > 0 else "worse")
+
+
+def _repeating(last_known: Array, model: Model, scoring: Scoring) -> tuple[str, Scores]:
+    is_single = scoring.task == "classification"
+    probabilities = (last_known[:, None] == np.unique(model.y())) * 1.0 if is_single else None
+    return "repeating the last known answer", scoring.score(last_known, probabilities)
+
+
+def _dummy(y: Array, scoring: Scoring) -> tuple[str, Scores]:
     probabilities = None
     if scoring.task == "regression":
         name, answer = "always answering the mean", y.mean(axis=0)
@@ -42,10 +65,10 @@ def _dummy(y: Array, scoring: Scoring) -> Baseline:
                 model.class_prior_, (len(scoring.truth), model.n_classes_)
             )
     scores = scoring.score(np.broadcast_to(answer, scoring.truth.shape), probabilities)
-    return Baseline("guessing" if scores.headline == "roc_auc" else name, scores.values)
+    return "guessing" if scores.headline == "roc_auc" else name, scores
 
 
-def _linear(model: Model, test: Examples, scoring: Scoring) -> Baseline:
+def _linear(model: Model, test: Examples, scoring: Scoring) -> tuple[str, Scores]:
     y = model.y()
     regression = task_of(model) == "regression"
     classes = np.empty(0) if regression else np.unique(y)
@@ -67,7 +90,7 @@ def _linear(model: Model, test: Examples, scoring: Scoring) -> Baseline:
     scores = scoring.score(np.vstack(answers).reshape(test.y.shape), probabilities)
     name = "linear regression" if regression else "logistic regression"
     suffix = f" on {len(chosen):,} sampled rows" if len(chosen) < len(y) else ""
-    return Baseline(name + suffix, scores.values)
+    return name + suffix, scores
 
 
 def _ridge(X: Matrix, y: Array) -> Ridge | RidgeCV:

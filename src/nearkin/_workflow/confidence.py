@@ -1,4 +1,4 @@
-"""95% intervals on scores."""
+"""95% intervals on scores, and whether two scores differ."""
 
 import math
 from typing import NamedTuple, TypeAlias
@@ -13,6 +13,14 @@ Interval: TypeAlias = tuple[float, float]
 #: A refitted model differs from the tested one by chance and by having more rows, so its score
 #: strays this much further than the test rows alone explain. Measured with benchmarks.honesty.
 REFIT_WIDENING = 1.15
+
+
+class Estimate(NamedTuple):
+    """A score's interval, and what each test row adds to the score's deviation."""
+
+    interval: Interval
+    #: For the RMSE they are of its square.
+    terms: FloatArray
 
 
 class Clusters(NamedTuple):
@@ -47,7 +55,7 @@ class Clusters(NamedTuple):
         return float(max(map(np.linalg.norm, sums)))
 
 
-def accuracy_interval(right: BoolArray, clusters: Clusters) -> Interval:
+def accuracy_interval(right: BoolArray, clusters: Clusters) -> Estimate:
     """Take one answer a row, or several."""
     by_row = right.reshape(len(right), -1)
     accuracy = float(right.mean())
@@ -58,7 +66,7 @@ def accuracy_interval(right: BoolArray, clusters: Clusters) -> Interval:
 
 def balanced_accuracy_interval(
     right: BoolArray, classes: IntArray, n_classes: int, clusters: Clusters
-) -> Interval:
+) -> Estimate:
     """Take each row's true class as a number, and how many classes the model knows."""
     _, classes, sizes = np.unique(classes, return_inverse=True, return_counts=True)
     recalls = np.bincount(classes, right) / sizes
@@ -70,7 +78,7 @@ def balanced_accuracy_interval(
 
 def roc_auc(
     classes: IntArray, probabilities: FloatArray, clusters: Clusters
-) -> tuple[float, Interval]:
+) -> tuple[float, Estimate]:
     """Return ROC AUC, averaged over the classes present against the rest, and DeLong's interval.
 
     ``classes`` holds each row's column of ``probabilities``, or -1 if it has none.
@@ -88,16 +96,27 @@ def roc_auc(
     return area, _wilson(area, terms / len(areas), clusters, size)
 
 
-def rmse_interval(squares: FloatArray, clusters: Clusters) -> Interval:
+def rmse_interval(squares: FloatArray, clusters: Clusters) -> Estimate:
     """Return an interval that is even on the logarithm of the RMSE."""
     mean = float(squares.mean())
     if mean == 0:
-        return 0.0, 0.0
+        return Estimate((0.0, 0.0), squares)
     error = clusters.standard_error((squares / mean - 1) / len(squares))
     # A few errors can look alike by luck, so assume at least the spread of Gaussian ones.
     error = max(error, math.sqrt(2 / clusters.n_groups))
     factor = math.exp(clusters.quantile * error / 2)
-    return math.sqrt(mean) / factor, math.sqrt(mean) * factor
+    interval = math.sqrt(mean) / factor, math.sqrt(mean) * factor
+    return Estimate(interval, (squares - mean) / len(squares))
+
+
+def is_clear(difference: float, terms: FloatArray, clusters: Clusters) -> bool:
+    """Whether two models' scores on the same rows differ by more than chance.
+
+    `terms` holds the differences of their `Estimate.terms`. Rows that are hard for both cancel, so
+    this is far keener than their intervals are. The row that counts most is not relied on.
+    """
+    margin = clusters._replace(before_refit=False).quantile * clusters.standard_error(terms)
+    return bool(abs(difference) - np.abs(terms).max() > margin)
 
 
 def _share_below(others: FloatArray, values: FloatArray) -> FloatArray:
@@ -117,7 +136,7 @@ def _balanced_size(classes: IntArray, n_classes: int, clusters: Clusters) -> flo
     return float(len(sizes) ** 2 / (1 / sizes).sum())
 
 
-def _wilson(share: float, terms: FloatArray, clusters: Clusters, at_most: float) -> Interval:
+def _wilson(share: float, terms: FloatArray, clusters: Clusters, at_most: float) -> Estimate:
     """Return Wilson's interval for as many independent answers as would vary as much as these."""
     independent = at_most
     if 0 < share < 1 and (error := clusters.standard_error(terms)):
@@ -126,4 +145,5 @@ def _wilson(share: float, terms: FloatArray, clusters: Clusters, at_most: float)
     middle = (share + pull / 2) / (1 + pull)
     half = math.sqrt(pull * share * (1 - share) + pull**2 / 4) / (1 + pull)
     # Rounding must not leave a perfect score outside its own interval.
-    return min(share, max(0.0, middle - half)), max(share, min(1.0, middle + half))
+    interval = min(share, max(0.0, middle - half)), max(share, min(1.0, middle + half))
+    return Estimate(interval, terms)

@@ -114,10 +114,12 @@ def assess(
     test: Examples,
     progress: Progress,
     clusters: Clusters | None = None,
+    last_known: Array | None = None,
 ) -> Evaluation:
     """Predict the test rows and score the result.
 
     Rows that we held out come with their ``clusters``. Others may have been seen in training.
+    ``last_known`` is as for `baselines`.
     """
     predictions, probabilities, n_seen = try_model(model, test, progress)
     if clusters is None and n_seen:
@@ -139,7 +141,7 @@ def assess(
         probabilities=probabilities,
         scoring=scoring,
         scores=scores,
-        baselines=baselines(model, test, scoring),
+        baselines=baselines(model, test, scoring, scores, last_known),
         notes=[note for note in progress.notes if note not in description.guesses],
     )
 

@@ -38,7 +38,7 @@ def hold_out(data: Dataset, policy: SplitPolicy, links: Links, share: float, see
         )
     train, test = policy.holdout(links.groups, strata_of(data.targets), share, seed)
     if not len(train) or not len(test):
-        raise ValueError("the last rows all repeat an earlier row or group; drop --cv time")
+        raise ValueError("the last rows all repeat an earlier row or group; pass --cv random")
     how, stretches = "at random", None
     if policy.times is not None:
         by_date = f'with the latest "{policy.time_column}"'
@@ -46,7 +46,9 @@ def hold_out(data: Dataset, policy: SplitPolicy, links: Links, share: float, see
         stretches = periods(policy.times[test], N_PERIODS)
         stretches = stretches if len(np.unique(stretches)) > 2 else None
     together = ["identical rows"] if n_distinct < n_rows and not links.natural else []
-    if policy.groups is not None:
+    if policy.test_groups is not None:
+        together += [f"each {leak.named}" for leak in policy.leaks if leak.cause == "key"]
+    elif policy.groups is not None:
         together.append(f'each "{policy.subject}"' if policy.subject else "each group")
     if together:
         how += f", keeping {' and '.join(together)} on one side"

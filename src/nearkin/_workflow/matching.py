@@ -71,6 +71,8 @@ def _equal(column: Column, values: Values, text: str, loosely: bool) -> BoolArra
         fits = [cell for cell in known if loosely and key in map(fold, [cell, *cell.split("|")])]
         found = pc.is_in(values, pa.array([text, *fits]))
     if not pc.any(found).as_py():
+        # A removal is offered only another spelling of its value, and never a neighbouring ID.
+        known = known if loosely else [cell for cell in known if fold(cell) == fold(text)]
         hint = "".join(f"; did you mean {shown(c)}?" for c in closest(text, known))
         raise ValueError(f'no row has {shown(text)} in column "{column.name}"{hint}')
     return np.asarray(found)

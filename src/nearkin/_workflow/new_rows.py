@@ -11,7 +11,7 @@ from nearkin._io.records import Data, ReadOptions
 from nearkin._model import Ids, Model, Numbers, Rows
 from nearkin._types import Array, Matrix
 from nearkin._workflow.evaluate import read_test
-from nearkin._workflow.inputs import as_table, keeping_text, rows_of
+from nearkin._workflow.inputs import keeping_text
 from nearkin._workflow.models import id_columns
 from nearkin._workflow.paths import Source
 from nearkin._workflow.progress import Progress
@@ -50,7 +50,11 @@ def _refuse_new_labels(y: Array, model: Model) -> None:
 def _ids_in(data: Data, names: list[str]) -> pa.Table:
     if data.files:
         return pa.table(dict.fromkeys(names, data.files))
-    table = as_table(rows_of(data))
+    if not isinstance(data.values, pa.Table):
+        raise ValueError(
+            f"the model's rows have IDs, so the new ones must be a table with {listing(names)}"
+        )
+    table = data.values
     return table.select(find_columns(names, table.column_names)).rename_columns(names)
 
 

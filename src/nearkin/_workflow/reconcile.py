@@ -8,7 +8,7 @@ import scipy.sparse as sp
 from nearkin._model import Classes, Ids, Model, Rows
 from nearkin._model import cells as cell_tables
 from nearkin._tables import number_duplicates
-from nearkin._types import BoolArray, IntArray, Matrix
+from nearkin._types import Array, BoolArray, IntArray, Matrix
 from nearkin._workflow.wording import count
 
 #: What to do with a row whose ID the model has.
@@ -33,39 +33,57 @@ def reconcile(
     `removing` marks the rows that the user asked to remove.
     """
     held, given = _contents(model, cells, new)
-    if model.rows.ids is None or new.ids is None:
-        coming, leaving = _unpaired(given, held, removing)
-        rest = np.delete(held, leaving)
-        is_retry = if_known != "append" and _is_retry(given, rest)
-        return Reconciled(coming[:0] if is_retry else coming, leaving)
-
-    own_ids = model.rows.ids.take(model.rows.slots())
-    held_ids, given_ids = own_ids.numbered_with(new.ids)
-    keys = number_duplicates(np.column_stack([np.r_[held_ids, given_ids], np.r_[held, given]]))
-    held, given = np.split(keys, [len(held)])
-    if if_known == "append":
-        return Reconciled(*_unpaired(given, held, removing))
-
-    wanted = np.arange(len(given))
-    if own_ids.first_repeat() is None:  # The IDs name rows, and not subjects.
-        wanted = _once_each(new.ids, given, if_known)
-    shares_id = np.isin(held_ids, given_ids)
-    coming, unmatched = _unpaired(given[wanted], held, removing | shares_id)
-    coming = wanted[coming]
-    leaving = unmatched[removing[unmatched]]
-    staying = shares_id & ~own_ids.are_missing
-    staying[leaving] = False
+    if model.rows.ids is not None and new.ids is not None:
+        own_ids = model.rows.ids.take(model.rows.slots())
+        return _by_id(own_ids, new.ids, held, given, removing, if_known)
     if if_known == "replace":
-        replaced = unmatched[staying[unmatched]]
-        return Reconciled(coming, np.union1d(leaving, replaced), len(replaced))
-    clashes = coming[np.isin(given_ids[coming], held_ids[staying])]
+        raise ValueError(
+            "--replace finds rows by their IDs, and this model has none; train it with --id, or "
+            "name the old rows with --remove"
+        )
+    # The whole file goes last, in order, so that a second run can recognise it.
+    if if_known != "append" and _is_retry(given, held):
+        return Reconciled(given[:0], _unpaired(given, held, removing)[1])
+    return Reconciled(np.arange(len(given)), np.flatnonzero(removing))
+
+
+def _by_id(
+    own_ids: Ids,
+    new_ids: Ids,
+    own_contents: IntArray,
+    new_contents: IntArray,
+    removing: BoolArray,
+    if_known: IfKnown,
+) -> Reconciled:
+    """Two rows are the same if both their IDs and their contents are."""
+    own_numbers, new_numbers = own_ids.numbered_with(new_ids)
+    both = np.column_stack([np.r_[own_numbers, new_numbers], np.r_[own_contents, new_contents]])
+    own_keys, new_keys = np.split(number_duplicates(both), [len(own_ids)])
+    if if_known == "append":
+        return Reconciled(*_unpaired(new_keys, own_keys, removing))
+
+    offered = np.arange(len(new_ids))
+    if own_ids.first_repeat() is None:  # The IDs name rows, and not subjects.
+        offered = _once_each(new_ids, new_keys, if_known)
+    is_compared = removing | np.isin(own_numbers, new_numbers)
+    lacking, unmatched = _unpaired(new_keys[offered], own_keys, is_compared)
+    coming = offered[lacking]
+    removed = unmatched[removing[unmatched]]
+
+    # These rows would stay beside a different new row that has their ID.
+    is_rival = np.isin(own_numbers, new_numbers[coming]) & ~own_ids.are_missing
+    is_rival[removed] = False
+    if if_known == "replace":
+        replaced = unmatched[is_rival[unmatched]]
+        return Reconciled(coming, np.union1d(removed, replaced), len(replaced))
+    clashes = coming[np.isin(new_numbers[coming], own_numbers[is_rival])]
     if len(clashes):
         raise ValueError(
             f"the model already has the IDs of {count(len(clashes), 'row')} with other values, "
-            f"such as {_named(new.ids, clashes[0])}; pass --replace to correct them, or --append "
+            f"such as {_named(new_ids, clashes[0])}; pass --replace to correct them, or --append "
             "to keep both"
         )
-    return Reconciled(coming, leaving)
+    return Reconciled(coming, removed)
 
 
 def _contents(model: Model, cells: Matrix, new: Rows) -> list[IntArray]:
@@ -74,6 +92,8 @@ def _contents(model: Model, cells: Matrix, new: Rows) -> list[IntArray]:
     A row of the model that is like none of the file's may get -1.
     """
     own_cells = model.cells
+    if isinstance(cells, np.ndarray) and own_cells.dtype in (np.float16, np.float32):
+        cells = cells.astype(own_cells.dtype)  # The model holds no more digits than these.
     alike = np.flatnonzero(np.isin(cell_tables.hashes(own_cells), cell_tables.hashes(cells)))
     some = own_cells[alike] if sp.issparse(own_cells) else np.asarray(own_cells)[alike]
     both = cell_tables.extended(some, cells if sp.issparse(cells) else np.asarray(cells))
@@ -83,10 +103,19 @@ def _contents(model: Model, cells: Matrix, new: Rows) -> list[IntArray]:
     if isinstance(own_targets, Classes) and isinstance(targets, Classes):
         own_targets, targets = own_targets.numbered_with(targets)
     answers = np.concatenate([own_targets.values, targets.values])
+    if answers.dtype.kind == "f" and _are_single(model.y()):
+        answers = answers.astype(np.float32)
     keys = number_duplicates(np.column_stack([number_duplicates(both), answers]))
     held = np.full(model.n_rows, -1)
     held[alike] = keys[: len(alike)]
     return [held, keys[len(alike) :]]
+
+
+def _are_single(targets: Array) -> bool:
+    """Whether targets were given as float32, as those with a fraction show. Whole ones cannot."""
+    with np.errstate(over="ignore"):
+        is_short = (targets.astype(np.float32) == targets).all()
+    return bool(is_short and (targets * 2**8 % 1).any())
 
 
 def _unpaired(given: IntArray, held: IntArray, among: BoolArray) -> tuple[IntArray, IntArray]:

@@ -157,6 +157,8 @@ class Scores:
     #: Of two classes, the one that average precision and the thresholds are about.
     positive: str | None = None
     thresholds: list[Threshold] = field(default_factory=list)
+    #: What each test row adds to the headline's deviation, as in `confidence.Estimate`.
+    terms: Any = None
 
     @property
     def interval(self) -> tuple[float, float]:
@@ -170,6 +172,8 @@ class Baseline:
     #: What it does, such as "always the commonest class" or "logistic regression".
     name: str
     values: dict[str, float]
+    #: How it does beside the model, row by row.
+    standing: Literal["better", "worse", "alike"]
 
 
 @dataclass(frozen=True)
@@ -190,8 +194,8 @@ class Evaluation:
     probabilities: FloatArray | None
     scoring: "Scoring"
     scores: Scores
-    #: The dummy model, then the linear one.
-    baselines: list[Baseline]
+    #: "dummy" and "linear"; and "last_known" if the rows are in time order.
+    baselines: dict[str, Baseline]
     #: Things the reader should know, one sentence each.
     notes: list[str]
 

@@ -54,7 +54,8 @@ def _regression(truth: Array, predicted: Array, clusters: Clusters) -> Scores:
         values["median_ape"] = float(np.median(errors / truth))
     if np.ptp(truth, axis=0).all():
         values["r2"] = float(metrics.r2_score(truth, predicted))
-    return Scores(values, "rmse", {"rmse": confidence.rmse_interval(squares, clusters)})
+    interval, terms = confidence.rmse_interval(squares, clusters)
+    return Scores(values, "rmse", {"rmse": interval}, terms=terms)
 
 
 def _classification(scoring: Scoring, predicted: Array) -> Scores:
@@ -75,14 +76,20 @@ def _classification(scoring: Scoring, predicted: Array) -> Scores:
         for label, p, r, f, n in zip(labels, precision, recall, f1, rows, strict=True)
     ]
     right, headline = actual == answered, "balanced_accuracy" if scoring.balanced else "accuracy"
-    intervals = {"accuracy": confidence.accuracy_interval(right, clusters)}
+    interval, terms = confidence.accuracy_interval(right, clusters)
+    intervals = {"accuracy": interval}
     if scoring.balanced:
         n_classes = len(np.unique(np.asarray(scoring.seen)))
-        intervals[headline] = confidence.balanced_accuracy_interval(
+        intervals[headline], terms = confidence.balanced_accuracy_interval(
             right, actual, n_classes, clusters
         )
     return Scores(
-        values, headline, intervals, per_class, metrics.confusion_matrix(actual, answered)
+        values,
+        headline,
+        intervals,
+        per_class,
+        metrics.confusion_matrix(actual, answered),
+        terms=terms,
     )
 
 
@@ -95,10 +102,12 @@ def _with_ranking(scores: Scores, scoring: Scoring, probabilities: FloatArray) -
     given = np.where(column >= 0, probabilities[np.arange(len(column)), column], 0.0)
     values = dict(scores.values)
     if len(labels) > 1 and column.max() >= 0:
-        values["roc_auc"], interval = confidence.roc_auc(column, probabilities, scoring.clusters)
+        values["roc_auc"], (interval, terms) = confidence.roc_auc(
+            column, probabilities, scoring.clusters
+        )
         if has_rare_classes(counts) and not scoring.balanced:
             intervals = scores.intervals | {"roc_auc": interval}
-            scores = replace(scores, headline="roc_auc", intervals=intervals)
+            scores = replace(scores, headline="roc_auc", intervals=intervals, terms=terms)
     if len(classes) == 2 and (column == (positive := positive_class(counts))).any():
         ranked = column == positive, probabilities[:, positive]
         values["average_precision"] = float(metrics.average_precision_score(*ranked))
@@ -111,10 +120,11 @@ def _with_ranking(scores: Scores, scoring: Scoring, probabilities: FloatArray) -
 def _multilabel(targets: list[str], truth: Array, predicted: Array, clusters: Clusters) -> Scores:
     right = truth == predicted
     values = {"accuracy": float(right.mean()), "exact_match": float(right.all(axis=1).mean())}
-    intervals = {"accuracy": confidence.accuracy_interval(right, clusters)}
+    interval, terms = confidence.accuracy_interval(right, clusters)
+    intervals = {"accuracy": interval}
     labels = np.unique(np.concatenate([truth, predicted]))
     if len(labels) != 2:
-        return Scores(values, "accuracy", intervals)
+        return Scores(values, "accuracy", intervals, terms=terms)
     # The later label means "present": 1 after 0, yes after no, true after false.
     actual, answered = truth == labels[1], predicted == labels[1]
     columns = metrics.precision_recall_fscore_support(
@@ -126,4 +136,4 @@ def _multilabel(targets: list[str], truth: Array, predicted: Array, clusters: Cl
     ]
     values["f1_macro"] = float(columns[2].mean())
     values["f1_micro"] = float(metrics.f1_score(actual, answered, average="micro", zero_division=0))
-    return Scores(values, "accuracy", intervals, per_label)
+    return Scores(values, "accuracy", intervals, per_label, terms=terms)

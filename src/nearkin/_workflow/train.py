@@ -7,17 +7,19 @@ from typing import Any
 
 from sklearn.base import clone
 
+from nearkin._audit import Clue, audit, clues_of
 from nearkin._estimators import model_of, with_model
 from nearkin._estimators.saving import save
-from nearkin._estimators.self_tuning import find_split_policy
+from nearkin._estimators.self_tuning import dataset_of, fit_by_policy
 from nearkin._estimators.tuned_classifier import KNeighborsClassifierCV
 from nearkin._estimators.tuned_regressor import KNeighborsRegressorCV
+from nearkin._io.names import find_columns
 from nearkin._io.read import read
 from nearkin._io.records import Data, ReadOptions
 from nearkin._model import Ids, Model, Origin
 from nearkin._model.leaks import Leak
-from nearkin._tuning.clues import Clue
-from nearkin._tuning.dataset import clues_of
+from nearkin._tuning import Dataset
+from nearkin._tuning.forward import previous_rows
 from nearkin._tuning.policy import SplitPolicy
 from nearkin._workflow.evaluate import assess, read_test, try_model
 from nearkin._workflow.holdout import hold_out
@@ -33,6 +35,7 @@ from nearkin._workflow.paths import Source, source_name
 from nearkin._workflow.progress import Progress
 from nearkin._workflow.records import Description, Evaluation, Examples, Training
 from nearkin._workflow.training_data import Roles, TrainingData, prepare
+from nearkin._workflow.verdict import leak_sentences
 from nearkin._workflow.wording import listing
 
 
@@ -82,11 +85,14 @@ def train_on(
     estimator = _estimator(known, plan)
     everything = known.examples
     progress.update("Checking for leaks")
-    clues = _withheld_clues(data, roles, everything)
-    dataset, policy = find_split_policy(estimator, everything.X, everything.y, known.groups, clues)
+    dataset = dataset_of(estimator, everything.X, everything.y, known.groups)
+    policy = _audited(estimator, dataset, data, roles, everything)
+    dataset = dataset.without_subject(policy.subject)
+    progress.tell(" ".join(leak_sentences(doubt)) for doubt in policy.doubts)
 
+    last_known = None
     if plan.test is None:
-        links = policy.links(dataset)
+        links = policy.for_testing().links(dataset)
         policy = policy._replace(duplicates="natural" if links.natural else "together")
         if links.natural and "duplicates" not in plan.settings:
             progress.note(
@@ -96,16 +102,20 @@ def train_on(
             )
         held = hold_out(dataset, policy, links, plan.test_size, plan.seed)
         seen, test = everything.take(held.train), everything.take(held.test)
-        tuning_policy, clusters, split = policy.take(held.train), held.clusters, held.sentence
+        tuning_policy = policy.for_tuning_on(held.train)
+        clusters, split = held.clusters, held.sentence
+        if policy.times is not None:
+            series = policy.groups if policy.series is None else policy.series
+            last_known = everything.y[previous_rows(policy.times, series)[held.test]]
     else:
-        seen, tuning_policy, clusters = everything, policy, None
+        seen, tuning_policy, clusters = everything, policy._replace(test_groups=None), None
         split = f"The test rows are those of {source_name(plan.test)}."
 
     _tune(estimator, seen, tuning_policy, progress)
     tested = _with_origin(model_of(estimator), seen, known.origin)
     if plan.test is not None:
         test = read_test(tested, plan.test, plan.test_labels, options, progress)[1]
-    evaluation = assess(tested, _without_ignored(known), test, progress, clusters)
+    evaluation = assess(tested, _without_ignored(known), test, progress, clusters, last_known)
     leaks = [
         _rescored(leak, evaluation, clone(estimator), seen, tuning_policy, progress)
         for leak in policy.leaks
@@ -138,6 +148,19 @@ def _estimator(known: TrainingData, plan: Plan) -> Any:
     return kind(**plan.settings, random_state=plan.seed)
 
 
+def _audited(
+    estimator: Any, dataset: Dataset, data: Data, roles: Roles, examples: Examples
+) -> SplitPolicy:
+    time_column = None
+    if roles.time:
+        time_column, *others = find_columns([roles.time], as_table(rows_of(data)).column_names)
+        if others:
+            raise ValueError(f'--time takes one column, but "{roles.time}" names several')
+    settings = estimator.cv, estimator.duplicates, estimator.random_state, estimator.n_jobs
+    withheld = _withheld_clues(data, roles, examples)
+    return audit(dataset, *settings, withheld=withheld, time_column=time_column)
+
+
 def _withheld_clues(data: Data, roles: Roles, examples: Examples) -> list[Clue]:
     """Return the columns that are kept from the model. They still show how the rows are related."""
     ids = clues_of(examples.ids) if roles.ids else []
@@ -157,7 +180,7 @@ def _with_origin(model: Model, examples: Examples, origin: Origin) -> Model:
 
 def _tune(estimator: Any, seen: Examples, policy: SplitPolicy, progress: Progress) -> None:
     progress.update("Tuning")
-    estimator.fit(seen.X, seen.y, progress=partial(progress.update, "Tuning"), split_policy=policy)
+    fit_by_policy(estimator, seen.X, seen.y, policy, partial(progress.update, "Tuning"))
 
 
 def _without_ignored(known: TrainingData) -> Description:

@@ -44,6 +44,8 @@ class Roles:
     ignore: Sequence[str] = ()
     ids: Sequence[str] = ()
     group: Sequence[str] = ()
+    #: The column by which splits go forward. It stays an input, unless it has another role too.
+    time: str | None = None
     #: Inputs that are not to be set aside, whatever they look like.
     keep: Sequence[str] = ()
     #: "classification" or "regression", where it is not to be inferred.
@@ -74,7 +76,8 @@ def prepare(
 ) -> TrainingData:
     """Split the columns by role, and keep the rows that have an answer."""
     rows = rows_of(data)
-    if not _is_table(rows) and (roles.references or (options.missing and not data.image_shape)):
+    names_columns = roles.references or roles.time or (options.missing and not data.image_shape)
+    if names_columns and not _is_table(rows):
         rows = with_stand_ins(as_table(rows), options.missing)
     answers = _answers(rows, data, roles)
     kept = answered_rows(answers, progress)

@@ -106,6 +106,8 @@ def _with_file(
         model, cells, as_rows(model, new), removing, change.if_known
     )
     n_skipped = len(new.y) - len(coming)
+    if len(coming) and model.rows.weights is not None:
+        progress.note("The model's rows have sample weights. Each new row gets a weight of 1.")
     sentences = []
     if len(coming):
         new = new.take(coming)

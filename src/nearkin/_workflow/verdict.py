@@ -2,7 +2,7 @@
 
 from typing import TYPE_CHECKING, Any
 
-from nearkin._workflow.records import Evaluation, Training
+from nearkin._workflow.records import Baseline, Evaluation, Training
 from nearkin._workflow.wording import count
 
 if TYPE_CHECKING:
@@ -93,7 +93,12 @@ def verdict(record: Evaluation) -> list[str]:
         result = f"gets {value} of the labels right"
     rows = count(len(record.test.y), "test row")
     headline = f"On {rows} the model {result} (95% interval: {low} to {high})."
-    return [headline, *_context(record), _giveaway(record) or _comparison(record)]
+    return [
+        headline,
+        *_context(record),
+        _giveaway(record) or _comparison(record),
+        *_against_the_past(record),
+    ]
 
 
 def _context(record: Evaluation) -> list[str]:
@@ -126,25 +131,39 @@ def _giveaway(record: Evaluation) -> str:
 
 
 def _comparison(record: Evaluation) -> str:
-    """Compare with the baselines. Only a score outside our interval counts as different."""
+    """Say how the model stands beside the dummy and the linear model."""
     if len(record.test.y) < FEWEST_TO_COMPARE:
         return "That is too few test rows to say whether nearest neighbours suit this data."
-    headline = record.scores.headline
-    sign = -1 if headline == "rmse" else 1
-    worst, best = sorted(sign * end for end in record.scores.interval)
-    dummy, linear = (sign * baseline.values[headline] for baseline in record.baselines)
-    plain, fitted = (
-        f"{baseline.name} ({format_score(headline, baseline.values[headline])})"
-        for baseline in record.baselines
-    )
+    headline, (low, high) = record.scores.headline, record.scores.interval
+    dummy, linear = record.baselines["dummy"], record.baselines["linear"]
+    plain, fitted = _with_score(dummy, headline), _with_score(linear, headline)
     subject = {"roc_auc": "The ranking", "rmse": "The RMSE"}.get(headline, "That")
-    if linear > max(best, dummy + (best - worst) / 2):
+    linear_lead = (linear.values[headline] - dummy.values[headline]) * (
+        -1 if headline == "rmse" else 1
+    )
+    if linear.standing == "better" and (
+        dummy.standing == "worse" or linear_lead > (high - low) / 2
+    ):
         return f"{fitted[0].upper()}{fitted[1:]} does better, so prefer it to nearest neighbours."
-    if dummy >= worst:
+    if dummy.standing != "worse":
         return f"{subject} is not clearly better than {plain}, {_advice(record)}."
-    if linear >= worst:
+    if linear.standing != "worse":
         return f"{subject} beats {plain}, but is not clearly different from {fitted}."
     return f"{subject} beats both {plain} and {fitted}, so nearest neighbours suit this data."
+
+
+def _against_the_past(record: Evaluation) -> list[str]:
+    """Say so if the model does no better than repeating the previous answer."""
+    last = record.baselines.get("last_known")
+    if last is None or last.standing == "worse" or len(record.test.y) < FEWEST_TO_COMPARE:
+        return []
+    how = "better" if last.standing == "better" else "about as well"
+    repeating = _with_score(last, record.scores.headline)
+    return [f"If each answer is known before the next row, {repeating} does {how}."]
+
+
+def _with_score(baseline: Baseline, headline: str) -> str:
+    return f"{baseline.name} ({format_score(headline, baseline.values[headline])})"
 
 
 def _advice(record: Evaluation) -> str:

@@ -7,6 +7,7 @@ import click
 from click import Choice, IntRange, argument, option
 
 from nearkin import __version__
+from nearkin._io.model_files import is_model_file
 from nearkin._workflow.paths import check_paths
 from nearkin._workflow.progress import Progress
 from nearkin._workflow.wording import count
@@ -87,6 +88,7 @@ def describe(data: str, as_json: bool, reading: dict[str, Any]) -> None:
 @options.columns("--keep", help="Learn from these, even if they look like IDs.")
 @options.columns("--id", "ids", help="Name the neighbours by these, and do not learn from them.")
 @options.columns("--group", help="Keep rows that share this, such as a patient, on one side.")
+@option("--time", metavar="COL", help="Test on the latest rows by this date or number.")
 @option("--image-shape", metavar="HxW", callback=options.parse_shape, help="If rows are images.")
 @options.bundle(
     "testing",
@@ -117,11 +119,12 @@ def train(
 ) -> None:
     """Tune a model on DATA, test it on unseen rows, and save it.
 
-    Identical rows, and the rows of one subject, never fall on both sides of a split. Where dates
-    leak, the test rows are the latest. The saved model is refitted on all rows.
+    Identical rows, and the rows of one subject, never fall on both sides of a split. Where time
+    leaks, the test rows are the latest. The saved model is refitted on all rows.
     """
     _at_most_one(roles["targets"], roles["labels"], "--target or --labels")
     _at_most_one(testing.get("test"), testing.get("test_size"), "--test or --test-size")
+    _at_most_one(roles["time"], settings.get("cv") == "random", "--time or --cv random")
     if "test_labels" in testing and "test" not in testing:
         raise click.UsageError("--test-labels needs --test.")
     settings = options.checked_search(settings)
@@ -263,6 +266,8 @@ def update(
         output = None
     if not dry_run:
         check_paths([asked["add"], asked["labels"]], [output or model])
+    if output and os.path.isfile(output) and os.path.getsize(output) and not is_model_file(output):
+        raise click.UsageError(f"{output} is not a model, and would be lost; choose another name.")
     with showing_progress() as progress:
         from nearkin._io.records import ReadOptions
         from nearkin._workflow.update import Change, update

@@ -33,8 +33,8 @@ def _evaluation(record: Evaluation) -> dict[str, Any]:
         test["positive_class"] = scores.positive
         test["thresholds"] = [asdict(row) for row in scores.thresholds]
     baselines = {
-        kind: {"name": baseline.name, **baseline.values}
-        for kind, baseline in zip(("dummy", "linear"), record.baselines, strict=True)
+        kind: {"name": baseline.name, "standing": baseline.standing, **baseline.values}
+        for kind, baseline in record.baselines.items()
     }
     plain: dict[str, Any] = {
         "task": record.task,

@@ -103,10 +103,9 @@ def print_update(done: "Update", dry_run: bool) -> None:
     if done.n_replaced:
         _say(f"New rows with the same ID replace {done.n_replaced:,} of those removed.")
     if done.n_skipped:
-        _say(
-            f"Skipped {count(done.n_skipped, 'row')} that the model already has; --append adds "
-            "such rows again."
-        )
+        _say(f"Skipped {count(done.n_skipped, 'row')} that the model already has.")
+    if done.n_skipped and not done.is_changed:
+        _say("To add such rows again, pass --append.")
     for sentence in done.sentences:
         _say(sentence)
 

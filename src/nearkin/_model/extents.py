@@ -13,7 +13,7 @@ RANGE_MARGIN = 3.0
 MAX_RANGED_COLUMNS = 100
 
 
-class Ranges:
+class Extents:
     """The least and the greatest value of each column, found when they are first needed."""
 
     def __init__(self, ends: FloatArray | None = None) -> None:
@@ -33,23 +33,23 @@ class Ranges:
         numbers = np.asarray(queries)
         return ((numbers < low - margin) | (numbers > high + margin)).any(axis=1)
 
-    def with_rows(self, cells: Matrix) -> "Ranges":
+    def with_rows(self, cells: Matrix) -> "Extents":
         """Return the ranges of a table that has gained these rows."""
         if self._ends is None:
-            return Ranges()
+            return Extents()
         low, high = self._ends
         numbers = np.asarray(cells)
         is_within = not ((numbers < low) | (numbers > high)).any()
-        return self if is_within else Ranges()
+        return self if is_within else Extents()
 
-    def without_rows(self, gone: Matrix, rest: Rows) -> "Ranges":
+    def without_rows(self, gone: Matrix, rest: Rows) -> "Extents":
         """Return the ranges of the `rest` of a table, which has lost some rows."""
         if self._ends is None:
-            return Ranges()
+            return Extents()
         held_an_end = (np.asarray(gone)[:, None] == self._ends).any(axis=0)
         for side, column in np.argwhere(held_an_end):
             if len(rest.absent(np.asarray(rest.cells)[:, column], self._ends[side, [column]])):
-                return Ranges()
+                return Extents()
         return self
 
 

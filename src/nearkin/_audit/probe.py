@@ -1,4 +1,4 @@
-"""Ask a quick model whether one way of splitting rows flatters it beside another."""
+"""Ask a quick model how much better a random split scores than a careful one."""
 
 import math
 from typing import NamedTuple
@@ -7,7 +7,7 @@ import numpy as np
 from sklearn.metrics import roc_auc_score
 
 from nearkin._model import Classes, Targets
-from nearkin._model.leaks import has_rare_classes
+from nearkin._model.leaks import Leak, has_rare_classes
 from nearkin._model.space import Space
 from nearkin._search import Searcher
 from nearkin._tuning.samples import Sample
@@ -27,9 +27,11 @@ N_PARTS = 4
 MAX_SHARES = 1_000_000
 # With fewer rows on either side of a split, nothing can be told from noise.
 MIN_ROWS = 20
-# A split flatters if it lowers the loss by this share, with this many standard errors to spare. The
-# share covers the luck of the training rows, which the errors do not. False alarms against misses.
+# A split is optimistic if it lowers the loss by this share, with this many standard errors to
+# spare: false alarms against misses. The share covers the luck of the training rows.
 MIN_GAIN, STANDARD_ERRORS = 0.05, 2.5
+# A gap is large if the model loses this share of its lead over guessing.
+LARGE_GAP = 1 / 3
 
 
 class Answers(NamedTuple):
@@ -60,6 +62,27 @@ class Answers(NamedTuple):
         present = np.unique(truth)
         areas = [roc_auc_score(truth[0] == c, means[c]) for c in present if len(present) > 1]
         return float(np.mean(areas or [0.5]))
+
+
+class Gap(NamedTuple):
+    """The quick model's scores on a random split, and on a careful one that is clearly worse."""
+
+    score: str
+    naive: float
+    honest: float
+    #: Whether it loses much of its lead over guessing.
+    is_large: bool
+
+    def leak(self, cause: str, columns: list[str]) -> Leak:
+        return Leak(cause, columns, self.score, self.naive, self.honest)
+
+
+def guessing_loss(sample: Sample) -> float:
+    """Return the loss of answering every row with the mean, or with the classes' shares."""
+    if not isinstance(sample.targets, Classes):
+        return 1.0  # The loss of a number is relative to its variance.
+    shares = (np.bincount(codes) / len(sample) for codes in sample.targets.values.T)
+    return float(np.mean([1 - np.square(each).sum() for each in shares]))
 
 
 def score_name(targets: Targets) -> str:
@@ -96,36 +119,38 @@ class Probe(NamedTuple):
             sample, self.learn(sample, train), train, self._some(test, self._limit(sample))
         )
 
-    def flattery(
-        self, careless: Sample, careful: Sample, train: IntArray, test: IntArray
-    ) -> tuple[float, float] | None:
-        """Return the scores on a random split and on the given one, if the first flatters.
+    def optimism(
+        self, sample: Sample, train: IntArray, test: IntArray, *, relearn: bool = False
+    ) -> Gap | None:
+        """Compare the given split with a random one, which keeps only the sample's groups whole.
 
-        The samples hold the same rows, each with the columns and groups that its split would use.
-        Both splits ask about the same rows and learn from as many, so only the leak differs.
+        Both ask about the same rows and learn from as many, so only the leak differs. `relearn`
+        gives the random split a space of its own, for a leak that works through the space.
         """
         if min(len(train), len(test)) < MIN_ROWS:
             return None
-        space = self.learn(careful, train)
-        honest = self.ask(careful, space, train, self._some(test, self._limit(careful)))
+        space = self.learn(sample, train)
+        honest = self.ask(sample, space, train, self._some(test, self._limit(sample)))
         # Each part leaves most of its fellow test rows to learn from, as a random split would.
         n_parts = math.ceil(N_PARTS * len(honest.rows) / len(test))
-        candidates, parts = np.append(test, self._some(train, len(train))), []
+        candidates = np.append(test, self._some(train, len(train)))
+        parts = []
         for asked in np.array_split(honest.rows, n_parts):
-            is_other = ~np.isin(careless.groups[candidates], careless.groups[asked])
+            is_other = ~np.isin(sample.groups[candidates], sample.groups[asked])
             voters = candidates[is_other][: len(train)]
             if len(voters) < len(train):
                 return None
-            if len(careless.columns) > len(careful.columns):
-                space = self.learn(careless, voters)
-            parts.append(self.ask(careless, space, voters, asked))
+            space = self.learn(sample, voters) if relearn else space
+            parts.append(self.ask(sample, space, voters, asked))
         naive = Answers(*(np.concatenate(each, axis=-1) for each in zip(*parts, strict=True)))
-        honest_losses = honest.best(careful)[1]
-        gains = honest_losses - naive.best(careful)[1]
-        error = np.linalg.norm(np.bincount(careless.groups[honest.rows], gains - gains.mean()))
+        honest_losses = honest.best(sample)[1]
+        gains = honest_losses - naive.best(sample)[1]
+        error = np.linalg.norm(np.bincount(sample.groups[honest.rows], gains - gains.mean()))
         if gains.sum() - STANDARD_ERRORS * error <= MIN_GAIN * honest_losses.sum():
             return None
-        return naive.score(careful), honest.score(careful)
+        lead = guessing_loss(sample) - naive.loss(sample)
+        scores = naive.score(sample), honest.score(sample)
+        return Gap(score_name(sample.targets), *scores, bool(gains.mean() >= LARGE_GAP * lead))
 
     def _limit(self, sample: Sample) -> int:
         return min(MAX_ASKED, max(MIN_ROWS, MAX_SHARES // sample.targets.width))

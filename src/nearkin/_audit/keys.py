@@ -1,0 +1,189 @@
+"""Find the *keys* that leak: columns whose value several rows share, such as a patient's number.
+
+A key leaks in two ways. The other columns may give it away, as a patient's visits are nearly
+copies. Or the model may learn from the key itself. Either is harmless if new rows will be of known
+keys, as with postcodes, and no table proves which will be so.
+"""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+
+from nearkin._audit import hints
+from nearkin._audit.clues import Clue, unexplained_share
+from nearkin._audit.probe import Gap, Probe
+from nearkin._model import Classes
+from nearkin._tuning.dataset import Dataset
+from nearkin._tuning.policy import SplitPolicy
+from nearkin._tuning.samples import Sample
+from nearkin._tuning.splits import first_fold
+from nearkin._types import IntArray
+
+# With fewer values than the first, none can be held out. With fewer than the second, a column is a
+# category unless its name says otherwise.
+FEWEST_VALUES, FEWEST_UNNAMED_VALUES = 5, 20
+# The share of rows whose key has another row: with a telling name, and without.
+MIN_REPEATING, MIN_UNNAMED_REPEATING = 0.05, 0.5
+# A value that fills more of the rows than this is a category, or stands for "unknown".
+MAX_KEY_SHARE = 0.25
+# Nearest neighbours must share a value this often, and this many times as often as they would by
+# chance or as they hold the next value, which is how a measurement behaves. Lower finds fainter
+# subjects, and sends more innocent columns to the slower comparison of splits.
+MIN_SHARING, MIN_LIFT = 0.1, 5.0
+# Only values that are at most this many times as common as the average count as evidence.
+MAX_USUAL_SIZE = 3.0
+# The middle half of evenly spread IDs spans half their range, and that of a bell curve 0.29.
+MIN_MIDDLE_SPAN = 0.37
+# In a wider table the numbers are pixels, counts or the like, and only a name makes one a suspect.
+MAX_UNNAMED_COLUMNS = 200
+# A key fixes the target if it leaves at most the first share of it unexplained, and tells of the
+# target if it leaves at most the second.
+FIXING, TELLING = 0.05, 0.85
+# How many suspects are put to the test: misses against time.
+MAX_PROBES = 2
+# Values that are looked at to see whether a column holds whole numbers.
+SAMPLE_VALUES = 500
+
+
+class Suspect(NamedTuple):
+    """A key that may leak."""
+
+    clue: Clue
+    groups: IntArray
+    #: Whether nearest neighbours share it far beyond chance, and whether the model could use it.
+    is_recognised: bool
+    is_learned: bool
+    #: Whether each key has one answer, as each patient has one diagnosis.
+    fixes_target: bool
+    #: Whether new rows are taken to be of new keys, so that the headline is their score.
+    expects_new: bool
+    is_a_person: bool
+
+
+def with_keys(
+    policy: SplitPolicy,
+    data: Dataset,
+    sample: Sample,
+    suspects: list[Suspect],
+    probe: Probe,
+) -> SplitPolicy:
+    """Test the likeliest suspects. Return a policy that heeds the first leak, or notes a doubt."""
+    for suspect in [each for each in suspects if data.can_spare(each.clue.name)][:MAX_PROBES]:
+        name = suspect.clue.name
+        grouped = policy._replace(groups=suspect.groups, subject=name)
+        gap = None
+        if suspect.is_recognised or not suspect.is_learned:
+            gap = _gap(grouped, data.without(name), sample, probe)
+        if gap and suspect.expects_new:
+            return grouped._replace(leaks=(gap.leak("subjects", [name]),))
+        if gap is None and suspect.is_learned:
+            gap = _gap(grouped, data, sample, probe)
+        if gap is None:
+            continue
+        if not suspect.is_a_person:
+            return policy._replace(doubts=(gap.leak("key", [name])._replace(is_heeded=False),))
+        # If each key has one answer, a known key needs no prediction, and a new one gains nothing.
+        if suspect.fixes_target and gap.is_large:
+            return grouped._replace(leaks=(gap.leak("subjects", [name]),))
+        return policy._replace(test_groups=suspect.groups, leaks=(gap.leak("key", [name]),))
+    return policy
+
+
+def _gap(policy: SplitPolicy, data: Dataset, sample: Sample, probe: Probe) -> Gap | None:
+    """Compare a split by the policy's subject with one that keeps only the sample's groups."""
+    grouped = data.sample(policy.links(data).groups)
+    is_learned = any(column.name == policy.subject for column in grouped.columns)
+    split = first_fold(grouped, probe.seed)
+    return probe.optimism(grouped.grouped(sample.groups), *split, relearn=is_learned)
+
+
+def suspected_keys(
+    sample: Sample, clues: list[Clue], pairs: Callable[[], IntArray]
+) -> list[Suspect]:
+    """Return the keys that may leak, first those that would change the headline."""
+    ranked = [found for clue in clues if (found := _examine(clue, sample, pairs))]
+    return [suspect for _, suspect in sorted(ranked, key=lambda found: -found[0])]
+
+
+def _examine(
+    clue: Clue, sample: Sample, pairs: Callable[[], IntArray]
+) -> tuple[float, Suspect] | None:
+    """Return how much a column deserves a test, on no fixed scale, if it does at all."""
+    is_a_person = hints.is_a_persons(clue.name)
+    is_an_id = is_a_person or clue.declared_id or hints.is_an_ids(clue.name)
+    if not _holds_codes(clue, is_an_id or len(sample.columns) <= MAX_UNNAMED_COLUMNS):
+        return None
+    clue = _without_stand_in(clue) if is_an_id else clue
+    groups = clue.groups()
+    sizes = np.bincount(groups)
+    n_values = len(sizes) - int(np.count_nonzero(np.isnan(clue.values)))
+    repeating = float(np.mean(sizes[groups] > 1))
+    if n_values < (FEWEST_VALUES if is_an_id else FEWEST_UNNAMED_VALUES):
+        return None
+    if repeating < (MIN_REPEATING if is_an_id else MIN_UNNAMED_REPEATING):
+        return None
+    if sizes.max() > MAX_KEY_SHARE * len(groups):
+        return None
+    if not is_an_id and clue.kind == "number" and _is_humped(clue):
+        return None
+
+    unexplained = _unexplained(groups, sample)
+    fixes_target = unexplained <= FIXING
+    has_many = n_values >= max(FEWEST_UNNAMED_VALUES, np.sqrt(len(groups)))
+    if not (is_an_id or has_many or fixes_target):
+        return None
+    is_input = any(column.name == clue.name for column in sample.columns)
+    could_be_new = is_a_person or (has_many and (is_an_id or clue.kind == "category"))
+    is_learned = is_input and could_be_new and unexplained <= TELLING
+    excess = _excess_sharing(groups, pairs(), clue.kind == "number")
+    if not (excess or is_learned or is_a_person):
+        return None
+    is_a_place = is_input and hints.is_a_places_or_kinds(clue.name)
+    expects_new = is_a_person or bool(excess and not is_a_place)
+    suspect = Suspect(clue, groups, excess > 0, is_learned, fixes_target, expects_new, is_a_person)
+    return 4 * expects_new + is_an_id + is_a_person + excess, suspect
+
+
+def _holds_codes(clue: Clue, may_be_numbers: bool) -> bool:
+    if clue.kind == "number":
+        return may_be_numbers and not (clue.values[:SAMPLE_VALUES] % 1 > 0).any()
+    return clue.kind == "category"
+
+
+def _excess_sharing(groups: IntArray, pairs: IntArray, is_ordered: bool) -> float:
+    """Return how much more often than by chance neighbours share a key; 0 unless it is far more."""
+    sizes = np.bincount(groups)
+    own, nearest = groups[pairs]
+    # A few very common values, such as the 0 and 100 of a capped measurement, prove nothing.
+    is_usual = sizes[own] <= MAX_USUAL_SIZE * sizes[sizes > 1].mean()
+    steps = np.abs(own - nearest)[is_usual]
+    if not len(steps):
+        return 0.0
+    sharing = float(np.mean(steps == 0))
+    by_chance = (sizes[own[is_usual]].mean() - 1) / len(groups)
+    next_value = np.mean(steps == 1) / 2 if is_ordered else 0.0
+    least = max(MIN_SHARING, min(MIN_LIFT * by_chance, 1 - by_chance), MIN_LIFT * next_value)
+    return sharing - by_chance if sharing >= least else 0.0
+
+
+def _without_stand_in(clue: Clue) -> Clue:
+    """Take a value that fills much of an ID column, such as 0 or "guest", for a missing one."""
+    values, counts = np.unique(clue.values, return_counts=True)
+    common = values[counts > MAX_KEY_SHARE * len(clue.values)]
+    return clue._replace(values=np.where(np.isin(clue.values, common), np.nan, clue.values))
+
+
+def _is_humped(clue: Clue) -> bool:
+    """Whether most values crowd together, as measurements do and serial numbers do not."""
+    lowest, low, high, highest = np.nanquantile(clue.values, [0.01, 0.25, 0.75, 0.99])
+    return bool(high - low < MIN_MIDDLE_SPAN * (highest - lowest))
+
+
+def _unexplained(groups: IntArray, sample: Sample) -> float:
+    """Return how much the targets of two rows of one key differ, beside those of any two rows."""
+    rows = np.random.default_rng(0).permutation(len(groups))
+    rows = rows[groups[rows].argsort(kind="stable")]
+    in_line = sample.targets.values[rows, 0]
+    are_pairs = groups[rows][1:] == groups[rows][:-1]
+    return unexplained_share(in_line, isinstance(sample.targets, Classes), are_pairs)

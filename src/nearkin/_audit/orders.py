@@ -1,0 +1,172 @@
+"""Find an order in which rows that lie side by side are alike: dates, a number, or the file's own.
+
+Rows that have a clock are tested as they will be met, the latest from the earlier. Any other order
+may only be that of a sorted column, so stretches inside it are barred, and far more must be lost.
+"""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+
+from nearkin._audit import hints
+from nearkin._audit.clues import Clue
+from nearkin._audit.probe import Probe
+from nearkin._model import Classes
+from nearkin._tuning.forward import periods
+from nearkin._tuning.policy import SplitPolicy
+from nearkin._tuning.samples import Sample
+from nearkin._types import FloatArray, IntArray
+
+# A date that fewer of the rows have marks an event, such as a refund, and not the row's own time.
+MIN_DATED_SHARE = 0.8
+# With fewer dates than this, too few lie on either side of a forward split to choose it unasked.
+MIN_DATES = 10
+# The share of the rows, the latest, on which a forward split is compared with a random one.
+PROBED_FUTURE = 0.3
+# How many clocks are put to the test: misses against time.
+MAX_PROBES = 2
+# A key that is seen on this share of this many dates or more names a series, such as a shop's
+# weekly sales. Its later rows are of the same shop. It is seen about once on each.
+SERIES_SHARE, SERIES_DATES, MOST_SIGHTINGS = 0.5, 20, 1.1
+# The file follows a column if this share of its steps go one way. The rest start a new series.
+MIN_ONE_WAY = 0.9
+# An order is cut into this many stretches, of which every third is barred. Shorter ones let more
+# of a leak through, and longer ones make a sorted column harder to bridge.
+N_STRETCHES = 21
+# Nearest neighbours must lie within half a stretch this many times as often as by chance.
+MIN_LIFT = 4.0
+# A file is sorted by its classes if each comes in at most this many runs.
+MOST_RUNS_PER_CLASS = 3
+
+
+class Clock(NamedTuple):
+    """A column that says when each row happened."""
+
+    clue: Clue
+    #: The key that is seen on most dates, if there is one.
+    series: Clue | None
+
+
+def find_clocks(clues: list[Clue]) -> list[Clock]:
+    """Return the columns that may be the rows' time: dates first, and those the file follows."""
+    clocks = []
+    for clue in clues:
+        if clue.kind not in ("date", "number") or hints.is_another_times(clue.name):
+            continue
+        is_a_date = clue.kind == "date" or hints.is_a_dates(clue.name)
+        is_a_period = hints.is_a_periods(clue.name)
+        is_followed = _is_followed(clue.values)
+        if not (is_a_date or is_a_period or is_followed):
+            continue
+        if np.mean(~np.isnan(clue.values)) < MIN_DATED_SHARE or clue.n_distinct() <= 2:
+            continue
+        series = find_series(clue, clues)
+        # Two columns of numbers that form a grid are as likely the settings of an experiment.
+        is_a_panel = series is not None and _is_panel(clue, series, is_a_period)
+        if is_a_date or is_a_panel or (is_a_period and is_followed):
+            clocks.append(((not is_a_date, not is_followed), Clock(clue, series)))
+    return [clock for _, clock in sorted(clocks, key=lambda found: found[0])]
+
+
+def find_series(times: Clue, clues: list[Clue]) -> Clue | None:
+    """Return the key with the most values that is seen on most dates, if any is."""
+    found = [clue for clue in clues if clue is not times and names_a_series(clue, times)]
+    return max(found, key=Clue.n_distinct, default=None)
+
+
+def names_a_series(key: Clue, times: Clue) -> bool:
+    if key.kind not in ("category", "number") or (key.values[:SERIES_DATES] % 1 > 0).any():
+        return False
+    n_dates, n_keys = times.n_distinct(), key.n_distinct()
+    needed = SERIES_SHARE * n_dates * n_keys
+    is_possible = n_dates >= SERIES_DATES and n_keys > 1 and len(key.values) >= needed
+    return is_possible and _n_sightings(key, times) >= needed
+
+
+def _n_sightings(key: Clue, times: Clue) -> int:
+    return len(np.unique(key.groups() * len(times.values) + times.groups()))
+
+
+def _is_panel(times: Clue, key: Clue, is_a_period: bool) -> bool:
+    is_once_each = len(key.values) <= MOST_SIGHTINGS * _n_sightings(key, times)
+    return is_once_each and (is_a_period or key.kind == "category")
+
+
+def _is_followed(values: FloatArray) -> bool:
+    """Whether the file is in the order of these values, as a whole or within each series."""
+    steps = np.diff(values)
+    n_up, n_down = np.count_nonzero(steps > 0), np.count_nonzero(steps < 0)
+    return bool(max(n_up, n_down) >= max(1, MIN_ONE_WAY * (n_up + n_down)))
+
+
+def by_time(policy: SplitPolicy, clock: Clock) -> SplitPolicy:
+    """Return a policy that goes forward. Rows with no time come first, so none is tested on."""
+    times = np.nan_to_num(clock.clue.values, nan=-np.inf)
+    series = clock.series and clock.series.groups()
+    return policy._replace(times=times, time_column=clock.clue.name or None, series=series)
+
+
+def file_order(n_rows: int) -> Clue:
+    return Clue("", "number", np.arange(n_rows, dtype=np.float64))
+
+
+def with_clocks(
+    policy: SplitPolicy, sample: Sample, clocks: list[Clock], probe: Probe
+) -> SplitPolicy:
+    """Go forward by the first clock for which that scores clearly worse."""
+    for clock in [each for each in clocks if each.clue.n_distinct() >= MIN_DATES][:MAX_PROBES]:
+        forward = by_time(policy, clock)
+        split = forward.holdout(sample.groups, None, PROBED_FUTURE, probe.seed)
+        if gap := probe.optimism(sample, *split):
+            return forward._replace(leaks=(*policy.leaks, gap.leak("time", [clock.clue.name])))
+    return policy
+
+
+def with_other_orders(
+    policy: SplitPolicy,
+    sample: Sample,
+    clues: list[Clue],
+    pairs: Callable[[], IntArray],
+    probe: Probe,
+) -> SplitPolicy:
+    """Test the first order in which neighbours lie side by side: the file's, or a counter's."""
+    inputs = {column.name for column in sample.columns}
+    numbers = [clue for clue in clues if clue.kind == "number"]
+    counters = [c for c in numbers if c.name not in inputs and c.n_distinct() == len(sample)]
+    # A model can learn to go by a column that follows the file, however little it weighs at first.
+    has_sorted_input = any(clue.name in inputs and _is_sorted(clue.values) for clue in numbers)
+    for order in (file_order(len(sample)), *counters):
+        is_visible = (has_sorted_input and not order.name) or _lie_together(order, pairs())
+        if not is_visible or _is_sorted_by_target(order, sample):
+            continue
+        is_barred = periods(order.values, N_STRETCHES) % 3 == 1
+        train = np.flatnonzero(~np.isin(sample.groups, sample.groups[is_barred]))
+        gap = probe.optimism(sample, train, np.flatnonzero(is_barred))
+        if gap is None:
+            return policy
+        leak = gap.leak("order", [order.name] if order.name else [])
+        if not gap.is_large:
+            return policy._replace(doubts=(*policy.doubts, leak._replace(is_heeded=False)))
+        return by_time(policy, Clock(order, None))._replace(leaks=(*policy.leaks, leak))
+    return policy
+
+
+def _is_sorted(values: FloatArray) -> bool:
+    steps = np.diff(values)
+    is_one_way = not ((steps > 0).any() and (steps < 0).any())
+    return is_one_way and int(np.count_nonzero(np.nan_to_num(steps))) >= N_STRETCHES
+
+
+def _lie_together(order: Clue, pairs: IntArray) -> bool:
+    own, nearest = order.groups()[pairs]
+    is_beside = np.abs(own - nearest) <= len(order.values) / N_STRETCHES / 2
+    return int(np.count_nonzero(is_beside)) > MIN_LIFT / N_STRETCHES * len(own)
+
+
+def _is_sorted_by_target(order: Clue, sample: Sample) -> bool:
+    targets = sample.targets.values[order.values.argsort(kind="stable"), 0]
+    if not isinstance(sample.targets, Classes):
+        return _is_followed(targets)
+    n_runs = 1 + int(np.count_nonzero(np.diff(targets)))
+    return n_runs <= MOST_RUNS_PER_CLASS * len(sample.targets.classes[0])

@@ -1,0 +1,95 @@
+"""Run the checks in turn, and return the one policy that every split of the rows then follows."""
+
+from collections.abc import Sequence
+from functools import cache
+from numbers import Integral
+from typing import Any
+
+from nearkin._audit import hints, orders
+from nearkin._audit.clues import Clue, clues_in
+from nearkin._audit.giveaways import find_giveaways
+from nearkin._audit.keys import suspected_keys, with_keys
+from nearkin._audit.neighbours import nearest_pairs
+from nearkin._audit.probe import Probe
+from nearkin._search.threads import one_blas_thread
+from nearkin._tuning.dataset import Dataset
+from nearkin._tuning.policy import SplitPolicy, given_policy
+
+
+@one_blas_thread()
+def audit(
+    data: Dataset,
+    cv: Any,
+    duplicates: str,
+    seed: int,
+    n_jobs: int | None,
+    *,
+    withheld: Sequence[Clue] = (),
+    time_column: str | None = None,
+) -> SplitPolicy:
+    """Look for leaks as far as `cv` leaves the split to us; return a policy that avoids them.
+
+    `withheld` holds columns that were kept from the model. They still show how rows are related.
+    """
+    policy = given_policy(data, duplicates)
+    cv = "auto" if cv is None else cv
+    if not isinstance(cv, str | Integral):
+        return policy
+    clues = [*withheld, *clues_in(data)]
+    clocks = orders.find_clocks(clues)
+    if time_column is not None:
+        clocks = [_given_clock(time_column, clues)]
+    if time_column is not None or cv == "time":
+        in_file_order = orders.Clock(orders.file_order(data.cells.shape[0]), None)
+        policy = orders.by_time(policy, clocks[0] if clocks else in_file_order)
+    if not clues:
+        return policy
+
+    probe = Probe(seed, n_jobs)
+    links = policy.links(data)
+    sample = data.sample(links.groups)
+    pairs = cache(lambda: nearest_pairs(sample, n_jobs))
+    is_open = policy.times is None and cv != "random"
+    if is_open and policy.groups is None:
+        keys = [clue for clue in clues if not (clocks and _recurs_by_nature(clue, clocks[0]))]
+        # Where copies may cross a split, they would make every column look like a subject's.
+        keys = [clue for clue in keys if not links.natural or hints.is_a_persons(clue.name)]
+        policy = with_keys(policy, data, sample, suspected_keys(sample, keys, pairs), probe)
+        if policy.subject is not None:
+            data = data.without_subject(policy.subject)
+            sample = data.sample(policy.links(data).groups)
+            pairs.cache_clear()
+    if is_open:
+        policy = orders.with_clocks(policy, sample, clocks, probe)
+    # A file that is sorted by a key in doubt would only raise the same doubt again.
+    if is_open and policy.times is None and policy.test_groups is None and not policy.doubts:
+        policy = orders.with_other_orders(policy, sample, clues, pairs, probe)
+
+    # A row's time may well give its target, but only among known times.
+    inputs = {column.name for column in sample.columns} - {clock.clue.name for clock in clocks}
+    giveaway = find_giveaways(sample, [clue for clue in clues if clue.name in inputs], probe)
+    return policy._replace(leaks=(giveaway, *policy.leaks)) if giveaway else policy
+
+
+def _given_clock(name: str, clues: list[Clue]) -> orders.Clock:
+    clue = next((clue for clue in clues if clue.name == name), None)
+    if clue is None or clue.kind not in ("date", "number") or clue.n_distinct() < 2:
+        raise ValueError(f'"{name}" cannot be the time: that takes dates or numbers that vary')
+    return orders.Clock(clue, orders.find_series(clue, clues))
+
+
+def _recurs_by_nature(key: Clue, clock: orders.Clock) -> bool:
+    """Whether a column is the clock itself, or names a series that later rows will continue."""
+    if key is clock.clue:
+        return True
+    is_possible = clock.series is not None and not hints.is_a_persons(key.name)
+    return is_possible and orders.names_a_series(key, clock.clue)
+
+
+def policy_for_subject(data: Dataset, duplicates: str, subject: str | None) -> SplitPolicy:
+    """Return the policy that the user's groups, or else a known subject column, call for."""
+    policy = given_policy(data, duplicates)._replace(subject=subject)
+    if policy.groups is not None or subject is None:
+        return policy
+    named = (clue.groups() for clue in clues_in(data) if clue.name == subject)
+    return policy._replace(groups=next(named, None))
