@@ -16,13 +16,14 @@ LEAKS = {
     "young_women": ("subjects", "idcode"),
     "credit_card": ("giveaway", "expenditure"),
 }
-NAMES = [*TABLES, *MORE]
+_FILES = MORE | {"king_county": ("price", False)}
+NAMES = [*TABLES, *_FILES]
 
 
 def real(name: str, max_rows: int) -> tuple[pd.DataFrame, bool]:
     """Return a table with its target as "y", and whether that holds classes."""
-    if name in MORE:
-        target, classify = MORE[name]
+    if name in _FILES:
+        target, classify = _FILES[name]
         frame = pd.read_csv(shared(f"more/{name}.csv.gz")).rename(columns={target: "y"})
         return frame.dropna(subset="y")[:max_rows], classify
     frame, y, _ = load(TABLES[name], max_rows)

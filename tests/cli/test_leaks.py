@@ -44,6 +44,50 @@ def test_the_latest_dates_are_held_out_in_any_order(nearkin, write, random, tmp_
     assert sorted(table.index[pd.read_csv(files[1]).row]) == list(range(800, 1000))
 
 
+@pytest.mark.parametrize("flag", ["", "--ignore step"])
+def test_any_ordered_column_can_be_the_time(nearkin, write, random, tmp_path, flag):
+    table = share_index(random, 500).drop(columns="date").assign(step=np.arange(500) * 1.5)
+    table["noise"] = random.normal(size=500)  # No two rows are then alike.
+    files = write(table.sample(frac=1, random_state=0)), tmp_path / "held.csv"
+    result = nearkin.json(
+        f"train {{}} --target y --time step {flag} QUICK --predictions {{}}", *files
+    )
+    held = pd.read_csv(files[0]).step[pd.read_csv(files[1]).row]
+    assert sorted(held) == table.step[400:].tolist()
+    repeated = np.mean(table.y[400:].to_numpy() == table.y[399:-1].to_numpy())
+    assert result["baselines"]["last_known"]["accuracy"] == pytest.approx(repeated)
+    assert "last known answer" in result["verdict"]
+    assert "cannot be the time" in nearkin.error("train {} --target level --time y", files[0])
+
+
+def test_a_recording_with_no_clock_is_tested_on_its_end(nearkin):
+    result = nearkin.json("train {} --target -1 QUICK", shared("data/series/eeg_eye_state.csv.gz"))
+    assert causes(result) == [("order",)]
+    assert result["test"]["accuracy"] < 0.65
+
+
+def test_a_subject_is_still_found_once_it_is_ignored(nearkin, write, random):
+    table = patients(random, 600, 12).rename(columns={"patient_id": "country"})
+    table = table.assign(country=table.country.map("N{}".format)).sample(frac=1, random_state=0)
+    result = nearkin.json("train {} --target y --ignore country QUICK", write(table))
+    assert causes(result) == [("subjects", "country")]
+
+
+def test_ratings_keep_their_keys_and_are_scored_on_new_users(nearkin, write, random, tmp_path):
+    user, film = random.integers(60, size=3000), random.integers(200, size=3000)
+    stars = 3 + random.normal(size=60)[user] + random.normal(size=200)[film]
+    table = pd.DataFrame({"userId": user, "movieId": film}).astype(str).map("k{}".format)
+    table = table.assign(hour=random.random(3000), y=stars.round(2), ticket=range(3000))
+    files = write(table), tmp_path / "held.csv"
+    said = nearkin("train {} --target y --predictions {}", *files).stdout
+    assert said.count("Not used") == 1
+    assert 'Not used: "ticket", it looks like an ID; --keep uses it' in said
+    assert "on known values, and" in said
+    assert "do not rely" not in said
+    held = table.index.isin(pd.read_csv(files[1]).row)
+    assert not set(user[held]) & set(user[~held])
+
+
 def test_a_giveaway_is_named_with_the_score_that_ignoring_it_gets(nearkin, write, random):
     table = patients(random, 600, visits=1).drop(columns="patient_id")
     path = write(table.assign(refund=np.where(table.y, "late", None)))

@@ -194,3 +194,92 @@ def test_a_handful_of_subjects_needs_evidence(random):
     assert fit(frame.assign(y=frame["subject"] % 2))[1] == [("subjects", "subject")]
     marks = frame.assign(**{name: random.normal(size=600) for name in "abcde"})
     assert "subject" in fit(marks.assign(y=marks["subject"] + 3 * marks["a"]))[0].column_weights_
+
+
+@pytest.mark.parametrize("name", ["num_employee", "customer", "movieId", "c1"])
+@pytest.mark.parametrize("n_values", [60, 700])
+def test_a_name_alone_sets_nothing_aside(random, name, n_values):
+    frame = pd.DataFrame(
+        {name: random.integers(n_values, size=1500), "a": random.normal(size=1500)}
+    )
+    model, _ = fit(
+        frame.assign(y=frame[name] / n_values + 0.1 * frame["a"] + 0.05 * random.normal(size=1500))
+    )
+    assert not model.set_aside_
+    assert model.best_score_ > 0.9
+
+
+def test_a_name_decides_only_which_score_is_the_headline(random):
+    key = random.integers(80, size=2000)
+    frame = pd.DataFrame({"key": [f"k{each}" for each in key], "a": random.normal(size=2000)})
+    y = 2 * random.normal(size=80)[key] + frame["a"] + 0.1 * random.normal(size=2000)
+    models = []
+    for name in ("user", "c1"):
+        with pytest.warns(UserWarning, match="on known values, and .* on new ones"):
+            models.append(KNeighborsRegressorCV().fit(frame.rename(columns={"key": name}), y))
+    of_users, of_others = models
+    np.testing.assert_array_equal(of_users.predict(None), of_others.predict(None))
+    assert of_users.best_score_ < 0.4 < 0.9 < of_others.best_score_
+    assert [len(model.leaks_) for model in models] == [1, 0]
+
+
+def lags(random):
+    windows = np.lib.stride_tricks.sliding_window_view(random.normal(size=1229).cumsum(), 30)
+    return pd.DataFrame(windows[:, :10]).add_prefix("c").assign(y=windows[:, -1] > windows[:, 9])
+
+
+def test_overlapping_windows_are_found_in_the_files_order_or_a_counters(random):
+    frame = lags(random)
+    shuffled = frame.assign(serial=frame.index + 500).sample(frac=1, random_state=0)
+    for table, expected in (frame, ("order",)), (shuffled, ("order", "serial")):
+        model, found = fit(table)
+        assert found == [expected]
+        assert model.best_score_ < 0.65
+
+
+@pytest.mark.parametrize("by", ["y", "a"])
+@pytest.mark.parametrize("n_classes", [None, 2, 9])
+def test_a_sorted_file_is_not_a_time_series(random, by, n_classes):
+    frame = pd.DataFrame(random.normal(size=(1500, 2)), columns=list("ab"))
+    y = frame["a"] + 0.2 * frame["b"] + 0.05 * random.normal(size=1500)
+    frame["y"] = y if n_classes is None else pd.qcut(y, n_classes, labels=False)
+    assert not fit(frame.sort_values([by, "a"]))[1]
+
+
+@pytest.mark.parametrize("name", ["year", "c1"])
+def test_a_panel_goes_forward_by_its_numbered_periods(random, name):
+    region, year = np.indices((20, 40)).reshape(2, -1)
+    frame = pd.DataFrame({"c0": [f"R{each}" for each in region], name: 1980 + year})
+    frame["y"] = random.normal(size=(20, 40)).cumsum(axis=1).ravel()
+    assert fit(frame)[1] == [("time", name)]
+
+
+def test_a_year_that_is_only_a_trait_is_not_the_time(random):
+    frame = pd.DataFrame({"year": random.integers(1990, 2020, 1500), "a": random.normal(size=1500)})
+    assert not fit(frame.assign(y=frame["year"] / 5 + frame["a"]))[1]
+
+
+@pytest.mark.parametrize("empty", [None, "none"])
+def test_a_reason_that_most_of_one_class_give_is_a_giveaway(random, empty):
+    frame = pd.DataFrame(random.normal(size=(1500, 2)), columns=list("ab"))
+    y = frame["a"] + random.normal(size=1500) > 1.3
+    reason = np.where(y & (random.random(1500) < 0.75), random.choice(["a", "b"], 1500), empty)
+    assert fit(frame.assign(reason=reason, y=y))[1] == [("giveaway", "reason")]
+
+
+@pytest.mark.parametrize("combine", [np.add, np.multiply])
+def test_the_parts_of_a_total_are_a_giveaway(random, combine):
+    frame = pd.DataFrame(random.lognormal(3, 0.5, (700, 4)).round(2), columns=list("abcd"))
+    assert fit(frame.assign(y=combine(frame["b"], frame["d"])))[1] == [("giveaway", "b", "d")]
+
+
+@pytest.mark.parametrize("columns", [["body"], ["body", "company"]])
+def test_text_with_repeats_or_beside_a_category_is_audited(random, columns):
+    topic = random.integers(3, size=600)
+    openings = np.array(["please refund", "we never got", "cannot switch on"])[topic]
+    things = random.choice([f"the item number {each} today" for each in range(60)], 600)
+    frame = pd.DataFrame({"body": pd.Series(openings) + " " + things, "y": topic})
+    frame["company"] = [f"Co{each}" for each in random.integers(100, size=600)]
+    model, _ = fit(frame[[*columns, "y"]], feature_weights="auto")
+    assert model.columns_[0].kind == "text"
+    assert model.best_score_ > 0.9

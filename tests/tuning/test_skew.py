@@ -28,6 +28,18 @@ def test_geometric_shares_give_the_geometric_mean():
     np.testing.assert_allclose((new * targets).sum(axis=1)[2:], expected)
 
 
+@pytest.mark.parametrize("weights", ["uniform", "local_linear"])
+def test_predictions_on_a_log_scale_add_up_to_the_true_total(weights):
+    random = np.random.default_rng(0)
+    X = random.normal(size=(13_000, 3))
+    y = np.exp(X @ [0.6, 0.4, 0] + 0.8 * random.normal(size=13_000))
+    model = KNeighborsRegressorCV(30, weights=weights, log_target=True).fit(X[:3000], y[:3000])
+    why = model.explain(X[3000:])
+    assert why.predictions.sum() == pytest.approx(y[3000:].sum(), rel=0.07)
+    np.testing.assert_allclose(why.shares.sum(axis=1), 1)
+    np.testing.assert_allclose((why.shares * why.targets).sum(axis=1), why.predictions)
+
+
 def test_a_product_of_effects_is_learned_on_a_log_scale(prices):
     model, X, y = prices
     plain = KNeighborsRegressorCV(log_target=False).fit(X[:1500], y[:1500])

@@ -90,4 +90,4 @@ def test_errors_that_come_in_spells_widen_the_interval():
         accuracy_interval(right, Clusters(np.arange(500), periods))
         for periods in (None, np.arange(500) // 50)
     )
-    assert np.ptp(in_spells) > 5 * np.ptp(alone)
+    assert np.ptp(in_spells.interval) > 5 * np.ptp(alone.interval)

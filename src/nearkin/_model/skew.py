@@ -26,24 +26,31 @@ def geometric_shares(shares: FloatArray, targets: FloatArray) -> FloatArray:
     return np.divide(weights, totals, out=shares.copy(), where=sound)
 
 
+def lift_for(means: FloatArray, truth: FloatArray) -> FloatArray:
+    """Return the factor, 1 or more, by which geometric means (..., query) reach the true total."""
+    return np.maximum(1.0, truth.sum() / means.sum(axis=-1, keepdims=True))
+
+
 def lifted_shares(shares: FloatArray, targets: FloatArray, lift: float) -> FloatArray:
     """Move some of the vote to the dearer neighbours, until the mean is `lift` times as large.
 
-    Each share changes in proportion to its size and to its target's distance from the middle, so
-    they still add up to 1. The move stops short where a share would otherwise change its sign.
+    A positive share changes in proportion to its size and to its target's distance from the
+    middle, so they still add up to 1. The move stops short of a share below zero, and of a mean
+    above the dearest target.
     """
     if lift == 1:
         return shares
-    sizes = np.abs(shares)
+    sizes = np.maximum(shares, 0)
     middle = (sizes * targets).sum(axis=1, keepdims=True) / sizes.sum(axis=1, keepdims=True)
     offsets = targets - middle
-    wanted = (lift - 1) * (shares * targets).sum(axis=1, keepdims=True).clip(0)
+    means = (shares * targets).sum(axis=1, keepdims=True)
+    wanted = np.maximum(np.minimum(lift * means, targets.max(axis=1, keepdims=True)) - means, 0)
     variance = (sizes * offsets**2).sum(axis=1, keepdims=True)
-    worst = (-np.sign(shares) * offsets).max(axis=1, keepdims=True)
+    worst = np.where(sizes > 0, -offsets, 0).max(axis=1, keepdims=True)
     with np.errstate(all="ignore"):
-        step = np.fmin(wanted / variance, 1 / worst.clip(0))
-    is_varied = np.ptp(targets, axis=1, keepdims=True) > 0
-    return shares + np.where(is_varied & np.isfinite(step), step, 0) * sizes * offsets
+        step = np.fmin(wanted / variance, 1 / worst)
+    is_varied = worst > 1e-9 * middle  # Equal targets differ from their mean only by rounding.
+    return shares + np.where(is_varied & (variance > 0), step, 0) * sizes * offsets
 
 
 def floored_shares(shares: FloatArray, targets: FloatArray) -> FloatArray:

@@ -10,7 +10,14 @@ import numpy as np
 
 from nearkin._model.leaks import Leak
 from nearkin._workflow.records import ClassScores, ColumnSummary, Evaluation, Histogram, Training
-from nearkin._workflow.verdict import SCORES, format_number, leak_sentences, verdict, vote_sentences
+from nearkin._workflow.verdict import (
+    SCORES,
+    format_number,
+    leak_sentences,
+    verdict,
+    vote_sentences,
+    with_the_way_back,
+)
 from nearkin.plot._style import shorten
 
 # Longer lists are cut to the entries that most need attention.
@@ -199,7 +206,7 @@ def _confusions(record: Evaluation) -> list[tuple[str, str, int]]:
 def _columns(record: Evaluation) -> list[Column]:
     """Return the columns; of too many, the targets, the troubled and the heaviest."""
     set_aside = record.set_aside if isinstance(record, Training) else {}
-    roles = {name: f"not used: {reason}" for name, reason in set_aside.items()}
+    roles = {name: f"not used: {with_the_way_back(reason)}" for name, reason in set_aside.items()}
     roles |= dict.fromkeys(record.targets, "target")
     weights, columns = record.model.column_weights, record.data.columns
     urgency = [

@@ -4,6 +4,7 @@ import numpy as np
 
 from nearkin._model import Classes
 from nearkin._model.calibration import HeldOut
+from nearkin._model.skew import lift_for
 from nearkin._tuning.candidates import Grid
 from nearkin._tuning.options import Options
 from nearkin._tuning.samples import Sample
@@ -46,7 +47,7 @@ def with_target_scales(grid: Grid, sample: Sample, options: Options) -> Grid:
 
 def lifted(winner: Candidate, held: HeldOut) -> tuple[Candidate, HeldOut]:
     """Raise a geometric mean by the factor that makes held-out predictions reach the true total."""
-    lift = max(1.0, float(held.truth.sum() / held.means.sum()))
+    lift = float(lift_for(held.means, held.truth).item())
     vote = winner.vote._replace(lift=lift)
     return winner._replace(vote=vote), held._replace(means=held.means * lift)
 

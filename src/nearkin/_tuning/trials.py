@@ -9,6 +9,7 @@ import numpy as np
 
 from nearkin._model import Vote
 from nearkin._model.calibration import HeldOut
+from nearkin._model.skew import lift_for
 from nearkin._model.space import Space
 from nearkin._sampling import evenly_spaced
 from nearkin._search import Filter, Searcher
@@ -19,10 +20,12 @@ from nearkin._tuning.spaces import Recipe, SpaceMaker
 from nearkin._tuning.splits import Fold, deal, strata_of
 from nearkin._tuning.targets import losses
 from nearkin._tuning.votes import FoldVoters, Shortlist, Votes
-from nearkin._types import FloatArray, IntArray, Matrix, Neighbours
+from nearkin._types import Array, FloatArray, IntArray, Matrix, Neighbours
 
 # Vote shares, or ballots, held at a time: memory against the cost of a call.
 BLOCK_CELLS = 1 << 20
+# Fewer test rows cannot show how far geometric means fall short.
+FEWEST_LIFTED = 20
 
 
 class ScoringConfig(NamedTuple):
@@ -155,11 +158,24 @@ class _FoldScorer:
                 kept.append(shortlist.winners(means))
             else:
                 means = votes.means(part, points, voters)
+                if votes.log_target:
+                    means = _lifted_in_turn(means, truth.values)
                 kept.append(scorer.keep(means, truth))
             if by_loss:
                 block_losses.append(losses(truth, self._spreads, means) @ self._loss_parts[block])
         scores = scorer(np.concatenate(kept, axis=2), self._truth, self._score_parts, queries)
         return scores, np.sum(block_losses, axis=0) if by_loss else -scores[None]
+
+
+def _lifted_in_turn(means: FloatArray, truth: Array) -> FloatArray:
+    """Lift geometric means as the final model will, each half of the rows by the other's factor."""
+    halves = np.s_[0::2], np.s_[1::2]
+    if len(truth) < FEWEST_LIFTED:
+        return means
+    lifted = np.empty_like(means)
+    for own, other in (halves, halves[::-1]):
+        lifted[..., own] = means[..., own] * lift_for(means[..., other], truth[other])
+    return lifted
 
 
 def _normalised(members: FloatArray, weights: FloatArray | None) -> tuple[FloatArray, FloatArray]:

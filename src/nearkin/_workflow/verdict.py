@@ -75,6 +75,12 @@ def vote_sentences(params: dict[str, Any]) -> list[str]:
     return sentences + [sentence for name, sentence in extras.items() if params.get(name)]
 
 
+def with_the_way_back(reason: str) -> str:
+    """Add to the reason for setting a column aside how to use it, if that was our own guess."""
+    is_a_guess = not reason.startswith(("named by", "its type"))
+    return f"{reason}; --keep uses it" if is_a_guess else reason
+
+
 def verdict(record: Evaluation) -> list[str]:
     """Return the result in plain words: the headline score, then whether kNN suits the data."""
     scores = record.scores
@@ -145,11 +151,24 @@ def _comparison(record: Evaluation) -> str:
         dummy.standing == "worse" or linear_lead > (high - low) / 2
     ):
         return f"{fitted[0].upper()}{fitted[1:]} does better, so prefer it to nearest neighbours."
+    if _only_the_shares_changed(record):
+        return (
+            f"{subject} beats {plain} only as the classes' shares have changed, {_advice(record)}."
+        )
     if dummy.standing != "worse":
         return f"{subject} is not clearly better than {plain}, {_advice(record)}."
     if linear.standing != "worse":
         return f"{subject} beats {plain}, but is not clearly different from {fitted}."
     return f"{subject} beats both {plain} and {fitted}, so nearest neighbours suit this data."
+
+
+def _only_the_shares_changed(record: Evaluation) -> bool:
+    """Whether it beats the commonest class of training, but not that of the test rows."""
+    scores = record.scores
+    if scores.headline != "accuracy" or record.task != "classification":
+        return False
+    commonest = max((scored.rows for scored in scores.classes), default=0) / len(record.test.y)
+    return record.baselines["dummy"].standing == "worse" and scores.values["accuracy"] < commonest
 
 
 def _against_the_past(record: Evaluation) -> list[str]:

@@ -22,6 +22,7 @@ from nearkin._workflow.verdict import (
     leak_sentences,
     verdict,
     vote_sentences,
+    with_the_way_back,
 )
 from nearkin._workflow.wording import count, listing
 from nearkin.cli.errors import printable
@@ -117,7 +118,7 @@ def print_evaluation(record: Evaluation) -> None:
     _say(f"Task: {task} of {', '.join(record.targets)}")
     if isinstance(record, Training):
         for name, reason in record.set_aside.items():
-            _say(f'Not used: "{name}", {reason}')
+            _say(f'Not used: "{name}", {with_the_way_back(reason)}')
         _say(f"Test: {record.split}")
     _say(_settings(record.params))
     for sentence in vote_sentences(record.params):
