@@ -101,6 +101,15 @@ def test_arff_declarations(type, rows, expected, file):
     assert columns(path)["c"] == expected
 
 
+def test_an_arff_day_that_does_not_exist_is_refused(file):
+    head = '@relation r\n@attribute d date "HH:mm:ss yyyy-MM-dd"\n@data\n'
+    assert columns(file(head + "'10:20:05 2024-02-29'")) == {
+        "d": [datetime(2024, 2, 29, 10, 20, 5)]
+    }
+    with pytest.raises(ValueError, match="not a date in the declared format"):
+        read(file(head + "'10:20:01 2024-02-30'"))
+
+
 def test_json_lines(file, monkeypatch):
     monkeypatch.setattr(lines, "BLOCK_BYTES", 50)
     records = [

@@ -3,6 +3,8 @@
 import numpy as np
 import pandas as pd
 import polars as pl
+import pyarrow as pa
+import pyarrow.compute as pc
 import pytest
 
 from nearkin._tables import TableWarning, fit_schema
@@ -112,3 +114,24 @@ def test_one_row_reads_as_it_does_among_many(convert):
     rows = [schema.read(convert(frame[at : at + 1])) for at in range(40)]
     np.testing.assert_array_equal(np.vstack(rows), expected)
     assert len(schema.columns) == 10
+
+
+@pytest.fixture
+def no_legacy_zones(monkeypatch):
+    """Fail as Arrow does on Debian 13, whose zone data has only the names of places."""
+    local_timestamp = pc.local_timestamp
+
+    def among_places(times):
+        if times.type.tz in ("CET", "EET", "WET"):
+            raise pa.ArrowInvalid(f"{times.type.tz} not found in timezone database")
+        return local_timestamp(times)
+
+    monkeypatch.setattr(pc, "local_timestamp", among_places)
+
+
+@pytest.mark.parametrize(("zone", "hour"), [("CET", 9), ("EET", 10), ("America/New_York", 3)])
+@pytest.mark.parametrize("type", [None, str])
+def test_summer_time_needs_no_legacy_zone_names(no_legacy_zones, zone, hour, type):
+    times = TIMES.tz_convert(zone)
+    training = times.astype(type) if type else times
+    assert cells(training, ["2024-07-01T07:00:00Z"]) == seconds(f"2024-07-01 {hour}:00")

@@ -11,6 +11,7 @@ import pyarrow.compute as pc
 from nearkin._io.layout import block_of
 from nearkin._io.names import distinct_names
 from nearkin._io.records import BLOCK_CELLS, Row, Sheet
+from nearkin._tables.dates import strptime
 from nearkin._tables.loose import shown
 from nearkin._tables.spellings import Values, null_where
 
@@ -79,7 +80,7 @@ def _typed(cells: Values, type: str, levels: Row) -> Values:
     if not parts or any(part.isalpha() and part not in _DATE_PARTS for part in parts):
         return cells
     format = "".join(_DATE_PARTS.get(part, part.strip("'")) for part in parts)
-    dates = pc.strptime(cells, format, "us", error_is_null=True)
+    dates = strptime(cells, format)
     if strays := cells.filter(dates.is_null()).drop_null()[:1].to_pylist():
         raise ValueError(f'{shown(strays[0])} is not a date in the declared format "{pattern}"')
     return dates

@@ -15,10 +15,12 @@ EXCEL_DAYS = (10_000, 80_000)
 _EXCEL_EPOCH = 25_569
 #: Zones with summer time, one of which may explain why a column's offsets change.
 _ZONES = (
-    *("CET", "Europe/London", "EET", "Asia/Jerusalem", "Pacific/Auckland"),
+    *("Europe/Brussels", "Europe/London", "Europe/Athens", "Asia/Jerusalem", "Pacific/Auckland"),
     *(f"America/{city}" for city in ("New_York", "Chicago", "Denver", "Los_Angeles", "Halifax")),
     *("America/Anchorage", "America/Santiago", "Australia/Sydney", "Australia/Adelaide"),
 )
+#: Old names that frames and saved models may carry, and that Debian 13's zone data lacks.
+_RENAMED_ZONES = {"CET": "Europe/Brussels", "EET": "Europe/Athens", "WET": "Europe/Lisbon"}
 _MOMENT = (
     r"(?i)^(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*,? )?"
     r"(?P<day>\d{1,4}[-/. ]+(?:\d\d?|[a-z]{3,9})[-/., ]+\d{1,4}|[a-z]{3,9}\.? \d\d?,? \d{4})"
@@ -64,9 +66,24 @@ def _distinct(values: Values) -> list:
     return pc.unique(values).drop_null().to_pylist()
 
 
+def current_name(zone: str) -> str:
+    return _RENAMED_ZONES.get(zone, zone)
+
+
 def local_clock(instants: Values, zone: str) -> Values:
     """Return times in UTC, or with any zone, as the clocks of `zone` show them."""
-    return pc.local_timestamp(pc.cast(instants, pa.timestamp("us", zone), safe=False))
+    return pc.local_timestamp(pc.cast(instants, pa.timestamp("us", current_name(zone)), safe=False))
+
+
+def strptime(cells: Values, format: str) -> Values:
+    """Return the dates that strings spell in a format, with null for any that does not exist."""
+    days = pc.strptime(cells, format, "us", error_is_null=True)
+    if "%d" not in format:
+        return days
+    # Arrow before 27 takes 30 February for 2 March. Read as seconds, the day stays as written.
+    day_as_seconds = format.replace("%S", "%M").replace("%d", "%S")
+    written = pc.second(pc.strptime(cells, day_as_seconds, "us", error_is_null=True))
+    return null_where(days, pc.not_equal(pc.day(days), written))
 
 
 def parse_dates(cells: Values, order: str, first_year: int | None) -> Moments:
@@ -93,7 +110,7 @@ def parse_dates(cells: Values, order: str, first_year: int | None) -> Moments:
     }
     for pattern, format in formats.items():
         if pc.any(fits := matches(written, pattern)).as_py():
-            days = pc.if_else(fits, pc.strptime(day, format, "us", error_is_null=True), days)
+            days = pc.if_else(fits, strptime(day, format), days)
     zones = pc.struct_field(parts, "zone").fill_null("")
     minutes = part_number(parts, "zone_hour") * 60 + part_number(parts, "zone_minute")
     offsets = _durations(minutes * np.where(np.asarray(pc.starts_with(zones, "-")), -60, 60))

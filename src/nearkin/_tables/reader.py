@@ -3,6 +3,7 @@
 from collections.abc import Callable, Collection
 from dataclasses import replace
 from typing import TypeAlias
+from unicodedata import normalize
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -243,7 +244,7 @@ class ColumnReader:
                 f'Column "{column.name}" has a time zone but had none in training; its times were '
                 "taken as their own clock shows them."
             )
-        return replace(column, zone=column.zone or zone)
+        return replace(column, zone=column.zone or dates.current_name(zone))
 
     def _is_mostly(self, column: Column, cells: Values, values: Values, kind: str) -> bool:
         """Whether all cells were read. A few that were not are mistakes, and are refused."""
@@ -302,7 +303,10 @@ def _strings(column: Column, values: Values, is_declared: bool = False) -> Value
         values = null_where(values, pc.is_nan(values))
     cells = pc.utf8_trim_whitespace(pc.cast(values, pa.string()))
     if pc.all(pc.string_is_ascii(cells)).as_py() is False:
-        cells = pc.replace_substring(pc.utf8_normalize(cells, "NFC"), "\xa0", " ")
+        # Arrow's own normalisation does not compose accents before version 26.
+        distinct = pc.unique(cells).drop_null()
+        composed = pa.array([normalize("NFC", text) for text in distinct.to_pylist()])
+        cells = pc.replace_substring(composed, "\xa0", " ").take(pc.index_in(cells, distinct))
     found = pc.unique(cells.filter(pc.is_in(cells, pa.array(spellings.NOT_TEXT)))).to_pylist()
     words = [word for word in found if word not in column.exact_codes]
     if is_declared and not column.categories:
