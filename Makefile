@@ -1,4 +1,5 @@
 PYTHON ?= python3
+WORKERS ?= auto
 BIN := .venv/bin
 
 .PHONY: demo test lint docs test-lowest test-newest bench
@@ -7,7 +8,7 @@ demo: .venv/.demo
 	$(BIN)/nearkin demo
 
 test: .venv/.test
-	$(BIN)/pytest -q -n auto --maxprocesses 8 --dist loadfile
+	$(BIN)/pytest -q -n $(WORKERS) --maxprocesses 8 --dist loadfile
 
 lint: .venv/.test
 	$(BIN)/ruff check .
@@ -24,14 +25,16 @@ test-newest: $(BIN)/uv
 	$(BIN)/uv venv --clear --python $(or $(NEWEST),3) .venv-newest
 	echo "imbalanced-learn; python_version < '3'" > .venv-newest/overrides.txt
 	$(BIN)/uv pip install --python .venv-newest --upgrade --overrides .venv-newest/overrides.txt -e ".[test]"
-	.venv-newest/bin/pytest -q -n auto --maxprocesses 8 --dist loadfile
+	.venv-newest/bin/pytest -q -n $(WORKERS) --maxprocesses 8 --dist loadfile
 
 # The tests again, on the oldest version of each dependency that pyproject.toml allows.
+# They are pinned before the test tools are added, which would otherwise upgrade them.
 test-lowest: $(BIN)/uv
 	$(BIN)/uv venv --clear --python $(BIN)/python .venv-lowest
 	$(BIN)/uv pip install --python .venv-lowest --resolution lowest-direct -e ".[dask]"
-	$(BIN)/uv pip install --python .venv-lowest -e ".[test]"
-	.venv-lowest/bin/pytest -q -n auto --maxprocesses 8 --dist loadfile
+	$(BIN)/uv pip freeze --python .venv-lowest --exclude-editable > .venv-lowest/pins.txt
+	$(BIN)/uv pip install --python .venv-lowest --constraints .venv-lowest/pins.txt -e ".[test]"
+	.venv-lowest/bin/pytest -q -n $(WORKERS) --maxprocesses 8 --dist loadfile
 
 bench: .venv/.bench
 	$(BIN)/python -m benchmarks.search $(ROWS)
