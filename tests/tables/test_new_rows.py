@@ -80,6 +80,12 @@ def test_refused(training, new, cause):
     [
         (["a", "b"], ["c", "A"], '"x" has values that have not been seen before: "c"\\.'),
         (["1.1", "1.2", "v"], ["1.10"], "not been seen"),
+        (
+            ["31/01/2023", "01/02/2023"],
+            ["01/09/2023", "03/25/2023"],
+            '"01/09/2023" was not read as',
+        ),
+        (["1,5", "2,25"], ["1,234", "2.5"], '"1,234" was not read as'),
         ([1.5, 2], [None, None], '"x" is blank'),
         (TIMES.tz_localize(None), TIMES, '"x" has a time zone but had none'),
     ],
@@ -87,6 +93,14 @@ def test_refused(training, new, cause):
 def test_pointed_out(training, new, remark):
     with pytest.warns(TableWarning, match=remark):
         cells(training, new)
+
+
+def test_a_subclass_of_a_pandas_frame_is_read_like_one():
+    class Frame(pd.DataFrame):
+        pass
+
+    schema, found = fit_schema(Frame({"mixed": ["x", 1] * 20}))
+    assert (schema.columns[0].categories, found[:2, 0].tolist()) == (["1", "x"], [1, 0])
 
 
 def test_columns_named_by_numbers_match_by_name():

@@ -1,6 +1,7 @@
 """Reduce Arrow's many types to the few that columns are read from."""
 
 import json
+from collections.abc import Callable
 
 import numpy as np
 import pyarrow as pa
@@ -11,8 +12,13 @@ from nearkin._tables.spellings import Values, matches, null_where, try_cast
 from nearkin._types import FloatArray
 
 ARROW_REFUSALS = (pa.ArrowInvalid, pa.ArrowTypeError, pa.ArrowNotImplementedError, OverflowError)
-#: NumPy's name for each of pandas' periods.
-_PERIOD_UNITS = {"Y": "Y", "Q": "3M", "M": "M", "W": "W", "D": "D", "h": "h", "min": "m", "s": "s"}
+#: NumPy's name for each of pandas' periods, under its old name too.
+_PERIOD_UNITS = {"A": "Y", "Q": "3M", "min": "m", "T": "m", "H": "h", "S": "s"}
+_PERIOD_UNITS |= {unit: unit for unit in ("Y", "M", "W", "D", "h", "s", "ms", "us", "ns")}
+_MONTHS = ("JAN", "FEB", "MAR", "APR", "MAY", "JUN", "JUL", "AUG", "SEP", "OCT", "NOV", "DEC")
+_WEEKDAYS = ("SUN", "MON", "TUE", "WED", "THU", "FRI", "SAT")
+#: From here on, float64 does not hold every whole number.
+FIRST_INEXACT = 2.0**53
 _STRINGS = (pa.large_string(), pa.string_view(), pa.binary(), pa.large_binary())
 _LISTS = (pa.ListType, pa.LargeListType, pa.FixedSizeListType)
 
@@ -42,7 +48,7 @@ def simplified(values: Values, field: pa.Field | None = None) -> Values:
         details = getattr(values.type, "__arrow_ext_serialize__", bytes)()
         name, values = values.type.extension_name.encode(), values.storage
     if name == b"pandas.period":
-        return _period_starts(values, json.loads(details or "")["freq"].split("-")[0])
+        return _period_starts(values, json.loads(details or "")["freq"])
     if name == b"pandas.interval":
         closed = json.loads(details or "")["closed"]
         low, high = (pc.cast(pc.struct_field(values, at), pa.string()) for at in (0, 1))
@@ -62,12 +68,32 @@ def simplified(values: Values, field: pa.Field | None = None) -> Values:
 
 
 def _period_starts(ordinals: Values, frequency: str) -> Values:
-    if frequency not in _PERIOD_UNITS:
+    # A multiple, as in 15min, still counts single units. An anchor, as in Q-MAR, ends a period.
+    unit, _, anchor = frequency.lstrip("0123456789").partition("-")
+    if unit not in _PERIOD_UNITS:
         return ordinals
-    starts = np.asarray(ordinals.fill_null(0)).astype(f"M8[{_PERIOD_UNITS[frequency]}]")
-    # pandas counts weeks from Monday 22 December 1969, and NumPy from 1 January.
-    starts = starts.astype("M8[us]") - np.timedelta64(10 * (frequency == "W"), "D")
-    return pa.array(starts, mask=np.asarray(ordinals.is_null()))
+    starts = np.asarray(ordinals.fill_null(0)).astype(f"M8[{_PERIOD_UNITS[unit]}]")
+    if anchor in _MONTHS:
+        starts = starts.astype("M8[M]") + np.timedelta64(_MONTHS.index(anchor) - 11, "M")
+    elif anchor in _WEEKDAYS:
+        # pandas counts weeks that end on Sunday from 22 December 1969, and NumPy from 1 January.
+        starts = starts.astype("M8[D]") + np.timedelta64(_WEEKDAYS.index(anchor) - 10, "D")
+    return pa.array(starts.astype("M8[us]"), mask=np.asarray(ordinals.is_null()))
+
+
+def merges_whole_numbers(cells: Values, numbers: Values) -> bool:
+    """Whether cells are whole numbers, of which some different ones are equal as float64."""
+    if types.is_floating(cells.type):
+        return False
+    floats = np.asarray(numbers)
+    is_long = np.abs(floats) >= FIRST_INEXACT
+    if not is_long.any() or (floats[np.isfinite(floats)] % 1).any():
+        return False
+    spelled = pc.unique(cells.filter(is_long)).cast(pa.string())
+    digits = pc.replace_substring_regex(spelled, r"^[+0]+|\.0*$|,0{1,2}$|[^-\w]", "")
+    if not pc.all(matches(digits, r"-?\d+")).as_py():
+        return False
+    return pc.count_distinct(digits).as_py() > len(np.unique(floats[is_long]))
 
 
 def as_tags(values: Values) -> Values:
@@ -78,8 +104,13 @@ def as_tags(values: Values) -> Values:
     return values if lists is None else pc.binary_join(lists, "|")
 
 
-def as_vectors(values: Values) -> FloatArray | None:
-    """Return equally long lists of numbers, or strings that spell them, as a matrix."""
+def as_vectors(
+    values: Values, check: Callable[[int, int, int, str], None] | None = None
+) -> FloatArray | None:
+    """Return equally long lists of numbers, or strings that spell them, as a matrix.
+
+    `check` may refuse the matrix by its rows, columns and filled cells, before it is made.
+    """
     if values.type == pa.string():
         if not pc.any(pc.starts_with(values[:64], "[")).as_py() and len(values[:64].drop_null()):
             return None
@@ -93,8 +124,13 @@ def as_vectors(values: Values) -> FloatArray | None:
     lengths = pc.unique(pc.list_value_length(values)).drop_null().to_pylist()
     if len(lengths) != 1 or not lengths[0] or not is_numeric(values.type.value_type):
         return None
+    items = pc.list_flatten(values)
+    numbers = pc.cast(items, pa.float64(), safe=False)
+    if merges_whole_numbers(items, numbers):
+        return None
+    if check:
+        check(len(values), lengths[0], len(numbers), "leave out the rows that have no vector")
     matrix = np.full((len(values), lengths[0]), np.nan, order="F")
-    numbers = pc.cast(pc.list_flatten(values), pa.float64(), safe=False)
     matrix[np.asarray(values.is_valid())] = np.asarray(numbers).reshape(-1, lengths[0])
     return matrix
 

@@ -1,5 +1,6 @@
 """Bring whatever users pass as X to one of two forms: a numeric matrix, or columns."""
 
+import sys
 from collections import Counter
 from collections.abc import Callable, Collection
 from typing import Any, NamedTuple
@@ -59,7 +60,8 @@ def open_input(X: Any) -> Input:
         described = {f.name: column for f in X.schema if (column := Column.from_field(f))}
         table = _frame(X.column_names, len(X), lambda at: simplified(X[at], X.field(at)))
         return table._replace(described=described)
-    if type(X).__module__.startswith("pandas") and X.ndim == 2:
+    pandas = sys.modules.get("pandas")
+    if pandas and isinstance(X, pandas.DataFrame):
         table = _frame(X.columns.tolist(), len(X), lambda at: _to_arrow(X.iloc[:, at]))
         if len(X) == 1:  # This takes a third of the time.
             return table._replace(lists=[[value] for value in X.iloc[0].tolist()])

@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 from pyarrow import types
 
 from nearkin._tables import dates, spellings
-from nearkin._tables.arrow import ARROW_REFUSALS, as_tags, is_numeric
+from nearkin._tables.arrow import ARROW_REFUSALS, as_tags, is_numeric, merges_whole_numbers
 from nearkin._tables.columns import Column
 from nearkin._tables.dates import DATE
 from nearkin._tables.loose import look_alikes, shown
@@ -29,6 +29,8 @@ _MAX_NUMBERED_CATEGORIES = 10
 _SAMPLE_CELLS = 50_000
 #: Strings that are longer than this on average are prose, on which the patterns would be slow.
 _MAX_VALUE_LENGTH = 48
+#: How NumPy, PyTorch and Polars print a long vector.
+_ABRIDGED_VECTOR = r"\[[-+\d.e,\s]+\s(\.\.\.|…)[-+\d.e,\s]+\]"
 
 
 class ColumnReader:
@@ -84,7 +86,12 @@ class ColumnReader:
             if values.type == pa.string():
                 return self._guess(column, values, are_strings)
             is_date = types.is_timestamp(values.type) or types.is_date(values.type)
-            return self._read_as(replace(column, kind="date" if is_date else "number"), values)
+            found, read = self._read_as(
+                replace(column, kind="date" if is_date else "number"), values
+            )
+            if is_numeric(values.type) and merges_whole_numbers(values, read):
+                return self._as_codes(column, values)
+            return found, read
         except ARROW_REFUSALS as error:
             raise ValueError(
                 f'column "{column.name}" holds {values.type}, which cannot be read as a '
@@ -101,6 +108,11 @@ class ColumnReader:
             days = dates.parse_dates(words, column.date_order, column.first_year).clock.drop_null()
             if len(days) and (times := try_cast(values, DATE)) is not None:
                 values = null_where(values, pc.is_in(times, days))
+        elif types.is_integer(values.type) or types.is_decimal(values.type):
+            values = null_where(values, pc.is_in(pc.cast(values, pa.string()), words))
+        if not types.is_floating(values.type):
+            # As a float, a long whole number would stand for its neighbours too.
+            words = words.filter(pc.invert(matches(words, r"-?\d{16,}")))
         # 0 also stands for 0.0, and -200 for -200,0.
         numbers = spellings.any_numbers(words, ".").drop_null()
         if len(numbers) and (values.type == pa.string() or is_numeric(values.type)):
@@ -114,6 +126,8 @@ class ColumnReader:
         if (pc.mean(pc.binary_length(strings)).as_py() or 0) < _MAX_VALUE_LENGTH:
             found, cells, numbers = self._numbers(column, strings)
             if self._is_mostly(column, cells, numbers, "number"):
+                if merges_whole_numbers(cells, numbers):
+                    return self._as_codes(column, cells)
                 if not (are_strings and _are_codes(strings, cells, numbers)):
                     return replace(found, kind="number"), self._finite(column, numbers)
             else:
@@ -121,11 +135,23 @@ class ColumnReader:
                 if self._is_mostly(column, cells, times, "date"):
                     return self._read_as(replace(found, kind="date"), times)
         values = _strings(column, strings)
+        if pc.any(pc.match_substring_regex(values[:64], _ABRIDGED_VECTOR)).as_py():
+            self._note(
+                f'Read column "{column.name}" as text: its vectors were cut short with "...". '
+                "Save them in full, as lists or in Parquet."
+            )
         distinct = pc.unique(values).drop_null()
         if len(distinct) * 2 <= len(values) and (pair := look_alikes(distinct.to_pylist())):
             both = " and ".join(map(shown, pair))
             self._note(f'Column "{column.name}" has both {both}; respell one if they are the same.')
         return replace(column, kind="category"), values
+
+    def _as_codes(self, column: Column, values: Values) -> Reading:
+        self._note(
+            f'Read column "{column.name}" as codes: its whole numbers are too long to tell apart '
+            "as quantities."
+        )
+        return replace(column, kind="category"), _strings(column, values)
 
     def _read_as(self, column: Column, values: Values) -> Reading:
         """Read a column that is known to hold numbers or dates."""
@@ -141,6 +167,8 @@ class ColumnReader:
                 column, values = self._dates(column, cells)
             if column.first_year is None:
                 column = replace(column, first_year=dates.first_year_around(values))
+        elif types.is_integer(type):
+            return column, pc.cast(values, pa.float64(), safe=False)
         elif is_numeric(type):
             values = pc.cast(values, pa.float64(), safe=False)
         elif types.is_duration(type) or types.is_time(type):
@@ -192,6 +220,9 @@ class ColumnReader:
         if not mark and self._separator != ",":
             differs = pc.not_equal(numbers, spellings.parse_numbers(bare, ","))
             self._refuse_any(column, cells, differs, '--decimal "." or --decimal ","')
+        if mark and not self._given_mark and column.decimal not in ("", mark):
+            as_trained = spellings.parse_numbers(bare, column.decimal)
+            self._note_other_reading(column, cells, pc.not_equal(numbers, as_trained))
         for unit in used:
             if not column.unit:
                 self._note(f'Read column "{name}" as numbers, without the unit "{unit}".')
@@ -229,6 +260,8 @@ class ColumnReader:
             if not (known := self.date_order or column.date_order):
                 self._refuse_any(column, distinct, differs, "--date-order dmy or --date-order mdy")
             order = self._orders[column.name] = known
+        if len(orders) == 2 and column.date_order not in ("", order):
+            self._note_other_reading(column, distinct, pc.not_equal(first, last))
         known = settled or self._orders.get(column.name, "")
         column = replace(column, date_order=column.date_order or known)
         if zone := readings[order].zone():
@@ -279,6 +312,14 @@ class ColumnReader:
             f'column "{column.name}", row {self.first_row + at}: {cell} is not a {kind}; '
             + (flags if self._is_file else "mend it, or make it a missing value")
         )
+
+    def _note_other_reading(self, column: Column, cells: Values, differs: Values) -> None:
+        if pc.any(differs).as_py():
+            cell = shown(cells.filter(differs)[0].as_py())
+            self._note(
+                f'Column "{column.name}": {cell} was not read as it would have been in training, '
+                "because other new cells are written another way."
+            )
 
     def _refuse_any(self, column: Column, cells: Values, ambiguous: Values, flags: str) -> None:
         if pc.any(ambiguous).as_py():

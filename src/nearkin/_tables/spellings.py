@@ -93,7 +93,9 @@ def parse_numbers(bare: Values, mark: str) -> Values:
 
 def split_units(cells: Values) -> tuple[Values, Values]:
     """Return the cells without their units, and each one's unit or currency, if it has one."""
-    parts = pc.extract_regex(cells, rf"^(?P<number>.*\d) ?(?P<unit>{UNITS})$")
+    # Matching is many times quicker than extracting, and few columns have a unit.
+    no_unit = pc.invert(pc.match_substring_regex(cells, rf"\d ?(?:{UNITS})$"))
+    parts = pc.extract_regex(null_where(cells, no_unit), rf"^(?P<number>.*\d) ?(?P<unit>{UNITS})$")
     units = pc.replace_substring_regex(pc.struct_field(parts, "unit"), "^(..+)s$", r"\1")
     currencies = pc.struct_field(pc.extract_regex(cells, r"(?P<sign>\p{Sc})"), "sign")
     return pc.coalesce(pc.struct_field(parts, "number"), cells), pc.coalesce(units, currencies)
