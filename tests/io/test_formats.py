@@ -1,6 +1,6 @@
 """What each format declares is kept."""
 
-import json
+import gzip
 from datetime import date, datetime
 
 import numpy as np
@@ -10,19 +10,9 @@ import pyarrow as pa
 import pytest
 from pyarrow import parquet
 
-from nearkin._io import lines
-from nearkin._io.read import joined, read, read_batches, read_labels
-from nearkin._io.records import ReadOptions
+from nearkin._io.read import read, read_labels
 from nearkin._tables import Column
-
-
-def columns(path, **options):
-    return read(path, ReadOptions(**options)).values.to_pydict()
-
-
-def streamed(path, wanted=None):
-    wanted = wanted or list(map(Column.from_field, read(path).values.schema))
-    return joined(read_batches(path, ReadOptions(), wanted)).values.to_pydict()
+from tests.io.reading import columns, streamed
 
 
 def workbook(path, rows):
@@ -69,18 +59,12 @@ def test_parquet_columns_of_other_types(tmp_path):
 
 
 def test_pandas_types_survive_parquet(tmp_path):
-    periods = {freq: pd.period_range("2023-05-10", periods=2, freq=freq) for freq in "YQMWDh"}
+    frequencies = [*"YQMWDhs", "Q-MAR", "Q-NOV", "Y-JUN", "W-WED", "W-SAT", "2M", "15min", "ms"]
+    periods = {freq: pd.period_range("2023-05-10", periods=2, freq=freq) for freq in frequencies}
     frame = pd.DataFrame({**periods, "shop": pd.Categorical([11, 90])})
     frame.to_parquet(tmp_path / "a")
     starts = {name: list(values.to_timestamp()) for name, values in periods.items()}
     assert columns(tmp_path / "a") == {**starts, "shop": ["11", "90"]}
-
-
-def test_a_parquet_folder(tmp_path):
-    table = pa.table({"x": [1.5, 2, 3, 4], "year": [2023, 2023, 2024, 2024]})
-    parquet.write_to_dataset(table, tmp_path, partition_cols=["year"])
-    (tmp_path / "_SUCCESS").touch()
-    assert columns(tmp_path) == streamed(tmp_path) == table.to_pydict()
 
 
 @pytest.mark.parametrize(
@@ -110,50 +94,51 @@ def test_an_arff_day_that_does_not_exist_is_refused(file):
         read(file(head + "'10:20:01 2024-02-30'"))
 
 
-def test_json_lines(file, monkeypatch):
-    monkeypatch.setattr(lines, "BLOCK_BYTES", 50)
-    records = [
-        {"n": 1, "at": "2024-01-01T10:00:00+09:00", "v": [1, 2], "in": {"a": "x"}},
-        {"at": "2024-01-02T10:00:00+09:00", "n": 2.5, "v": None, "in": {"a": "y"}, "late": "z"},
-    ]
-    path = file("".join(json.dumps(record) + "\n" for record in records))
-    assert (
-        columns(path)
-        == streamed(path)
-        == {
-            "n": [1, 2.5],
-            "at": [datetime(2024, 1, 1, 10), datetime(2024, 1, 2, 10)],
-            "v[0]": [1, None],
-            "v[1]": [2, None],
-            "in.a": ["x", "y"],
-            "late": [None, "z"],
-        }
-    )
-    assert columns(file('# Made by hand\n{"a": NaN, "b": "NaN #1"}\n{"a": 1}')) == {
-        "a": [None, 1],
-        "b": ["NaN #1", None],
-    }
-    late_list = file('{"v": null, "n": 1}\n' * 9 + '{"v": [1, 2], "n": 2}\n')
-    assert columns(late_list)["v[1]"] == [None] * 9 + [2]
-    with pytest.raises(ValueError, match="each key of one type"):
-        read(file('{"a": 1}\n{"a": "one"}\n'))
-
-
 def test_libsvm(file):
     expected = {"label": [1, -1], "feature1": [0.5, 0], "feature2": [0, 0], "feature3": [2, 1e-3]}
     assert columns(file("+1 1:0.5 3:2 \n-1 3:1e-3 # a remark\n")) == expected
     wanted = [Column(name, "number") for name in ("feature1", "feature3")]
     assert streamed(file("0 1:4\n"), wanted) == {"feature1": [4], "feature3": [0]}
     assert read(file("1 12:30\n2 13:45\n")).guesses["format"] == "csv"
-    with pytest.raises(ValueError, match="libsvm file has 900,000,000 columns"):
+    with pytest.raises(ValueError, match=r"900,000,000 columns, .* past the limit; .* libsvm file"):
         read(file("1 1:1 900000000:1\n0 2:1\n"))
+
+
+@pytest.mark.parametrize(
+    ("text", "first_row"),
+    [
+        ("1\t1:1.5\t2:3\n0\t1:2\t2:4\n", [1, 1.5, 3]),
+        ("1.5E-4 1:1.5 2:0.4\n1 1:4.5 2:3.8\n", [1.5e-4, 1.5, 0.4]),
+        ("1 1:nan 2:0.4\n0 1:3.1 2:5.2\n", [1, None, 0.4]),
+        ("\ufeff# a remark\n\n1 qid:3 1:1.5 2:4\r\n\r\n0 qid:3 1:3\r\n", [1, 1.5, 4]),
+        ("1 1:25 2:40\n0 1:31 2:52\n", [1, 25, 40]),
+        ("7\n0 2:1\n", [7, 0, 0]),
+    ],
+    ids=["tabs", "exponent", "nan", "blank lines", "like times", "zeros first"],
+)
+def test_every_spelling_of_libsvm_is_recognised(file, text, first_row):
+    names = ["label", "feature1", "feature2"]
+    assert read(file(text)).values.to_pylist()[0] == dict(zip(names, first_row, strict=True))
+
+
+def test_a_name_settles_pairs_that_could_be_times(file):
+    text = "1 2:30 9:45\n0 2:15 9:10\n"
+    assert columns(file(text, "a.txt"))["column2"] == [9000, 8100]
+    assert columns(file(text, "a.svm"))["feature2"] == [30, 15]
+    assert columns(file(gzip.compress(text.encode()), "a.libsvm.gz"))["feature9"] == [45, 10]
+
+
+def test_word2vec_short_of_its_count_is_pointed_out(file):
+    rows = "the 0.1 0.2\nof 0.3 0.4\n"
+    assert read(file("5 2\n" + rows)).notes == ["The first line counts 5 words, but 2 follow."]
+    assert read(file("2 2\n" + rows)).notes == []
 
 
 @pytest.mark.parametrize("end", ["\n", " \n", "\r\n"])
 def test_word2vec(file, end):
-    words = [",", '"', "#", "null", "7"]
-    path = file("5 2\n" + "".join(f"{word} {at} -0.5{end}" for at, word in enumerate(words)))
-    assert columns(path) == {"word": words, "vector[0]": [0, 1, 2, 3, 4], "vector[1]": [-0.5] * 5}
+    words = [",", '"', "#", "null", "7", ". . ."]
+    path = file("6 2\n" + "".join(f"{word} {at} -0.5{end}" for at, word in enumerate(words)))
+    assert columns(path) == {"word": words, "vector[0]": [*range(6)], "vector[1]": [-0.5] * 6}
 
 
 @pytest.mark.parametrize("spell", [np.ndarray.tolist, lambda vector: vector])
@@ -165,9 +150,37 @@ def test_vectors_written_into_a_csv_file(tmp_path, spell):
     np.testing.assert_array_equal(np.array(list(columns(path).values())[1:]).T, vectors)
 
 
-def test_orange(file):
-    path = file("x\tward\tkind\nc\td\td\n\t\tclass\n1.5\t1\tp\n2.5\t2\tq\n3\t1\tq\n")
-    assert columns(path) == {"x": [1.5, 2.5, 3], "ward": list("121"), "kind": list("pqq")}
+def test_vectors_that_numpy_cut_short_are_pointed_out(tmp_path):
+    vectors = np.random.default_rng(0).normal(size=(5, 1536))
+    pd.DataFrame({"n": range(5), "v": list(vectors)}).to_csv(tmp_path / "a.csv", index=False)
+    (note,) = read(tmp_path / "a.csv").notes
+    assert '"v" as text: its vectors were cut short' in note
+
+
+@pytest.mark.parametrize(
+    "annotations",
+    [
+        "c\td\td\n\t\tclass\n",
+        "continuous\t1 2\tp q\n\tmeta colour=red\tclass\n",
+        "\tdiscrete\t\n\t\t\n",
+        "c\td\td\n",
+    ],
+    ids=["letters", "as Orange 3 writes", "no flag set", "no row of flags"],
+)
+def test_orange(file, annotations):
+    path = file(f"x\tward\tkind\n{annotations}1.5\t1\tp\n2.5\t2\tq\n3\t1\tq\n")
+    expected = {"x": [1.5, 2.5, 3], "ward": list("121"), "kind": list("pqq")}
+    assert columns(path) == streamed(path) == expected
+
+
+def test_orange_with_categories_alone(file):
+    path = file("status\tsurvived\nd\td\n\tclass\nfirst\tyes\ncrew\tno\n")
+    assert columns(path) == {"status": ["first", "crew"], "survived": ["yes", "no"]}
+
+
+@pytest.mark.parametrize("rows", ["c,s\nw,m\nc,m\n", "Den Haag,a town\n,\nRome,port\nBonn,hill\n"])
+def test_rows_that_only_resemble_oranges_are_data(file, rows):
+    assert len(read(file("a,b\n" + rows)).values) == 3
 
 
 @pytest.mark.parametrize("blank", ['""', ""])

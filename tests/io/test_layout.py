@@ -86,12 +86,25 @@ def test_every_form_of_a_table_reads_the_same(form, file):
         ("kind,x\nsum,1\nother,2\nlast,4\nsum,3\n", ["kind", "x"], 4),
         ("brand,x,y\nShell,1,5\nBP,2,3\nTotal,7,4\n", ["brand", "x", "y"], 3),
         ("name,x\nann,1\nbob,2\neve,\n", ["name", "x"], 3),
+        ("title,price\nKettle,NA\nPan,3\nPot,4\n", ["title", "price"], 3),
+        ("Kettle,NA\nPan,3\nPot,4\n", ["column1", "column2"], 3),
+        ("title,x,y,z\nRed tin pan,1,2,3\nPot,4,5,6\nBig steel kettle,,,\n", ["title", *"xyz"], 3),
+        ("name,x\nann,1\nbob,2\neve,\nSource: a survey,\n", ["name", "x"], 3),
+        ("P1\n1\n2\n3\n", ["P1"], 3),
         ("m,s,h\n1,2,3\n4,5,7\n", ["m", "s", "h"], 2),
     ],
 )
 def test_headers_are_told_from_rows_and_no_row_is_lost(text, names, rows, file):
     table = read(file(text)).values
     assert (table.column_names, len(table)) == (names, rows)
+
+
+@pytest.mark.parametrize("footer", ["", "Source: a shop,\n"])
+def test_last_rows_without_a_price_are_data(file, footer):
+    prices = [5.5, None, 7, None, 9, 3, 4, 8, 2, 6, None, None, None]
+    rows = [f"Big {'red' * at} kettle,{price or ''}\n" for at, price in enumerate(prices, 1)]
+    table = read(file("title,price\n" + "".join(rows) + footer)).values
+    assert table["price"].to_pylist() == prices
 
 
 def test_what_is_set_aside_is_said(file):

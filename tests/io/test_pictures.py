@@ -1,4 +1,5 @@
 import os
+import struct
 
 import numpy as np
 import pytest
@@ -22,9 +23,11 @@ def as_digits(path):
 @pytest.mark.parametrize(
     ("name", "ramp"),
     [
-        ("a.pgm", (RAMP * 1000 + 300).astype(np.uint16)),
+        ("a.pgm", (RAMP * 1000 + 300).astype(np.int32)),
         ("a.tif", (RAMP * 1000 + 300).astype(np.int32)),
         ("a.tif", (RAMP / 64).astype(np.float32)),
+        ("a.tif", (RAMP * 4).astype(np.float32)),
+        ("a.tif", (RAMP << 24).astype(np.int32)),
         ("a.png", (RAMP * 3).astype(np.uint16)),
     ],
 )
@@ -32,6 +35,29 @@ def test_deep_pictures_keep_every_shade(tmp_path, name, ramp):
     Image.fromarray(ramp).save(tmp_path / name)
     (pixels,) = read(tmp_path).values
     assert (np.diff(pixels) > 0).all() and pixels.max() <= 255
+
+
+def test_deep_pictures_share_one_scale(tmp_path):
+    for name, shade in (("dark.tif", 0.5), ("light.tif", 200)):
+        Image.new("F", (1, 1), shade).save(tmp_path / name)
+    assert read(tmp_path).values.tolist() == [[0.5], [200]]
+
+
+def test_a_turned_photo_with_an_odd_tag(tmp_path):
+    turned = struct.pack("<HHIHH", 274, 3, 1, 6, 0)
+    resolution_as_text = struct.pack("<HHI4s", 282, 2, 3, b"72")
+    tags = b"Exif\0\0II*\0\x08\0\0\0\x02\0" + turned + resolution_as_text + bytes(4)
+    Image.new("L", (8, 4)).save(tmp_path / "a.jpg", exif=tags)
+    assert read(tmp_path).image_shape == (8, 4)
+
+
+def test_nested_subfolders_are_pointed_out(tmp_path):
+    for name in ("test/cat", "train/cat", "train/dog"):
+        (tmp_path / name).mkdir(parents=True)
+        Image.new("L", (2, 2)).save(tmp_path / name / "_DSC1.png")
+    assert 'nested: took "test" for a class, and not "cat"' in read(tmp_path).notes[0]
+    data = read(tmp_path / "train")
+    assert (data.labels, data.notes) == (["cat", "dog"], [])
 
 
 def test_extra_pages_are_pointed_out(tmp_path):

@@ -165,7 +165,17 @@ def test_a_folder_of_pictures(tmp_path):
         (b"", "is empty"),
         (b"\n \n", "no rows"),
         (b"a,b\n", "no rows below its header"),
-        (b'[{"a": 1}]', "JSON"),
+        (b'[{"a": 1}, {"a"', "JSON is damaged or cut short"),
+        (b'{"a": 1}\n{"a": 2\n', "JSON is damaged or cut short"),
+        (b'{"a": 1' + b"0" * 400 + b'}\n{"a": 0.5}', "a number too long"),
+        (b"[[1, 2], [3, 4]]", "JSON records must be objects"),
+        (b'{"a": {"0": 1, "1": 2}}', "one object, not records"),
+        (b'{"a": ' + b"[" * 5000, "nested too deeply"),
+        ('{"a": 1}\n{"a": 2}'.encode("utf-16"), "JSON or ARFF that is not in UTF-8"),
+        (b"%%MatrixMarket matrix coordinate real general\n2 2 1\n1 1 5\n", "Matrix Market"),
+        (b"1 1:0.5 2:3\n0 2:1 1:x\n", "not a libsvm file"),
+        (b"1,2 1:0.5 2:3\n0 1:1\n", "libsvm file of one label a row"),
+        (b"3 2\na 0.1 0.2\nb 0.1 0.2\nc 0.1 0.2 0.3\n", "word2vec row .* has over 2 numbers"),
         (gzip.compress(b"a,b\n1,2\n" * 99)[:-12], "cut short"),
         (b"PAR1" + bytes(40), "damaged"),
         (b"PK\3\4" + bytes(40), "not a readable workbook"),
@@ -175,6 +185,7 @@ def test_a_folder_of_pictures(tmp_path):
         (npy(np.array([["a", "b"]])), "not numbers"),
         (np.random.default_rng(0).bytes(2000), "not text"),
     ],
+    ids=lambda value: value if isinstance(value, str) else "",
 )
 def test_unreadable_files_get_one_clear_line(content, message, file):
     with pytest.raises(ValueError, match=rf"^\S+data.csv: .*{message}.*$"):

@@ -1,20 +1,22 @@
 """Weka's ARFF files. SciPy's reader lacks strings and sparse rows, and liac-arff lacks dates."""
 
 import re
-from collections.abc import Iterator
-from itertools import islice
+from collections.abc import Iterable, Iterator
 from typing import TextIO
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from nearkin._io.layout import block_of
+from nearkin._io.limits import SPARSE_ADVICE, check_cells
 from nearkin._io.names import distinct_names
-from nearkin._io.records import BLOCK_CELLS, Row, Sheet
+from nearkin._io.records import Row, Sheet
 from nearkin._tables.dates import strptime
 from nearkin._tables.loose import shown
 from nearkin._tables.spellings import Values, null_where
 
+#: Characters parsed at once: fewer calls against the memory of a stream.
+_BLOCK_CHARS = 1 << 22
 _QUOTED = r"""'(?:[^'\\]|\\.)*+'|"(?:[^"\\]|\\.)*+\""""
 _ATTRIBUTE = re.compile(rf"@attribute\s+({_QUOTED}|[^\s{{]+)\s*(.+)", re.I)
 _ARFF_CELL = re.compile(rf"(?:^|[,\t])\s*+({_QUOTED}|[^,\t]*)")
@@ -43,10 +45,8 @@ _DATE_PARTS = {
 
 def arff_sheet(text: TextIO) -> Sheet:
     """Return the columns of a Weka file, dense or sparse."""
-    lines = (_CONTENT.findall(line)[0] if "%" in line else line for line in text)
-    content = filter(None, (line.removeprefix("\ufeff").strip() for line in lines))
     titles, types, levels = [], [], []
-    for line in content:
+    for line in _content(text):
         if line.lower().startswith("@data"):
             break
         if attribute := _ATTRIBUTE.match(line):
@@ -62,12 +62,23 @@ def arff_sheet(text: TextIO) -> Sheet:
     zeros = [values[0] if values else "0" for values in levels]
 
     def blocks() -> Iterator[pa.Table]:
-        while part := list(islice(content, max(1, BLOCK_CELLS // len(names)))):
-            block = block_of((_arff_row(line, zeros) for line in part), len(names))
+        n_rows = n_filled = 0
+        while lines := text.readlines(_BLOCK_CHARS):
+            part = list(_content(lines))
+            n_rows += len(part)
+            n_filled += sum(line.count(",") + line.count("\t") + 1 for line in part)
+            check_cells(n_rows, len(names), n_filled, SPARSE_ADVICE)
+            block = block_of([_arff_row(line, zeros) for line in part], len(names))
             yield pa.table(list(map(_typed, block.columns, types, levels)), block.column_names)
 
     strings = [name for name, type in zip(names, types, strict=True) if type.lower() == "string"]
     return Sheet(names, blocks(), strings=frozenset(strings), decimal=".")
+
+
+def _content(lines: Iterable[str]) -> Iterator[str]:
+    """Yield the lines that are not blank, without their comments."""
+    bare = (_CONTENT.findall(line)[0] if "%" in line else line for line in lines)
+    return filter(None, (line.removeprefix("\ufeff").strip() for line in bare))
 
 
 def _typed(cells: Values, type: str, levels: Row) -> Values:
@@ -89,14 +100,13 @@ def _typed(cells: Values, type: str, levels: Row) -> Values:
 def _arff_row(line: str, zeros: Row) -> Row:
     line = _WEIGHT.sub("", line) if line.endswith("}") else line
     if line.startswith("{"):
-        cells = dict(enumerate(zeros))
-        cells.update((int(at), cell) for at, cell in _SPARSE_CELL.findall(line.strip("{}")))
-        row = list(cells.values())
+        given = {int(at): _unquoted(cell) for at, cell in _SPARSE_CELL.findall(line.strip("{}"))}
+        row = list((dict(enumerate(zeros)) | given).values())
     else:
-        row = _ARFF_CELL.findall(line.removesuffix(","))
+        row = list(map(_unquoted, _ARFF_CELL.findall(line.removesuffix(","))))
     if len(row) != len(zeros):
         raise ValueError(f"the row {shown(line)} does not have {len(zeros)} cells")
-    return list(map(_unquoted, row))
+    return row
 
 
 def _unquoted(cell: str) -> str:

@@ -27,6 +27,9 @@ SAMPLE_CHARS = 1 << 16
 _SEPARATORS = ("tab", ";", "|", ",", "none", "space", "spaces")
 _BLANKS = {"space": r"[ \t]+", "spaces": r"[ \t]{2,}|\t"}
 _UNUSED = "\x1f"
+_OTHER_FORMATS = (
+    r'\s*(<(\?xml|!doctype|html)|%PDF|%%MatrixMarket|(\[\s*)?\{\s*"[^"]*"\s*:|@relation)'
+)
 
 
 @dataclass(frozen=True)
@@ -115,9 +118,10 @@ def delimited_grid(text: TextIO, options: ReadOptions, log: Log, prose: str | No
     skipped = options.skip_rows or 0
     start = "".join(islice(text, HEAD_ROWS + skipped))
     start = _finish_row(start.removeprefix("\ufeff"), text, quote)
-    if re.match(r'\s*(\[\s*)?\{\s*"[^"]*"\s*:|\s*<(\?xml|!doctype|html)|%PDF', start, re.I):
+    if re.match(_OTHER_FORMATS, start, re.I):
         raise ValueError(
-            "this is JSON, HTML or another document; save its table as CSV or JSON lines"
+            "this is not a table of text but HTML, XML, PDF, Matrix Market, or JSON or ARFF that "
+            "is not in UTF-8; save it as CSV"
         )
     separator = {"\t": "tab", r"\t": "tab", " ": "space"}.get(
         options.separator or "", options.separator

@@ -3,6 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Sequence
+from functools import cached_property
 from itertools import pairwise
 
 import numpy as np
@@ -23,8 +24,8 @@ _VALUE = re.compile(
     re.I,
 )
 _UNIT = re.compile(rf"[(\[].*[)\]]|{UNITS}|[-%$€£]|units?", re.I)
-#: The second row of an Orange file gives each column's type, and the third its role.
-_ORANGE_TYPE = re.compile("[cdst]|continuous|discrete|string|time")
+#: How a remark differs from a name: "Source: a survey", "* estimated", "(3 rows)".
+_REMARK = re.compile(r"^[#*(©]|:")
 
 
 def looks_like_value(cell: str) -> bool:
@@ -34,6 +35,11 @@ def looks_like_value(cell: str) -> bool:
 
 def is_word(cell: str) -> bool:
     return cell.strip().lower() not in NOT_A_NUMBER and not looks_like_value(cell)
+
+
+def _are_values(cells: list[str]) -> bool:
+    others = [cell for cell in cells if not looks_like_value(cell)]
+    return len(cells) - len(others) >= max(1, sum(map(is_word, others)))
 
 
 class Head:
@@ -53,8 +59,7 @@ class Head:
         self.valued = [
             at
             for at in range(min(self.width, _JUDGED_COLUMNS))
-            if sum(looks_like_value(row[at]) for row in sample)
-            >= max(1, sum(is_word(row[at]) for row in sample))
+            if _are_values([row[at] for row in sample])
         ]
 
     def count(self, row: Row) -> tuple[int, int]:
@@ -73,8 +78,8 @@ class Head:
         """Whether a row is a few words of prose, and not a row with most of its cells missing."""
         if len(row) >= self.width and self.is_full(row):
             return False
-        is_terse = all(":" not in cell and len(cell.split()) < 3 for cell in row)
-        if len(row) >= self.width and sum(map(bool, row)) * 2 == self.fill and is_terse:
+        filled = tuple(map(bool, row))
+        if self.fits_columns(row) and (sum(filled) * 2 == self.fill or filled in self._gaps):
             return False
         if row[0].startswith("#") and is_word(row[0]):
             return True
@@ -83,6 +88,29 @@ class Head:
         if words or not cells:
             return words >= values and bool(cells)
         return not values and not any(self._is_like_its_column(at, cell) for at, cell in cells)
+
+    @cached_property
+    def _records(self) -> list[Row]:
+        """The rows from the first to the last that are surely data."""
+        sure = [at for at, row in enumerate(self.body) if self.is_data(row)]
+        return self.body[sure[0] : sure[-1] + 1] if sure else []
+
+    @cached_property
+    def _gaps(self) -> set[tuple[bool, ...]]:
+        """Which cells are filled, in each of the ways that the data shows."""
+        return {tuple(map(bool, row)) for row in self._records}
+
+    def fits_columns(self, row: Row) -> bool:
+        """Whether a row has a cell for each column, and each could be one of that column's."""
+        if len(row) < self.width or self.count(row)[1]:
+            return False
+        return all(self._fits(at, cell) for at, cell in enumerate(row[: self.width]) if cell)
+
+    def _fits(self, at: int, cell: str) -> bool:
+        others = [row[at] for row in self._records]
+        if _REMARK.search(cell) and not any(map(_REMARK.search, others)):
+            return False
+        return len(cell.split()) <= 1 + max((len(other.split()) for other in others), default=0)
 
     def _is_like_its_column(self, at: int, cell: str) -> bool:
         shape = re.sub(r"\d+", "0", cell)
@@ -99,8 +127,6 @@ class Head:
             at = matches.index(max(matches))
             if any(is_word(cell) for cell in self.rows[at]) or max(matches) == len(known):
                 return at
-        if self.orange_types(0):
-            return 0
         if expected and not self.valued and list(expected) == numbered_names(len(expected)):
             return 0 if options.header else None  # as in the training file
         full = [at for at, row in enumerate(self.rows) if self.is_full(row)]
@@ -115,7 +141,8 @@ class Head:
         return first if is_header else None
 
     def _may_be_names(self, row: Row) -> bool:
-        return self.is_full(row) and (self.count(row)[1] > 0 or not self.count(row)[0])
+        cells = [row[at] for at in self.valued if at < len(row)]
+        return self.is_full(row) and (any(map(is_word, cells)) or not any(cells))
 
     def _name_score(self, at: int) -> tuple[bool, int, int]:
         """Names are words, all different, and nearer to the data than titles are."""
@@ -151,21 +178,11 @@ class Head:
             if options.skip_rows is not None:
                 return 0
             return next((at for at, row in enumerate(self.rows) if not self.is_remark(row)), 0)
-        if self.orange_types(header):
-            roles = self.rows[header + 2]
-            return header + 2 + all(re.fullmatch(r"class|meta|ignore|[cmiw]?", r) for r in roles)
         below = self.rows[header + 1] if header + 2 < len(self.rows) else []
         values, words = self.count(below)
         is_rule = bool(below) and all(re.fullmatch(r"(:?[-=+]+:?)?", cell) for cell in below)
         has_units = any(_UNIT.fullmatch(cell) for cell in below)
         return header + 1 + (is_rule or (words > 0 and not values and (has_units or words > 2)))
-
-    def orange_types(self, header: int) -> Row:
-        """Return the row of types below a header, if this is an Orange file."""
-        types = self.rows[header + 1] if header + 3 < len(self.rows) else []
-        known = sum(bool(_ORANGE_TYPE.fullmatch(cell)) for cell in types)
-        values, words = self.count(types)
-        return types if words > values == 0 and known >= max(2, len(types) - 1) else []
 
     def titles(self, header: int) -> Row:
         row = list(self.rows[header])

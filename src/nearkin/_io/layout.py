@@ -10,7 +10,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from nearkin._io.head import Head, is_word, looks_like_value
+from nearkin._io.limits import check_cells
 from nearkin._io.names import distinct_names, numbered_names
+from nearkin._io.orange import is_discrete, orange_rows
 from nearkin._io.records import Grid, Log, ReadOptions, Row, Sheet
 from nearkin._tables.loose import shown
 from nearkin._tables.spellings import as_numbers
@@ -23,26 +25,31 @@ TAIL_ROWS = 64
 _TOTAL = re.compile(r"((grand|sub) ?)?(totals?|totale|sum|summe|gesamt|合计|итого)\b.{0,12}", re.I)
 
 
-def block_of(rows: Iterable[Row], width: int) -> pa.Table:
+def block_of(rows: list[Row], width: int) -> pa.Table:
     """Return rows as columns. A row of another width ends in nulls."""
-    fitted = []
-    for row in rows:
-        kept = row[:1] if any(cell.strip() for cell in row[width:]) else row[:width]
-        fitted.append(kept + [None] * (width - len(kept)))
+    check_cells(len(rows), width, sum(map(len, rows)), "give each row all of its cells")
+    fitted = [row if len(row) == width else _fitted(row, width) for row in rows]
     columns = zip(*fitted, strict=True) if fitted else [()] * width
     return pa.table({str(at): pa.array(cells, pa.string()) for at, cells in enumerate(columns)})
+
+
+def _fitted(row: Row, width: int) -> list[str | None]:
+    kept = row[:1] if any(cell.strip() for cell in row[width:]) else row[:width]
+    return [*kept, *[None] * (width - len(kept))]
 
 
 def find_table(grid: Grid, options: ReadOptions, log: Log, expected: Sequence[str] = ()) -> Sheet:
     """Return the table in a grid. `expected` are names that would give its header away."""
     skipped = options.skip_rows or 0
+    annotations = [] if options.header is False else orange_rows(grid.head[skipped:])
+    del grid.head[skipped + 1 : skipped + 1 + len(annotations)]
     filled = [at for at, row in enumerate(grid.head) if at >= skipped and "".join(row).strip()]
     if not filled:
         raise ValueError("the file has no rows")
     rows = [[cell.strip() for cell in grid.head[at]] for at in filled]
     head = Head(rows)
-    header = head.header(options, expected)
-    start = head.first_data_row(header, options)
+    header = 0 if annotations else head.header(options, expected)
+    start = 1 if annotations else head.first_data_row(header, options)
     top = start if header is None else header
     if options.header is None:
         log.guesses["header"] = header is not None
@@ -51,6 +58,8 @@ def find_table(grid: Grid, options: ReadOptions, log: Log, expected: Sequence[st
         _note_rows(log, rows[:top], "above the table", "--skip-rows")
     if header is not None and start > header + 1:
         _note_rows(log, rows[header + 1 : start], "of units below the header")
+    if annotations:
+        _note_rows(log, annotations, "of Orange's types and flags")
 
     titles = [] if header is None else head.titles(header)
     width = max(head.width, len(titles))
@@ -62,12 +71,12 @@ def find_table(grid: Grid, options: ReadOptions, log: Log, expected: Sequence[st
     cells = chain([block_of(below, width)], grid.rest(width))
     blocks = _without_footer(_without_fillers(cells, titles, log), head, options, log)
     names = distinct_names(titles) if named else numbered_names(width)
-    types = zip(names, [] if header is None else head.orange_types(header), strict=False)
+    types = zip(names, annotations[0] if annotations else [], strict=False)
     return Sheet(
         names,
         _checked(blocks, last),
         unnamed=frozenset(range(width)).difference(named),
-        kinds={name: "category" for name, type in types if type in ("d", "discrete")},
+        kinds={name: "category" for name, type in types if is_discrete(type)},
         strings=frozenset(name for at, name in enumerate(names) if at in grid.strings),
         decimal=grid.decimal,
     )
@@ -121,7 +130,9 @@ def _without_footer(
     footer: list[Row] = []
     while options.skip_footer is None and end > 1 and len(footer) < held:
         row = _cells(waiting, end - 1)
-        if any(row) and not head.is_remark(row) and not _is_total(row, waiting.slice(0, end - 1)):
+        # A row with gaps that fits the columns is data, unless it leads up to other remarks.
+        is_data = not head.is_remark(row) or (not footer and head.fits_columns(row))
+        if any(row) and is_data and not _is_total(row, waiting.slice(0, end - 1)):
             break
         footer.insert(0, row)
         end -= 1

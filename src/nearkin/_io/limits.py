@@ -1,4 +1,4 @@
-"""Refuse a small file that would unpack into something enormous. docs/files.md has the limits."""
+"""The limit on the bytes and cells that any reader may produce. docs/files.md states it."""
 
 import io
 import re
@@ -9,23 +9,37 @@ from typing import Any, BinaryIO
 #: limits refuse sooner; these are far above what tables and arrays reach.
 FREE_BYTES = 1 << 28
 EXPANSION = 500
-#: A sheet is held as a full rectangle, which may span this many cells, and `SPARSENESS` times
-#: its filled ones on top.
+#: A table is held as a full rectangle, which may span this many cells, and `SPARSENESS` times
+#: the cells that the file spells out on top.
 FREE_CELLS = 20_000_000
 SPARSENESS = 20
+#: A column costs about as much as this many cells, however short it is.
+_COLUMN_CELLS = 200
 #: Each pixel becomes a column. This admits a phone's photographs.
 MAX_PIXELS = 64_000_000
+
+SPARSE_ADVICE = "in Python, fit on a sparse matrix"
 
 _CHUNK_BYTES = 1 << 22
 _FILLED_CELL = re.compile(rb'<(?:\w+:)?c [^<>]*?\br="([A-Z]{1,3})(\d{1,10})"[^<>]*+(?<!/)>')
 
 
-def check_expansion(unpacked: int, packed: int) -> None:
+def check_bytes(unpacked: int, packed: int, advice: str = "give it uncompressed or as CSV") -> None:
     """Raise if `packed` bytes are too few to stand for `unpacked` ones."""
     if unpacked > FREE_BYTES + EXPANSION * packed:
         raise ValueError(
             f"it unpacks to over {FREE_BYTES >> 20} MB and over {EXPANSION} times its size, which "
-            "is past the limit; if that is right, give it uncompressed or as CSV"
+            f"is past the limit; if that is right, {advice}"
+        )
+
+
+def check_cells(n_rows: int, n_columns: int, n_filled: int, advice: str) -> None:
+    """Raise if a full table would be far larger than the cells that a file gives of it."""
+    is_full = n_filled >= n_rows * n_columns
+    if not is_full and max(n_rows, _COLUMN_CELLS) * n_columns > FREE_CELLS + SPARSENESS * n_filled:
+        raise ValueError(
+            f"{n_rows:,} rows of {n_columns:,} columns, nearly all empty, are past the limit; "
+            + advice
         )
 
 
@@ -42,13 +56,8 @@ class Counted(io.RawIOBase):
         size: int = self._stream.readinto1(memoryview(buffer)[:_CHUNK_BYTES])
         self.count += size
         if self._packed is not None:
-            check_expansion(self.count, self._packed.count)
+            check_bytes(self.count, self._packed.count)
         return size
-
-
-def is_too_sparse(n_cells: int, n_filled: int) -> bool:
-    """Whether a full rectangle would be far larger than the cells that a file gives of it."""
-    return n_cells > FREE_CELLS + SPARSENESS * n_filled
 
 
 def check_workbook(file: BinaryIO) -> None:
@@ -56,7 +65,7 @@ def check_workbook(file: BinaryIO) -> None:
     if zipfile.is_zipfile(file):
         with zipfile.ZipFile(file) as archive:
             members = archive.infolist()
-            check_expansion(sum(member.file_size for member in members), file.seek(0, io.SEEK_END))
+            check_bytes(sum(member.file_size for member in members), file.seek(0, io.SEEK_END))
             for member in members:
                 if re.search(r"worksheets/[^/]+\.xml$", member.filename):
                     with archive.open(member) as sheet:
@@ -74,8 +83,5 @@ def _check_span(sheet: Any) -> None:
             last_row = max(last_row, max(int(row) for _, row in cells))
     last_column = max(letters, key=lambda column: (len(column), column))
     width = sum((letter - 64) * 26**place for place, letter in enumerate(reversed(last_column)))
-    if is_too_sparse(width * last_row, filled):
-        raise ValueError(
-            f"a sheet reaches column {last_column.decode()} and row {last_row:,} but is nearly "
-            "empty, which is past the limit; delete its stray cells"
-        )
+    corner = f"column {last_column.decode()} and row {last_row:,}"
+    check_cells(last_row, width, filled, f"delete the stray cells out to {corner}")

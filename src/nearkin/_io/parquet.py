@@ -1,28 +1,40 @@
 """Parquet files, and folders of them."""
 
 import io
-from collections.abc import Iterable, Iterator
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
 from itertools import chain
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import TYPE_CHECKING, BinaryIO
+from urllib.parse import unquote
 
 import pyarrow as pa
+import pyarrow.compute as pc
 
-from nearkin._io.limits import check_expansion
+from nearkin._io.limits import check_bytes
 from nearkin._io.names import distinct_names
 from nearkin._io.records import BLOCK_CELLS, Sheet
 from nearkin._tables.arrow import simplified
+from nearkin._tables.spellings import Values
+
+if TYPE_CHECKING:
+    from pyarrow.parquet import FileMetaData
 
 #: Spark's timestamps would be read as nanoseconds, which wrap around after the year 2262.
 _OPTIONS = {"coerce_int96_timestamp_unit": "us"}
+#: Read a page at a time, and not a whole column.
+_STREAMED = {"buffer_size": 1 << 16, "pre_buffer": False}
+#: The columns in which pandas and Dask keep an index that has no name.
+_INDEXES = ("__index_level_", "__null_dask_index__")
 
 
 def parquet_sheet(file: BinaryIO) -> Sheet:
     """Return a Parquet file's columns."""
     from pyarrow.parquet import ParquetFile
 
-    parquet = ParquetFile(file, buffer_size=1 << 16, pre_buffer=False, **_OPTIONS)
-    n_rows = _block_rows(parquet.metadata, file.seek(0, io.SEEK_END))
+    parquet = ParquetFile(file, **_STREAMED, **_OPTIONS)
+    n_rows = _block_rows([file], file.seek(0, io.SEEK_END))
     return typed_sheet(parquet.schema_arrow, parquet.iter_batches(n_rows))
 
 
@@ -30,32 +42,85 @@ def parquet_folder_sheet(folder: Path, files: list[Path]) -> Sheet:
     """Return the rows of a folder's files. Subfolders such as ``year=2024`` add a column."""
     from pyarrow import dataset
 
+    paths = [str(folder / file) for file in sorted(files, key=_numeric_order)]
+    n_rows = _block_rows(paths, sum(Path(path).stat().st_size for path in paths))
+    format = dataset.ParquetFileFormat(**_OPTIONS)
+    schemas = [
+        part.physical_schema for part in dataset.dataset(paths, format=format).get_fragments()
+    ]
+    stored = pa.unify_schemas(schemas, promote_options="permissive")
+    # Polars keeps a key in the files too. The others are read as text, so that 007 can stay 007.
+    subfolders = dict.fromkeys(name for file in files for name in file.parent.parts)
+    keys = dict.fromkeys(unquote(name.split("=")[0]) for name in subfolders if "=" in name)
+    added = [key for key in keys if key not in stored.names]
+    schema = pa.schema([*stored, *((key, pa.string()) for key in added)], stored.metadata)
+    in_paths = [schema.field(key) for key in keys if any(key not in s.names for s in schemas)]
+    partitioning = dataset.HivePartitioning(pa.schema(in_paths))
     rows = dataset.dataset(
-        [str(folder / file) for file in files],
-        format=dataset.ParquetFileFormat(**_OPTIONS),
-        partitioning="hive",
-        partition_base_dir=str(folder),
+        paths, schema, format, partitioning=partitioning, partition_base_dir=str(folder)
     )
-    parts = list(rows.get_fragments())
-    n_rows = min(_block_rows(part.metadata, Path(part.path).stat().st_size) for part in parts)
-    schemas = [rows.schema, *(part.physical_schema for part in parts)]
-    schema = pa.unify_schemas(schemas, promote_options="permissive")
-    batches = (part.to_batches(schema, batch_size=n_rows, batch_readahead=1) for part in parts)
-    return typed_sheet(schema, chain.from_iterable(batches))
+    batches = (
+        part.to_batches(schema, batch_size=n_rows, batch_readahead=1)
+        for part in rows.get_fragments()
+    )
+    sheet = typed_sheet(schema, chain.from_iterable(batches))
+    return replace(sheet, strings=sheet.strings.difference(added))
 
 
-def _block_rows(metadata: Any, size: int) -> int:
-    """Return how many rows to read at once, after checking that the file unpacks to few enough."""
-    groups = map(metadata.row_group, range(metadata.num_row_groups))
-    chunks = [group.column(at) for group in groups for at in range(group.num_columns)]
-    # A cell takes at least two bytes as text.
-    check_expansion(sum(max(2 * c.num_values, c.total_uncompressed_size) for c in chunks), size)
-    return max(1, BLOCK_CELLS * metadata.num_rows // (sum(c.num_values for c in chunks) or 1))
+def _numeric_order(file: Path) -> str:
+    """Return a key by which part.2 comes before part.10."""
+    return re.sub(r"\d+", lambda digits: digits[0].zfill(20), file.as_posix())
 
 
-def typed_sheet(schema: pa.Schema, batches: Iterable[Any]) -> Sheet:
+def _block_rows(files: Sequence[BinaryIO | str], size: int) -> int:
+    """Return how many rows to read at once, after checking that the files unpack to few enough."""
+    from pyarrow.parquet import read_metadata
+
+    n_bytes = 0
+    widest = 1
+    for file in files:
+        metadata = read_metadata(file)
+        cell_bytes = [max(8, column.length) for column in metadata.schema]
+        for number in range(metadata.num_row_groups):
+            group = metadata.row_group(number)
+            chunks = list(map(group.column, range(group.num_columns)))
+            widest = max(widest, sum(c.num_values for c in chunks) // (group.num_rows or 1))
+            for chunk, each in zip(chunks, cell_bytes, strict=True):
+                n_bytes += max(each * chunk.num_values, chunk.total_uncompressed_size)
+            check_bytes(n_bytes, size)
+            for chunk in chunks:
+                if chunk.physical_type == "BYTE_ARRAY" and chunk.has_dictionary_page:
+                    n_bytes += _repeated_bytes(file, metadata, number, chunk.path_in_schema)
+    check_bytes(n_bytes, size)
+    return max(1, BLOCK_CELLS // widest)
+
+
+def _repeated_bytes(file: BinaryIO | str, metadata: "FileMetaData", group: int, path: str) -> int:
+    """Return the size of the texts that a column stores once and then refers to by number."""
+    from pyarrow.parquet import ParquetFile
+
+    coded = ParquetFile(file, metadata=metadata, read_dictionary=[path], **_STREAMED)
+    n_bytes = 0
+    sizes = set()
+    for batch in coded.iter_batches(1 << 14, [group], [path], use_threads=False):
+        for values in chain.from_iterable(map(_dictionaries, batch.columns)):
+            n_bytes += pc.sum(pc.binary_length(values.dictionary).take(values.indices)).as_py() or 0
+            sizes.add(len(values.dictionary))
+        if len(sizes) > 1:  # The dictionary grew, so from here on each text is stored in full.
+            break
+    return n_bytes
+
+
+def _dictionaries(values: Values) -> list[pa.DictionaryArray]:
+    if pa.types.is_nested(values.type):
+        inner = values.flatten() if pa.types.is_struct(values.type) else [values.values]
+        return list(chain.from_iterable(map(_dictionaries, inner)))
+    return [values] if pa.types.is_dictionary(values.type) else []
+
+
+def typed_sheet(schema: pa.Schema, batches: Iterable[pa.Table | pa.RecordBatch]) -> Sheet:
     """Return the columns of Arrow tables or batches, less pandas' unnamed index."""
-    fields = {at: f for at, f in enumerate(schema) if not f.name.startswith("__index_level_")}
+    fields = {at: f for at, f in enumerate(schema) if not f.name.startswith(_INDEXES)}
     if not fields:
         raise ValueError("the file has no rows")
     # Only pandas' own notes tell that numbers were categories.
@@ -71,6 +136,6 @@ def typed_sheet(schema: pa.Schema, batches: Iterable[Any]) -> Sheet:
             yield pa.table({str(at): simplified(batch[at], f) for at, f in fields.items()})
 
     names = distinct_names([field.name for field in fields.values()])
-    numbers = {field.name for field in fields.values() if pa.types.is_integer(field.type)}
-    kinds = dict.fromkeys(categories & numbers, "category")
+    codes = {f.name for f in schema if pa.types.is_integer(f.type) or f.type == pa.string()}
+    kinds = dict.fromkeys(categories & codes, "category")
     return Sheet(names, blocks(), kinds=kinds, strings=frozenset(names))

@@ -1,18 +1,21 @@
 """Pictures as rows of pixels from 0 to 255, and made to look like a model's own."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, BinaryIO
 
 import numpy as np
 
 from nearkin._io.arrays import BLOCK_BYTES
-from nearkin._io.limits import MAX_PIXELS
+from nearkin._io.limits import MAX_PIXELS, check_bytes
 from nearkin._io.records import Data, Log
 from nearkin._types import Array
 
-SUFFIXES = (".bmp", ".gif", ".jpeg", ".jpg", ".pgm", ".png", ".ppm", ".tif", ".tiff", ".webp")
+if TYPE_CHECKING:
+    from PIL.Image import Image as Picture
+
 _FORMATS = ("BMP", "GIF", "JPEG", "PNG", "PPM", "TIFF", "WEBP")
 #: Pictures are drawings on a plain background if this share of their border is at one extreme.
 _PLAIN_BORDER = 0.6
@@ -20,22 +23,8 @@ _PLAIN_BORDER = 0.6
 _FAINT = 0.25
 #: Thin strokes fade as they shrink, and are made up to this many times stronger.
 _MAX_GAIN = 2.0
-
-
-def picture_names(files: list[Path], log: Log) -> tuple[dict[str, Path], list[str] | None]:
-    """Return the pictures among a folder's files by name, and the subfolder of each if any."""
-    paths = [path for path in files if path.suffix.lower() in SUFFIXES]
-    if not paths:
-        raise ValueError("the folder holds no pictures or Parquet files; name a file in it instead")
-    if others := sorted(set(files).difference(paths)):
-        log.note(f'Set aside {len(others):,} of the files as not pictures, such as "{others[0]}".')
-    loose = [path for path in paths if len(path.parts) == 1]
-    if loose and len(loose) < len(paths):
-        raise ValueError(f'"{loose[0]}" is in no subfolder, so it has no class; move it')
-    # The bytes of a name that is not in the system's encoding are shown as escapes.
-    names = [path.as_posix().encode(errors="surrogateescape") for path in paths]
-    named = {n.decode(errors="backslashreplace"): p for n, p in zip(names, paths, strict=True)}
-    return named, None if loose else [name.split("/")[0] for name in named]
+#: What white may be in Pillow's deep modes, other than 16 bits. A file does not say which it is.
+_WHITES = {"F": (1, 255, 65_535), "I": (65_535, 2**31 - 1)}
 
 
 class Look:
@@ -126,18 +115,17 @@ def _resized(pixels: Array, height: int, width: int) -> Array:
 
 
 def picture_batches(
-    pictures: dict[str, Any], labels: list[str] | None, look: Look | None, log: Log
+    pictures: Mapping[str, Path | BinaryIO], labels: list[str] | None, look: Look | None, log: Log
 ) -> Iterator[Data]:
     """Yield pictures as rows: in a model's `look`, or else as they are, in colour if any is."""
-    names, shape = list(pictures), look.shape if look else None
-    if shape is None:
-        bands = (_open_picture(name, pictures[name], None, log) for name in names)
-        mode = "RGB" if any(base != "L" for base in bands) else "L"
-    else:
-        mode = "RGB" if len(shape) == 3 else "L"
+    names = list(pictures)
+    shape = look.shape if look else None
+    whites: dict[str, float] = {}
+    is_colour = len(shape) == 3 if shape else _survey(pictures, whites)
     rows: list[Array] = []
     for done, name in enumerate(names, 1):
-        pixels = _open_picture(name, pictures[name], mode, log)
+        with _opened(name, pictures[name]) as picture:
+            pixels = _pixels(picture, is_colour, whites, log)
         pixels = look.match(pixels, log) if look else pixels
         shape = shape or pixels.shape
         if pixels.shape != shape:
@@ -154,28 +142,63 @@ def picture_batches(
             rows = []
 
 
-def _open_picture(name: str, file: Any, mode: str | None, log: Log) -> Any:
-    """Return a picture's pixels in `mode`, or with no mode just say whether it is grey ("L")."""
-    from PIL import Image, ImageOps
+def _survey(pictures: Mapping[str, Path | BinaryIO], whites: dict[str, float]) -> bool:
+    """Return whether any picture is in colour. Fill in `whites`, and hold them all to the limit."""
+    from PIL import Image
+
+    is_colour = False
+    n_pixels = 0
+    for name, file in pictures.items():
+        with _opened(name, file) as picture:
+            is_colour |= Image.getmodebase(picture.mode) != "L"
+            n_pixels += picture.width * picture.height
+            if picture.mode in _WHITES:
+                _white(picture, whites)
+    size = sum(file.stat().st_size for file in pictures.values() if isinstance(file, Path))
+    check_bytes(n_pixels * (3 if is_colour else 1), size, "save the pixels as a .npy file")
+    return is_colour
+
+
+@contextmanager
+def _opened(name: str, file: Path | BinaryIO) -> Iterator["Picture"]:
+    from PIL import Image
 
     try:
-        with Image.open(file, formats=_FORMATS) as stored:
-            if stored.width * stored.height > MAX_PIXELS:
+        with Image.open(file, formats=_FORMATS) as picture:
+            if picture.width * picture.height > MAX_PIXELS:
                 raise ValueError(
-                    f'"{name}" is {stored.width} x {stored.height} pixels, past the limit of '
+                    f'"{name}" is {picture.width} x {picture.height} pixels, past the limit of '
                     f"{MAX_PIXELS:,}; make the pictures smaller"
                 )
-            if mode is None:
-                return Image.getmodebase(stored.mode)
-            if getattr(stored, "is_animated", False) and stored.format != "MPO":
-                log.note("Read only the first page or frame of pictures that have several.")
-            picture = ImageOps.exif_transpose(stored)
-            if picture.mode[0] in "IF":  # Pillow's conversions would clip these to 256 shades.
-                shades = np.asarray(picture, np.float32) * (255 if picture.mode == "F" else 1 / 257)
-                return np.dstack([shades] * 3) if mode == "RGB" else shades
-            if picture.has_transparency_data:
-                paper = Image.new("RGBA", picture.size, "white")
-                picture = Image.alpha_composite(paper, picture.convert("RGBA"))
-            return np.asarray(picture.convert(mode))
+            yield picture
     except (OSError, SyntaxError, Image.DecompressionBombError) as error:
         raise ValueError(f'"{name}" is not a readable picture ({error})') from None
+
+
+def _white(picture: "Picture", whites: dict[str, float]) -> float:
+    """Return the least white that covers a deep picture and the earlier ones of its mode."""
+    shades = np.asarray(picture)
+    peak = float(shades.max(initial=whites.get(picture.mode, 0), where=np.isfinite(shades)))
+    usual = _WHITES.get(picture.mode, (65_535,))
+    whites[picture.mode] = next((white for white in usual if white >= peak), peak)
+    return whites[picture.mode]
+
+
+def _pixels(picture: "Picture", is_colour: bool, whites: dict[str, float], log: Log) -> Array:
+    from PIL import Image, ImageOps
+
+    if getattr(picture, "is_animated", False) and picture.format != "MPO":
+        log.note("Read only the first page or frame of pictures that have several.")
+    if picture.getexif():
+        # With their bytes at hand, Pillow would write the tags anew, and fail on odd ones.
+        picture.info.pop("exif", None)
+        ImageOps.exif_transpose(picture, in_place=True)
+    if picture.mode[0] in "IF":  # Pillow's conversions would clip these to 256 shades.
+        shades = (np.asarray(picture, np.float64) * 255 / _white(picture, whites)).astype(
+            np.float32
+        )
+        return np.dstack([shades] * 3) if is_colour else shades
+    if picture.has_transparency_data:
+        paper = Image.new("RGBA", picture.size, "white")
+        picture = Image.alpha_composite(paper, picture.convert("RGBA"))
+    return np.asarray(picture.convert("RGB" if is_colour else "L"))

@@ -13,17 +13,20 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from nearkin._io import arrays, lines, parquet, pictures
+from nearkin._io import arrays, folders, lines, parquet, pictures
 from nearkin._io.arff import arff_sheet
 from nearkin._io.delimited import delimited_grid
+from nearkin._io.json_records import json_sheet
 from nearkin._io.layout import find_table
 from nearkin._io.names import numbered_names
 from nearkin._io.records import Data, Log, ReadOptions, Sheet
 from nearkin._io.source import open_source, open_text
 from nearkin._io.tables import stand_ins, table_batches, whole_table
 from nearkin._io.workbooks import workbook_grid
+from nearkin._tables.arrow import FIRST_INEXACT, merges_whole_numbers
 from nearkin._tables.columns import Column
 from nearkin._tables.spellings import as_numbers
+from nearkin._types import Array
 
 PathLike: TypeAlias = str | os.PathLike[str]
 _GUESS = ReadOptions()
@@ -38,6 +41,7 @@ def read(source: PathLike, options: ReadOptions = _GUESS, log: Log | None = None
             data = whole_table(content, options, log)
         else:
             data = joined(_masked(batch, options) for batch in content)
+            _note_long_numbers(data.values, log)
     return replace(data, guesses=log.guesses, notes=log.notes)
 
 
@@ -148,7 +152,7 @@ def _open(
     if path != "-" and Path(path).is_dir():
         return _open_folder(Path(path), look, log)
     opened = open_source(path, stack, whole=whole)
-    format = options.format or opened.format()
+    format = options.format or opened.format(path)
     if options.format is None:
         log.guesses["format"] = format
     if format == "images":
@@ -158,11 +162,12 @@ def _open(
         return arrays.array_batches(opened.stream, header, whole=whole)
     if format == "parquet":
         return parquet.parquet_sheet(opened.seekable())
-    if format in ("jsonl", "libsvm"):
-        sheet = lines.json_sheet if format == "jsonl" else lines.libsvm_sheet
-        return sheet(opened.stream, expected, whole)
+    if format in ("json", "jsonl"):
+        return json_sheet(opened.stream, expected, whole=whole, is_lines=format == "jsonl")
+    if format == "libsvm":
+        return lines.libsvm_sheet(opened.stream, expected, whole)
     if format == "word2vec":
-        return lines.word2vec_sheet(opened.stream)
+        return lines.word2vec_sheet(opened.stream, log)
     if format == "excel":
         _refuse_other_archives(opened.head)
         return find_table(workbook_grid(opened.seekable(), options, log), options, log, expected)
@@ -175,29 +180,13 @@ def _open(
 
 
 def _open_folder(folder: Path, look: pictures.Look | None, log: Log) -> Sheet | Iterator[Data]:
-    files = sorted(path.relative_to(folder) for path in _visible_files(folder, set()))
-    if (folder / "_delta_log").is_dir():
-        raise ValueError("a Delta table's files include deleted rows; export it as Parquet")
-    tables = [file for file in files if file.suffix.lower() in (".parquet", ".pq")]
-    if len(tables) > sum(file.suffix.lower() in pictures.SUFFIXES for file in files):
-        log.guesses["format"] = "parquet"
-        return parquet.parquet_folder_sheet(folder, tables)
-    log.guesses["format"] = "images"
-    named, labels = pictures.picture_names(files, log)
-    return pictures.picture_batches(
-        {n: folder / file for n, file in named.items()}, labels, look, log
-    )
-
-
-def _visible_files(folder: Path, above: set[Path]) -> Iterator[Path]:
-    above = above | {folder.resolve()}
-    for path in folder.iterdir():
-        if path.name.startswith((".", "__MACOSX", "_temporary")):
-            continue
-        if not path.is_dir():
-            yield path
-        elif path.resolve() not in above:
-            yield from _visible_files(path, above)
+    format, files = folders.data_files(folder, log)
+    log.guesses["format"] = format
+    if format == "parquet":
+        return parquet.parquet_folder_sheet(folder, files)
+    names, labels = folders.picture_names(files, log)
+    named = {name: folder / file for name, file in zip(names, files, strict=True)}
+    return pictures.picture_batches(named, labels, look, log)
 
 
 def _refuse_other_archives(head: bytes) -> None:
@@ -218,6 +207,17 @@ def _masked(data: Data, options: ReadOptions) -> Data:
     for column, words in zip(values.T, missing.values(), strict=True):
         column[np.isin(column, np.array(words, values.dtype))] = np.nan
     return replace(data, values=values)
+
+
+def _note_long_numbers(values: Array, log: Log) -> None:
+    """Point out an array's whole numbers that are equal as floats, since it cannot hold codes."""
+    if values.ndim == 2 and values.dtype in (np.int64, np.uint64):
+        for at in np.flatnonzero(np.maximum(values.max(0), -1.0 * values.min(0)) >= FIRST_INEXACT):
+            if merges_whole_numbers(pa.array(values[:, at]), values[:, at].astype(np.float64)):
+                log.note(
+                    f"Column {at + 1} has whole numbers that are too long to tell apart in an "
+                    "array; if they are codes, save the table as CSV or Parquet."
+                )
 
 
 def joined(batches: Iterable[Data]) -> Data:

@@ -13,7 +13,10 @@ Row: TypeAlias = list[str]
 
 #: Cells in one block: fewer calls against the memory of a stream.
 BLOCK_CELLS = 1 << 20
-FORMATS = ("csv", "excel", "parquet", "arff", "jsonl", "libsvm", "word2vec", "npy", "idx", "images")
+FORMATS = (
+    *("csv", "excel", "parquet", "arff", "json", "jsonl"),
+    *("libsvm", "word2vec", "npy", "idx", "images"),
+)
 
 
 @dataclass(frozen=True)

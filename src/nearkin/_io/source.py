@@ -9,6 +9,7 @@ import re
 import sys
 from contextlib import ExitStack
 from dataclasses import dataclass
+from pathlib import PurePath
 from typing import Any, BinaryIO
 
 from nearkin._io.limits import Counted
@@ -19,21 +20,32 @@ HEAD_BYTES = 1 << 22
 _MAX_CHAOS = 0.2
 
 _PACKINGS = {rb"\x1f\x8b": gzip.open, rb"BZh\d1AY&SY": bz2.open, rb"\xfd7zXZ\0": lzma.open}
-_LIBSVM_LINE = (
-    rb"(?:[-+\d.,e]++(?:[ \t]+(?:qid|\d+):[-+\d.eE]++)*+[ \t\r]*(?:#[^\n]*)?(?:\n|\Z)|\Z)"
+_NUMBER = rb"(?i:[-+]?(?:(?:\d++\.?\d*+|\.\d++)(?:e[-+]?\d++)?|nan|inf(?:inity)?))"
+_BOM = rb"(?:\xef\xbb\xbf)?"
+_JSON_START = _BOM + rb"(?:\s|(?:#|//|```)[^\n]*)*+"
+#: Any blank lines, comments or rows of zeros, and then labels with some index:value pairs.
+_LIBSVM_START = (
+    rb"(?:[-+\d.eE \t\r]*+(?:#[^\n]*)?\n){0,200}+[ \t]*%b(?:,\d+)*+" % _NUMBER
+    + rb"(?:[ \t]+(?:qid|\d+):%b)++[ \t\r]*(?:[#\n]|\Z)" % _NUMBER
 )
+#: Times such as 12:30 look like pairs too. So some pair must be no time, or the indices count up.
+_NOT_TIMES = rb"(?=.{0,9999}?[ \t](?:(?:qid|\d+):(?![0-5]\d(?:[\s:]|\Z))|1:\d\d[ \t]+2:))"
 _SIGNATURES = {
     rb"PAR1": "parquet",
     rb"\x93NUMPY": "npy",
     rb"\0\0[\x08\x09\x0b-\x0e][\x01-\x04]": "idx",
     rb"PK\x03\x04|\xd0\xcf\x11\xe0": "excel",
     rb"\x89PNG|\xff\xd8\xff|GIF8[79]a|II\*\0|MM\0\*|BM....\0\0\0\0|RIFF....WEBP": "images",
-    rb"(?:\xef\xbb\xbf)?(?:\s|%[^\r\n]*+)*+(?i:@relation)\s": "arff",
-    rb'(?:\xef\xbb\xbf)?(?:\s|(?:#|//|```)[^\n]*)*+\{ *"[^\n]*\}\s*(?:\n[{#/`]|\Z)': "jsonl",
-    # Times such as 12:30 look like index:value too, so some early pair must not be one.
-    rb"(?=.{0,999}?[ ]\d+:(?![0-5]\d\s))(?:#[^\n]*\n)*+" + _LIBSVM_LINE * 2: "libsvm",
-    rb"\d+ \d+\s*\n(?:[^ \n]+(?: -?\d[-+\d.e]*+){2,}+ ?\r?(?:\n|\Z)){2}": "word2vec",
+    rb"P[1-6]\r?\n(?:#[^\n]*\n)*+\d+ \d+\s|P[56] \d+ \d+ (?:255|65535)\s": "images",
+    _BOM + rb"(?:\s|%[^\r\n]*+)*+(?i:@relation|@attribute)\s": "arff",
+    _JSON_START + rb'\{[ \t]*"[^\n]*\}[ \t\r]*(?:\n\s*+[{#/`]|\s*\Z)': "jsonl",
+    _JSON_START + rb'(?:\[\s*)?\{\s*(?:"[^"\n]*"\s*:|\}\s*,?\s*\{)|\s*\[\s*\[': "json",
+    _BOM + _NOT_TIMES + _LIBSVM_START: "libsvm",
+    rb"\d+ \d+\s*\n(?:[^ \n]+(?: %b){2,}+ ?\r?(?:\n|\Z)){2}" % _NUMBER: "word2vec",
 }
+#: The names that settle a format where the first bytes could be those of a table of text.
+_SUFFIXES = {".svm": "libsvm", ".libsvm": "libsvm", ".svmlight": "libsvm"}
+_SUFFIXES |= {".pgm": "images", ".ppm": "images"}
 
 
 @dataclass
@@ -41,13 +53,14 @@ class Unpacked:
     """Unpacked bytes: `stream` gives them all, and `head` is a look at the first."""
 
     head: bytes
-    stream: BinaryIO
+    stream: io.BufferedReader
     #: The file itself, where it can be read in any order.
     file: BinaryIO | None
 
-    def format(self) -> str:
+    def format(self, path: str) -> str:
+        suffix = PurePath(re.sub(r"\.(gz|bz2|xz)$", "", path.lower())).suffix
         found = (name for mark, name in _SIGNATURES.items() if re.match(mark, self.head, re.S))
-        return next(found, "csv")
+        return next(found, _SUFFIXES.get(suffix, "csv"))
 
     def seekable(self) -> BinaryIO:
         if self.file is None:
@@ -73,9 +86,9 @@ def open_source(path: str, stack: ExitStack, *, whole: bool) -> Unpacked:
             break
     if not source.head:
         raise ValueError("the file is empty")
-    if whole and source.format() in ("csv", "arff"):
+    if whole and source.format(path) in ("csv", "arff"):
         content = source.stream.read()
-        return Unpacked(content, io.BytesIO(content), None)
+        return Unpacked(content, io.BufferedReader(io.BytesIO(content)), None)
     return source
 
 

@@ -4,10 +4,10 @@ from collections.abc import Collection, Iterator, Sequence
 from dataclasses import replace
 from itertools import chain
 
-import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from nearkin._io.limits import check_cells
 from nearkin._io.names import find_columns, no_such_column, numbered_names
 from nearkin._io.records import Data, Log, ReadOptions, Sheet
 from nearkin._tables.arrow import as_tags, as_vectors, element_names, is_readable, vector_name
@@ -71,7 +71,7 @@ def table_batches(
         at: matrix.shape[1]
         for at, name in enumerate(sheet.names)
         if (wanted is None or fold(name) in vectors)
-        and (matrix := as_vectors(first[at])) is not None
+        and (matrix := as_vectors(first[at], check_cells)) is not None
     }
     if wanted is None or lengths:
         names = sheet.names
@@ -116,14 +116,15 @@ def _found(wanted: Sequence[Column], names: list[str]) -> list[str]:
 
 def _split(name: str, values: Values) -> list[tuple[str, Values]]:
     """Return a column of vectors as one column for each element, and any other as it is."""
-    if (matrix := as_vectors(values)) is None:
+    if (matrix := as_vectors(values, check_cells)) is None:
         return [(name, values)]
     return list(zip(element_names(name, matrix.shape[1]), map(pa.array, matrix.T), strict=True))
 
 
 def _elements(name: str, values: Values, length: int) -> list[Values]:
-    blank = values.null_count == len(values)
-    matrix = np.full((len(values), length), np.nan) if blank else as_vectors(values)
+    if values.null_count == len(values):
+        return [pa.nulls(len(values), pa.float64())] * length
+    matrix = as_vectors(values, check_cells)
     if matrix is None or matrix.shape[1] != length:
         raise ValueError(f'column "{name}" does not hold {length} numbers in every row')
     return list(map(pa.array, matrix.T))

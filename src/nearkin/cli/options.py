@@ -12,7 +12,10 @@ Command: TypeAlias = Callable[..., Any]
 Decorator: TypeAlias = Callable[[Command], Command]
 
 SHARE = FloatRange(0, 1, min_open=True, max_open=True)
-FORMATS = ("csv", "excel", "parquet", "arff", "jsonl", "libsvm", "word2vec", "npy", "idx", "images")
+FORMATS = (
+    *("csv", "excel", "parquet", "arff", "json", "jsonl"),
+    *("libsvm", "word2vec", "npy", "idx", "images"),
+)
 
 
 class GroupedOption(click.Option):
