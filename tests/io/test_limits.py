@@ -48,6 +48,15 @@ def test_one_long_text_in_every_row_of_parquet(tmp_path, nest):
         read(tmp_path if nest == "in a folder" else tmp_path / "a")
 
 
+def test_parquet_texts_that_each_repeat_the_one_before(tmp_path, no_allowance):
+    encoding = {"use_dictionary": False, "column_encoding": {"t": "DELTA_BYTE_ARRAY"}}
+    parquet.write_table(pa.table({"t": ["word " * 20_000] * 300}), tmp_path / "long", **encoding)
+    parquet.write_table(pa.table({"t": ["word"] * 300}), tmp_path / "short", **encoding)
+    with pytest.raises(ValueError, match="past the limit"):
+        read(tmp_path / "long")
+    assert len(read(tmp_path / "short").values) == 300
+
+
 def test_the_files_of_a_folder_share_one_limit(tmp_path, monkeypatch):
     monkeypatch.setattr(limits, "FREE_BYTES", 10**6)
     monkeypatch.setattr(limits, "EXPANSION", 1)

@@ -19,7 +19,7 @@ from nearkin._tables.arrow import simplified
 from nearkin._tables.spellings import Values
 
 if TYPE_CHECKING:
-    from pyarrow.parquet import FileMetaData
+    from pyarrow.parquet import ColumnChunkMetaData, FileMetaData
 
 #: Spark's timestamps would be read as nanoseconds, which wrap around after the year 2262.
 _OPTIONS = {"coerce_int96_timestamp_unit": "us"}
@@ -89,26 +89,33 @@ def _block_rows(files: Sequence[BinaryIO | str], size: int) -> int:
                 n_bytes += max(each * chunk.num_values, chunk.total_uncompressed_size)
             check_bytes(n_bytes, size)
             for chunk in chunks:
-                if chunk.physical_type == "BYTE_ARRAY" and chunk.has_dictionary_page:
-                    n_bytes += _repeated_bytes(file, metadata, number, chunk.path_in_schema)
-    check_bytes(n_bytes, size)
+                for more in _repeated_bytes(file, metadata, number, chunk):
+                    n_bytes += more
+                    check_bytes(n_bytes, size)
     return max(1, BLOCK_CELLS // widest)
 
 
-def _repeated_bytes(file: BinaryIO | str, metadata: "FileMetaData", group: int, path: str) -> int:
-    """Return the size of the texts that a column stores once and then refers to by number."""
+def _repeated_bytes(
+    file: BinaryIO | str, metadata: "FileMetaData", group: int, chunk: "ColumnChunkMetaData"
+) -> Iterator[int]:
+    """Yield the sizes of a column's texts, if it stores repeats once: its metadata counts less."""
+    if chunk.physical_type != "BYTE_ARRAY":
+        return
     from pyarrow.parquet import ParquetFile
 
-    coded = ParquetFile(file, metadata=metadata, read_dictionary=[path], **_STREAMED)
-    n_bytes = 0
-    sizes = set()
-    for batch in coded.iter_batches(1 << 14, [group], [path], use_threads=False):
-        for values in chain.from_iterable(map(_dictionaries, batch.columns)):
-            n_bytes += pc.sum(pc.binary_length(values.dictionary).take(values.indices)).as_py() or 0
-            sizes.add(len(values.dictionary))
-        if len(sizes) > 1:  # The dictionary grew, so from here on each text is stored in full.
-            break
-    return n_bytes
+    paths = [chunk.path_in_schema]
+    if "DELTA_BYTE_ARRAY" in chunk.encodings:  # Each text refers to the one before it.
+        plain = ParquetFile(file, metadata=metadata, **_STREAMED)
+        yield from (batch.nbytes for batch in plain.iter_batches(256, [group], paths))
+    elif chunk.has_dictionary_page:
+        coded = ParquetFile(file, metadata=metadata, read_dictionary=paths, **_STREAMED)
+        sizes = set()
+        for batch in coded.iter_batches(1 << 14, [group], paths, use_threads=False):
+            for values in chain.from_iterable(map(_dictionaries, batch.columns)):
+                yield pc.sum(pc.binary_length(values.dictionary).take(values.indices)).as_py() or 0
+                sizes.add(len(values.dictionary))
+            if len(sizes) > 1:  # The dictionary grew, so from here on each text is stored in full.
+                return
 
 
 def _dictionaries(values: Values) -> list[pa.DictionaryArray]:
