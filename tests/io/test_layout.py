@@ -90,6 +90,8 @@ def test_every_form_of_a_table_reads_the_same(form, file):
         ("Kettle,NA\nPan,3\nPot,4\n", ["column1", "column2"], 3),
         ("title,x,y,z\nRed tin pan,1,2,3\nPot,4,5,6\nBig steel kettle,,,\n", ["title", *"xyz"], 3),
         ("name,x\nann,1\nbob,2\neve,\nSource: a survey,\n", ["name", "x"], 3),
+        ("[[x]],b\n1,2\n", ["[[x]]", "b"], 1),
+        ("a,b\nlow,1\n1,2\n2,2\nlow,3\n2,4\n1,5\n", ["a", "b"], 6),
         ("P1\n1\n2\n3\n", ["P1"], 3),
         ("m,s,h\n1,2,3\n4,5,7\n", ["m", "s", "h"], 2),
     ],

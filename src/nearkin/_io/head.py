@@ -144,12 +144,12 @@ class Head:
         cells = [row[at] for at in self.valued if at < len(row)]
         return self.is_full(row) and (any(map(is_word, cells)) or not any(cells))
 
-    def _name_score(self, at: int) -> tuple[bool, int, int]:
+    def _name_score(self, at: int) -> tuple[bool, int, bool, int]:
         """Names are words, all different, and nearer to the data than titles are."""
         row = self.rows[at]
         values, words = self.count(row)
         units = sum(bool(_UNIT.fullmatch(cell)) for cell in row)
-        return words >= values, 2 * len(set(row) - {""}) - units, at
+        return words >= values, 2 * len(set(row) - {""}) - units, not values, at
 
     def _counts_up(self, at: int) -> bool:
         """Whether a row numbers the columns (0, 1, 2 or years) while the next does not."""

@@ -39,7 +39,7 @@ _SIGNATURES = {
     rb"P[1-6]\r?\n(?:#[^\n]*\n)*+\d+ \d+\s|P[56] \d+ \d+ (?:255|65535)\s": "images",
     _BOM + rb"(?:\s|%[^\r\n]*+)*+(?i:@relation|@attribute)\s": "arff",
     _JSON_START + rb'\{[ \t]*"[^\n]*\}[ \t\r]*(?:\n\s*+[{#/`]|\s*\Z)': "jsonl",
-    _JSON_START + rb'(?:\[\s*)?\{\s*(?:"[^"\n]*"\s*:|\}\s*,?\s*\{)|\s*\[\s*\[': "json",
+    _JSON_START + rb'(?:\[\s*)?\{\s*(?:"[^"\n]*"\s*:|\}\s*,?\s*\{)|\s*\[\s*\[\s*[-\d"]': "json",
     _BOM + _NOT_TIMES + _LIBSVM_START: "libsvm",
     rb"\d+ \d+\s*\n(?:[^ \n]+(?: %b){2,}+ ?\r?(?:\n|\Z)){2}" % _NUMBER: "word2vec",
 }
