@@ -86,6 +86,9 @@ NEARLY_EMPTY = {
     "json array": lambda n: json.dumps([{f"w{at}": 1} for at in range(n)]),
     "one wide record": lambda n: json_lines([dict.fromkeys(range(n), 1), *[{"0": 1}] * n]),
     "many objects": lambda n: json_lines({at % 150: {at // 150: 1}} for at in range(n)),
+    "objects after nulls": lambda n: json_lines(
+        {"a": 1, "b": {at: 1} if at > 200 else None} for at in range(n)
+    ),
     "objects in lists": lambda n: json_lines({"a": 1, "v": [{f"w{at}": 1}]} for at in range(n)),
     "one long vector": lambda n: json_lines([{"a": 1, "v": [1] * n}, *[{"a": 2}] * n]),
     "arff": sparse_arff,

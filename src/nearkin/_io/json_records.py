@@ -69,9 +69,10 @@ def _lines(texts: Iterable[bytes], whole: bool) -> Iterator[pa.StructArray]:
     for text in texts:
         if schema is None:
             schema = pa.schema(_parsed(text, _SAMPLE_RECORDS).type)
-        # A stream is held a part at a time, and so meets the limit a part at a time.
-        n_rows = n_rows * whole + text.count(b"\n")
-        n_values = n_values * whole + text.count(b":")
+        if not whole:  # Only one run is held at a time, so each meets the limit by itself.
+            n_rows = n_values = 0
+        n_rows += text.count(b"\n")
+        n_values += text.count(b":")
         check_cells(n_rows, _width(schema), n_values, _ADVICE)
         try:
             one_block = ReadOptions(block_size=min(len(text) + 1, 2**31 - 1))

@@ -85,6 +85,8 @@ def merges_whole_numbers(cells: Values, numbers: Values) -> bool:
     """Whether cells are whole numbers, of which some different ones are equal as float64."""
     if types.is_floating(cells.type):
         return False
+    if cells.type == pa.string() and (pc.max(pc.binary_length(cells)).as_py() or 0) < 16:
+        return False  # Too few digits, which is quicker to see than the numbers' sizes.
     floats = np.asarray(numbers)
     is_long = np.abs(floats) >= FIRST_INEXACT
     if not is_long.any() or (floats[np.isfinite(floats)] % 1).any():

@@ -86,9 +86,8 @@ class ColumnReader:
             if values.type == pa.string():
                 return self._guess(column, values, are_strings)
             is_date = types.is_timestamp(values.type) or types.is_date(values.type)
-            found, read = self._read_as(
-                replace(column, kind="date" if is_date else "number"), values
-            )
+            kind = "date" if is_date else "number"
+            found, read = self._read_as(replace(column, kind=kind), values)
             if is_numeric(values.type) and merges_whole_numbers(values, read):
                 return self._as_codes(column, values)
             return found, read
