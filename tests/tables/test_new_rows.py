@@ -3,6 +3,8 @@
 import numpy as np
 import pandas as pd
 import polars as pl
+import pyarrow as pa
+import pyarrow.compute as pc
 import pytest
 
 from nearkin._tables import TableWarning, fit_schema
@@ -78,6 +80,12 @@ def test_refused(training, new, cause):
     [
         (["a", "b"], ["c", "A"], '"x" has values that have not been seen before: "c"\\.'),
         (["1.1", "1.2", "v"], ["1.10"], "not been seen"),
+        (
+            ["31/01/2023", "01/02/2023"],
+            ["01/09/2023", "03/25/2023"],
+            '"01/09/2023" was not read as',
+        ),
+        (["1,5", "2,25"], ["1,234", "2.5"], '"1,234" was not read as'),
         ([1.5, 2], [None, None], '"x" is blank'),
         (TIMES.tz_localize(None), TIMES, '"x" has a time zone but had none'),
     ],
@@ -85,6 +93,14 @@ def test_refused(training, new, cause):
 def test_pointed_out(training, new, remark):
     with pytest.warns(TableWarning, match=remark):
         cells(training, new)
+
+
+def test_a_subclass_of_a_pandas_frame_is_read_like_one():
+    class Frame(pd.DataFrame):
+        pass
+
+    schema, found = fit_schema(Frame({"mixed": ["x", 1] * 20}))
+    assert (schema.columns[0].categories, found[:2, 0].tolist()) == (["1", "x"], [1, 0])
 
 
 def test_columns_named_by_numbers_match_by_name():
@@ -112,3 +128,24 @@ def test_one_row_reads_as_it_does_among_many(convert):
     rows = [schema.read(convert(frame[at : at + 1])) for at in range(40)]
     np.testing.assert_array_equal(np.vstack(rows), expected)
     assert len(schema.columns) == 10
+
+
+@pytest.fixture
+def no_legacy_zones(monkeypatch):
+    """Fail as Arrow does on Debian 13, whose zone data has only the names of places."""
+    local_timestamp = pc.local_timestamp
+
+    def among_places(times):
+        if times.type.tz in ("CET", "EET", "WET"):
+            raise pa.ArrowInvalid(f"{times.type.tz} not found in timezone database")
+        return local_timestamp(times)
+
+    monkeypatch.setattr(pc, "local_timestamp", among_places)
+
+
+@pytest.mark.parametrize(("zone", "hour"), [("CET", 9), ("EET", 10), ("America/New_York", 3)])
+@pytest.mark.parametrize("type", [None, str])
+def test_summer_time_needs_no_legacy_zone_names(no_legacy_zones, zone, hour, type):
+    times = TIMES.tz_convert(zone)
+    training = times.astype(type) if type else times
+    assert cells(training, ["2024-07-01T07:00:00Z"]) == seconds(f"2024-07-01 {hour}:00")
