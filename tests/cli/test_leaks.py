@@ -5,6 +5,7 @@ import pandas as pd
 import pytest
 from shared_data import shared
 from sklearn import metrics
+from sklearn.datasets import dump_svmlight_file
 
 from benchmarks.leak_tables import LEAKS, MORE, fraud, patients, share_index
 
@@ -64,6 +65,20 @@ def test_a_recording_with_no_clock_is_tested_on_its_end(nearkin):
     result = nearkin.json("train {} --target -1 QUICK", shared("data/series/eeg_eye_state.csv.gz"))
     assert causes(result) == [("order",)]
     assert result["test"]["accuracy"] < 0.65
+
+
+def test_the_queries_of_a_libsvm_file_are_a_key(nearkin, random, tmp_path):
+    table, path = patients(random, 900).sample(frac=1, random_state=0), str(tmp_path / "rank.txt")
+    dump_svmlight_file(table[list("abcde")], table.y, path, query_id=table.patient_id)
+    result = nearkin.json("train {} --target label QUICK", path)
+    assert causes(result) == [("subjects", "qid")]
+    assert result["test"]["accuracy"] < 0.8
+
+
+def test_one_very_long_label_is_refused_by_name(nearkin, write, random):
+    y = ["some pasted remark " * 530, *random.choice(["yes", "no"], 19_999)]
+    path = write(pd.DataFrame({"x": random.normal(size=20_000), "y": y}))
+    assert 'shorten the label "some pasted remark' in nearkin.error("train {} --target y", path)
 
 
 def test_a_subject_is_still_found_once_it_is_ignored(nearkin, write, random):

@@ -1,6 +1,7 @@
 """Formats with one row of numbers a line: libsvm and word2vec."""
 
 import io
+import re
 from collections.abc import Iterator, Sequence
 from itertools import chain
 from typing import BinaryIO
@@ -16,6 +17,7 @@ from nearkin._types import Array, Matrix
 
 #: Bytes parsed at once: fewer calls against the memory of a stream.
 BLOCK_BYTES = 1 << 22
+_QUERY_ID = re.compile(rb"(?m)^[ \t]*[^#\s]+[ \t]+qid:(\d+)")
 #: What stands for the spaces within a word while a line is split at the others.
 _INNER_SPACE = "\x1f"
 
@@ -28,11 +30,14 @@ def chunks(stream: BinaryIO, whole: bool) -> Iterator[bytes]:
             yield chunk
 
 
-def libsvm_sheet(stream: BinaryIO, expected: Sequence[str], whole: bool) -> Sheet:
+def libsvm_sheet(stream: BinaryIO, expected: Sequence[str], whole: bool, log: Log) -> Sheet:
     """Return the columns label, feature1, feature2 and so on, with zeros filled in."""
     from sklearn.datasets import load_svmlight_file
 
     def parse(chunk: bytes) -> tuple:
+        # scikit-learn's reader can give these too, but in time that grows with their square.
+        if whole and b"qid:" in chunk:
+            log.query_ids += map(bytes.decode, _QUERY_ID.findall(chunk))
         try:
             return load_svmlight_file(io.BytesIO(chunk), zero_based=True)
         except (ValueError, OverflowError) as error:

@@ -42,7 +42,8 @@ def read(source: PathLike, options: ReadOptions = _GUESS, log: Log | None = None
         else:
             data = joined(_masked(batch, options) for batch in content)
             _note_long_numbers(data.values, log)
-    return replace(data, guesses=log.guesses, notes=log.notes)
+    query_ids = log.query_ids if len(log.query_ids) == len(data.values) else None
+    return replace(data, query_ids=query_ids, guesses=log.guesses, notes=log.notes)
 
 
 def read_batches(
@@ -165,7 +166,7 @@ def _open(
     if format in ("json", "jsonl"):
         return json_sheet(opened.stream, expected, whole=whole, is_lines=format == "jsonl")
     if format == "libsvm":
-        return lines.libsvm_sheet(opened.stream, expected, whole)
+        return lines.libsvm_sheet(opened.stream, expected, whole, log)
     if format == "word2vec":
         return lines.word2vec_sheet(opened.stream, log)
     if format == "excel":

@@ -71,6 +71,7 @@ class Data:
         2-D array for .npy, IDX and images
     image_shape : the shape of one row, when rows are images
     labels, files : each image's subfolder and path, for a folder of images
+    query_ids : each row's ``qid``, for a whole libsvm file in which every row has one
     guesses : what was guessed, under the name of the option that overrides it
     notes : sentences on what was set aside or read as missing
     """
@@ -79,6 +80,7 @@ class Data:
     image_shape: tuple[int, ...] | None = None
     labels: list[str] | None = None
     files: list[str] | None = None
+    query_ids: list[str] | None = None
     guesses: Guesses = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
 
@@ -106,6 +108,8 @@ class Log:
     notes: list[str] = field(default_factory=list)
     #: Whether a file of one column ends in blank lines, which may be missing values.
     ends_blank: bool = False
+    #: The ``qid`` of each libsvm row that has one.
+    query_ids: list[str] = field(default_factory=list)
 
     def note(self, sentence: str) -> None:
         if sentence not in self.notes:

@@ -58,7 +58,7 @@ def reason_for_numbers(name: str, values: FloatArray, *, may_be_id: bool) -> str
     return IDENTIFIER if len(np.unique(present)) >= enough else None
 
 
-def reason_for_strings(name: str, distinct: list[str], n_present: int, n_rows: int) -> str | None:
+def reason_for_strings(distinct: list[str], n_present: int, n_rows: int) -> str | None:
     """Return why a column of categories should be set aside, if it should."""
     if not distinct:
         return EMPTY
@@ -68,7 +68,7 @@ def reason_for_strings(name: str, distinct: list[str], n_present: int, n_rows: i
     return IDENTIFIER if is_id else None
 
 
-def is_text(name: str, distinct: list[str], n_present: int, *, names_too: bool) -> bool:
+def is_text(distinct: list[str], n_present: int, *, names_too: bool) -> bool:
     """Whether strings are alike by what they contain, and not just by being equal.
 
     With `names_too` that goes for single words as well, such as surnames.

@@ -67,7 +67,8 @@ def fit_schema(
     if len(reasons) == len(table.names):
         _take_back(reasons, found)
     if warn and (surprises := [n for n, why in reasons.items() if why != aside.IGNORED]):
-        warn_of(f"Not using {_listed(reasons, surprises)}. column_kinds can say otherwise.")
+        way_back = f'To use one, pass column_kinds={{"{surprises[0]}": "keep"}}.'
+        warn_of(f"Not using {_listed(reasons, surprises)}. {way_back}")
     used = [reading for name, reading in found.items() if name not in reasons]
     columns = [column for column, _ in used]
     cells = without_infinity(np.column_stack([cells_of(*reading) for reading in used]), columns)
@@ -112,7 +113,7 @@ def _fit_column(column: Column, values: Values, guess_text: bool, names_too: boo
     distinct = pc.unique(values).drop_null().sort().to_pylist()
     n_present = len(values) - values.null_count
     if column.kind == "text" or (
-        guess_text and aside.is_text(column.name, distinct, n_present, names_too=names_too)
+        guess_text and aside.is_text(distinct, n_present, names_too=names_too)
     ):
         return replace(column, kind="text", terms=aside.terms_of(distinct)), values
     return replace(column, categories=distinct), values
@@ -123,7 +124,7 @@ def _reason(column: Column, values: Values) -> str | None:
         return None
     if column.kind == "category":
         n_present = len(values) - values.null_count
-        return aside.reason_for_strings(column.name, column.categories, n_present, len(values))
+        return aside.reason_for_strings(column.categories, n_present, len(values))
     cells = without_infinity(cells_of(column, values)[:, None], [column])[:, 0]
     may_be_id = column.kind == "number" and not column.unit and not vector_name(column.name)
     return aside.reason_for_numbers(column.name, cells, may_be_id=may_be_id)
@@ -143,5 +144,8 @@ def _take_back(reasons: dict[str, str], found: dict[str, Reading]) -> None:
 
 
 def _listed(reasons: dict[str, str], names: list[str]) -> str:
-    more = f" and {len(names) - 5:,} more" * (len(names) > 5)
-    return ", ".join(f'"{name}" ({reasons[name]})' for name in names[:5]) + more
+    """Name every column, with each reason once."""
+    by_reason: dict[str, list[str]] = {}
+    for name in names:
+        by_reason.setdefault(reasons[name], []).append(f'"{name}"')
+    return ", ".join(f"{', '.join(some)} ({reason})" for reason, some in by_reason.items())

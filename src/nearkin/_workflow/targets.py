@@ -6,7 +6,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from nearkin._tables.loose import fold, folded_places, look_alikes
+from nearkin._io.limits import check_bytes
+from nearkin._tables.loose import fold, folded_places, look_alikes, shown
 from nearkin._tables.spellings import as_numbers
 from nearkin._types import Array, FloatArray, IntArray
 from nearkin._workflow.progress import Progress
@@ -88,6 +89,11 @@ def _labels(column: pa.ChunkedArray) -> Array:
     """Return strings, or integers where those are spelled the same and sort more naturally."""
     distinct = pc.unique(column)
     spellings = distinct.cast(pa.string()).to_pylist()
+    # NumPy gives each row the room of the longest label, at four bytes a letter.
+    longest = max(spellings, key=len)
+    check_bytes(
+        4 * len(longest) * len(column), column.nbytes, f"shorten the label {shown(longest)}"
+    )
     plain = all(_PLAIN_INTEGER.fullmatch(spelling) for spelling in spellings)
     labels = np.array([int(spelling) for spelling in spellings] if plain else spellings)
     return labels[np.asarray(pc.index_in(column, distinct))]

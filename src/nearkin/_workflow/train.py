@@ -5,6 +5,7 @@ from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any
 
+import pyarrow as pa
 from sklearn.base import clone
 
 from nearkin._audit import Clue, audit, clues_of
@@ -164,6 +165,8 @@ def _audited(
 def _withheld_clues(data: Data, roles: Roles, examples: Examples) -> list[Clue]:
     """Return the columns that are kept from the model. They still show how the rows are related."""
     ids = clues_of(examples.ids) if roles.ids else []
+    if data.query_ids:
+        ids += clues_of(pa.table({"qid": data.query_ids}).take(examples.positions))
     clues = [clue._replace(declared_id=True) for clue in ids]
     if others := [*roles.ignore, *roles.group]:
         columns: Any = chosen_columns(as_table(rows_of(data)), others)

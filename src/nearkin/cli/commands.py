@@ -31,7 +31,7 @@ def main() -> None:
     nearkin train data.csv --target Outcome --model m.nearkin --report r.html
     nearkin predict m.nearkin new.csv -o predictions.csv
 
-    DATA is a CSV, TSV, Excel, Parquet, ARFF, JSON lines, libsvm, word2vec, .npy or IDX file,
+    DATA is a CSV, TSV, Excel, Parquet, ARFF, JSON, libsvm, word2vec, .npy or IDX file,
     gzipped or not, a folder of Parquet files, a folder of images with a subfolder for each class,
     or - for standard input.
 
