@@ -61,9 +61,7 @@ def alarms(folder: Path) -> None:
             stages = _Stages()
             record = _train(frame.rename(columns=spelling), classify, folder, progress=stages)
             times += stages.auditing, perf_counter() - stages.start
-            doubts[names] += any(
-                "The column is kept" in n or "stayed random" in n for n in record.notes
-            )
+            doubts[names] += bool(record.doubts)
             original = {new: old for old, new in spelling.items()}
             for leak in record.leaks:
                 expected = leak.cause in ("duplicates", cause)

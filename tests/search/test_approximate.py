@@ -130,10 +130,23 @@ def test_a_small_model_gets_lists_as_it_grows():
 
 def test_removals_add_up_to_training_again_though_saved_in_between(searcher, unaudited):
     smaller = pickle.loads(pickle.dumps(searcher.without(np.flatnonzero(ROWS[:, 0] > 1.5))))
-    assert_array_equal(smaller.state()["centroids"], searcher.state()["centroids"])
+    assert_array_equal(smaller.state()["homes"], searcher.state()["homes"][ROWS[:, 0] <= 1.5])
     assert_calibrated(smaller, QUERIES)
     smallest = smaller.without(np.arange(N_ROWS // 8))
     assert smallest.state()["n_trained"] == len(smallest)
+
+
+@pytest.mark.parametrize("metric", ["euclidean", "cosine", "inner_product"])
+def test_no_centroid_keeps_a_removed_row(metric):
+    rows = ROWS.copy()
+    rows[:30] = 40 * np.random.default_rng(0).normal(size=(30, rows.shape[1]))
+    searcher = ApproximateSearcher(rows, metric, recall=0.7)
+    homes, centroids = map(searcher.state().get, ("homes", "centroids"))
+    smaller = searcher.without(np.arange(15)).without(np.arange(15))
+    after = smaller.state()["centroids"]
+    assert not np.isin(centroids[homes[:30]], after).all(axis=1).any()
+    assert abs(after).max() <= abs(rows[30:]).max()
+    assert_array_equal(searcher.state()["centroids"], centroids)
 
 
 def test_changed_rows_answer_the_same_once_saved(searcher):

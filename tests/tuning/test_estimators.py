@@ -57,7 +57,8 @@ def test_explanations_add_up_in_original_units(regressor):
     np.testing.assert_allclose((why.shares * why.targets).sum(axis=1), regressor.predict(queries))
     for name in ("area", "town", "sold", "rooms"):
         np.testing.assert_array_equal(why.neighbours[name], X[name].to_numpy()[why.indices])
-    assert why.far.tolist() == [False] * 4 + [True]
+    assert why.far.all()  # The town weighs much, and training never had this one.
+    assert regressor.explain(queries.assign(town=X.town[0])).far.tolist() == [False] * 4 + [True]
 
 
 @pytest.mark.parametrize("name", ["regressor", "classifier"])

@@ -1,9 +1,9 @@
 """Measure what would make a score better than new rows will bear out, and say how to split.
 
 One test serves for keys and for orders: do a row's nearest neighbours share its key, or lie beside
-it, far beyond chance; and does a quick model's score fall when they are barred? A column's name
-never sets it aside or changes a split. It only hints at which of two measured scores new rows will
-earn, and `hints` holds every word that does.
+it, far beyond chance; and does a quick model's score fall when they are barred? Nothing changes
+unless it does. A column's name, read by `hints`, says what is tested first, and which of the two
+measured scores new rows are likely to earn.
 """
 
 from nearkin._audit.clues import Clue, clues_of

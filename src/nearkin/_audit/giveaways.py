@@ -27,11 +27,15 @@ MIN_FACTOR, MIN_MARGIN = 3.0, 0.05
 # And on held-out rows, the give-aways must cut the quick model's loss to this share at least.
 MAX_LOSS_RATIO = 0.8
 # A column marks a class if it is filled in for this many of its rows and this share of them, and
-# if this share of the filled rows are of that class.
-MIN_MARKED_ROWS, MIN_MARKED_SHARE, MIN_PURITY = 20, 0.5, 0.99
+# for no others but strays. Empty is one of this many commonest values.
+MIN_MARKED_ROWS, MIN_MARKED_SHARE, N_COMMONEST = 20, 0.5, 3
+# The share of rows that may break either rule, as typing mistakes do.
+MAX_STRAY_SHARE = 0.01
 # A target is a total if this many columns at most leave this share of its variance, as rounding
 # would. They are sought among at most this many columns.
 MAX_PARTS, MAX_RESIDUAL, MAX_SUMMED_COLUMNS = 4, 1e-4, 200
+# A part of a total may be blank in this share of the rows. It is sought in this many fits.
+MAX_SPOILED_SHARE, N_FITS = 0.1, 3
 
 
 def find_giveaways(sample: Sample, clues: list[Clue], probe: Probe) -> Leak | None:
@@ -43,9 +47,10 @@ def find_giveaways(sample: Sample, clues: list[Clue], probe: Probe) -> Leak | No
     # Where half of several columns each give the target, the problem is an easy one.
     if len(near) >= max(2, len(sample.columns) - len(near)):
         return None
-    if not sure:
-        is_classes = isinstance(sample.targets, Classes)
-        sure = near = (_marks_of_a_class if is_classes else _parts_of_a_total)(sample, clues, rows)
+    if not sure and isinstance(sample.targets, Classes):
+        sure = near = _marks_of_a_class(sample, clues, rows)
+    elif not sure:
+        sure = near = _parts_of_a_total(sample, clues, rows)
     if not sure or len(near) == len(sample.columns):
         return None
     split = first_fold(sample, probe.seed)
@@ -76,19 +81,22 @@ def _rows_to_look_at(sample: Sample, n_columns: int, seed: int) -> IntArray | No
 def _marks_of_a_class(sample: Sample, clues: list[Clue], rows: IntArray) -> dict[str, float]:
     """Return the columns that are filled in for most rows of one class, and for no other row.
 
-    A column is empty where it holds its commonest value, which may be a blank or a zero.
+    Any of a column's commonest values may be what stands for empty: a blank, a zero or a word.
     """
     target = sample.targets.values[rows, 0]
     sizes = np.bincount(target)
     found = {}
     for clue in clues:
         _, codes, counts = np.unique(clue.values[rows], return_inverse=True, return_counts=True)
-        filled = np.bincount(target[codes != counts.argmax()], minlength=len(sizes))
-        marked = filled.argmax()
-        is_most = filled[marked] >= max(MIN_MARKED_ROWS, MIN_MARKED_SHARE * sizes[marked])
-        has_others = len(rows) - sizes[marked] >= MIN_MARKED_ROWS
-        if is_most and has_others and filled[marked] >= MIN_PURITY * filled.sum():
-            found[clue.name] = MAX_UNEXPLAINED_CLASSES
+        for empty in np.argsort(-counts)[:N_COMMONEST]:
+            filled = np.bincount(target[codes != empty], minlength=len(sizes))
+            marked = filled.argmax()
+            n_others = len(rows) - sizes[marked]
+            is_most = filled[marked] >= max(MIN_MARKED_ROWS, MIN_MARKED_SHARE * sizes[marked])
+            n_strays = filled.sum() - filled[marked]
+            is_pure = n_strays <= MAX_STRAY_SHARE * min(filled[marked], n_others)
+            if is_most and is_pure and n_others >= MIN_MARKED_ROWS:
+                found[clue.name] = MAX_UNEXPLAINED_CLASSES  # It is judged as the weakest lone one.
     return found
 
 
@@ -109,17 +117,20 @@ def _parts_of_a_total(sample: Sample, clues: list[Clue], rows: IntArray) -> dict
 
 def _exact_parts(table: Array) -> list[int]:
     """Return the columns that the last is a linear function of; none if it is not one."""
-    table = table[np.isfinite(table[:, -1])]
-    if len(table) < MIN_ROWS:
+    usable = np.flatnonzero(np.isfinite(table[:, :-1]).mean(axis=0) >= 1 - MAX_SPOILED_SHARE)
+    table = table[:, np.append(usable, -1)]
+    table = table[np.isfinite(table).all(axis=1)]
+    if len(table) < max(MIN_ROWS, 2 * len(usable)):
         return []
-    scaled = (table - table.mean(axis=0)) / table.std(axis=0)
-    usable = np.flatnonzero(np.isfinite(scaled[:, :-1]).all(axis=0))
-    if not (len(usable) and np.isfinite(scaled[:, -1]).all()):
-        return []
-    slopes = np.linalg.lstsq(scaled[:, usable], scaled[:, -1])[0]
-    if np.var(scaled[:, usable] @ slopes - scaled[:, -1]) > MAX_RESIDUAL:
-        return []
-    return usable[slopes**2 > MAX_RESIDUAL].tolist()
+    # Each fit leaves out the rows that the last one missed most, since some may be mistyped.
+    for _ in range(N_FITS):
+        scaled = np.nan_to_num((table - table.mean(axis=0)) / table.std(axis=0), posinf=0, neginf=0)
+        slopes = np.linalg.lstsq(scaled[:, :-1], scaled[:, -1])[0]
+        squares = (scaled[:, :-1] @ slopes - scaled[:, -1]) ** 2
+        if squares.mean() <= MAX_RESIDUAL:
+            return usable[slopes**2 > MAX_RESIDUAL].tolist()
+        table = table[squares <= np.quantile(squares, 1 - MAX_STRAY_SHARE)]
+    return []
 
 
 def _suspects(

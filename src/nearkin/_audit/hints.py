@@ -1,6 +1,6 @@
 """What a column's name suggests. No table can prove what its new rows will be like."""
 
-import re
+from nearkin._tables.words import words_of
 
 _PEOPLE = {
     *("patient", "subject", "subj", "participant", "person", "individual", "respondent"),
@@ -21,40 +21,35 @@ _PERIODS = {"time", "year", "yr", "quarter", "month", "week", "day", "period", "
 _NOT_THE_ROWS_TIME = {"birth", "birthday", "birthdate", "born", "dob", "built", "founded"}
 
 
-def _words(name: str) -> list[str]:
-    """PatientID, patient_id and "Patient id" have the same two."""
-    return [word.lower() for word in re.findall(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])", name)]
-
-
-def is_a_persons(name: str) -> bool:
+def names_a_person(name: str) -> bool:
     """Whether a name is like patient_no: new rows will then be of new people."""
-    words = set(_words(name))
+    words = set(words_of(name))
     stems = {word.removesuffix(ending) for word in words for ending in ("", *_IDS, *_NUMBERING)}
     return bool(stems & _PEOPLE) and (len(words - _IDS - _NUMBERING) == 1 or bool(words & _IDS))
 
 
-def is_an_ids(name: str) -> bool:
-    words = set(_words(name))
+def names_an_id(name: str) -> bool:
+    words = set(words_of(name))
     rest = words - _NUMBERING
     return bool(words & _IDS) or bool(rest and rest <= _UNITS)
 
 
-def is_a_places_or_kinds(name: str) -> bool:
+def names_a_place_or_kind(name: str) -> bool:
     """Whether a name is like zip_code or type_id: new rows will then have known values."""
-    return not _PLACES_AND_KINDS.isdisjoint(_words(name))
+    return not _PLACES_AND_KINDS.isdisjoint(words_of(name))
 
 
-def is_a_dates(name: str) -> bool:
+def names_a_date(name: str) -> bool:
     """Whether it is named as 20240131 or seconds since 1970 would be, unlike sales_to_date."""
-    words = _words(name)
+    words = words_of(name)
     return "to" not in words and not _DATES.isdisjoint(words[-1:])
 
 
-def is_a_periods(name: str) -> bool:
+def names_a_period(name: str) -> bool:
     """Whether a name is like year, which may be the row's own time or only one of its traits."""
-    return not _PERIODS.isdisjoint(_words(name))
+    return not _PERIODS.isdisjoint(words_of(name))
 
 
-def is_another_times(name: str) -> bool:
+def names_another_time(name: str) -> bool:
     """Whether a name is like date_of_birth, which is not when the row happened."""
-    return not _NOT_THE_ROWS_TIME.isdisjoint(_words(name))
+    return not _NOT_THE_ROWS_TIME.isdisjoint(words_of(name))

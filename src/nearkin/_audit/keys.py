@@ -12,17 +12,19 @@ import numpy as np
 
 from nearkin._audit import hints
 from nearkin._audit.clues import Clue, unexplained_share
-from nearkin._audit.probe import Gap, Probe
+from nearkin._audit.probe import Optimism, Probe
 from nearkin._model import Classes
+from nearkin._model.leaks import Leak
 from nearkin._tuning.dataset import Dataset
 from nearkin._tuning.policy import SplitPolicy
 from nearkin._tuning.samples import Sample
 from nearkin._tuning.splits import first_fold
 from nearkin._types import IntArray
 
-# With fewer values than the first, none can be held out. With fewer than the second, a column is a
-# category unless its name says otherwise.
-FEWEST_VALUES, FEWEST_UNNAMED_VALUES = 5, 20
+# With fewer values none can be held out: with a telling name, and without.
+FEWEST_VALUES, FEWEST_UNNAMED_VALUES = 5, 8
+# With under this many values, or under the root of the rows, a column is likely a category.
+MANY_VALUES = 20
 # The share of rows whose key has another row: with a telling name, and without.
 MIN_REPEATING, MIN_UNNAMED_REPEATING = 0.05, 0.5
 # A value that fills more of the rows than this is a category, or stands for "unknown".
@@ -59,38 +61,47 @@ class Suspect(NamedTuple):
     #: Whether new rows are taken to be of new keys, so that the headline is their score.
     expects_new: bool
     is_a_person: bool
+    #: Whether it has few values, or numbers that crowd together as a measurement's do.
+    looks_like_a_trait: bool
 
 
 def with_keys(
-    policy: SplitPolicy,
-    data: Dataset,
-    sample: Sample,
-    suspects: list[Suspect],
-    probe: Probe,
+    policy: SplitPolicy, data: Dataset, sample: Sample, suspects: list[Suspect], probe: Probe
 ) -> SplitPolicy:
     """Test the likeliest suspects. Return a policy that heeds the first leak, or notes a doubt."""
     for suspect in [each for each in suspects if data.can_spare(each.clue.name)][:MAX_PROBES]:
-        name = suspect.clue.name
-        grouped = policy._replace(groups=suspect.groups, subject=name)
-        gap = None
-        if suspect.is_recognised or not suspect.is_learned:
-            gap = _gap(grouped, data.without(name), sample, probe)
-        if gap and suspect.expects_new:
-            return grouped._replace(leaks=(gap.leak("subjects", [name]),))
-        if gap is None and suspect.is_learned:
-            gap = _gap(grouped, data, sample, probe)
-        if gap is None:
+        leak = _leak(suspect, policy, data, sample, probe)
+        if leak is None:
             continue
-        if not suspect.is_a_person:
-            return policy._replace(doubts=(gap.leak("key", [name])._replace(is_heeded=False),))
-        # If each key has one answer, a known key needs no prediction, and a new one gains nothing.
-        if suspect.fixes_target and gap.is_large:
-            return grouped._replace(leaks=(gap.leak("subjects", [name]),))
-        return policy._replace(test_groups=suspect.groups, leaks=(gap.leak("key", [name]),))
+        if not leak.is_heeded:
+            return policy._replace(doubts=(leak,))
+        if leak.cause == "key":
+            return policy._replace(test_groups=suspect.groups, leaks=(leak,))
+        return policy._replace(groups=suspect.groups, subject=suspect.clue.name, leaks=(leak,))
     return policy
 
 
-def _gap(policy: SplitPolicy, data: Dataset, sample: Sample, probe: Probe) -> Gap | None:
+def _leak(
+    suspect: Suspect, policy: SplitPolicy, data: Dataset, sample: Sample, probe: Probe
+) -> Leak | None:
+    """Measure a suspect without its own column, and failing that with it."""
+    names = [suspect.clue.name]
+    grouped = policy._replace(groups=suspect.groups, subject=suspect.clue.name)
+    found = None
+    if suspect.is_recognised or not suspect.is_learned:
+        found = _optimism(grouped, data.without(names[0]), sample, probe)
+    is_of_subjects = found is not None and suspect.expects_new
+    if found is None and suspect.is_learned:
+        found = _optimism(grouped, data, sample, probe)
+    if found is None or (suspect.looks_like_a_trait and not found.is_large):
+        return None
+    # If each person has one answer, a known one needs no prediction, and a new one gains nothing.
+    if is_of_subjects or (suspect.is_a_person and suspect.fixes_target and found.is_large):
+        return found.leak("subjects", names)
+    return found.leak("key", names)._replace(is_heeded=suspect.is_a_person)
+
+
+def _optimism(policy: SplitPolicy, data: Dataset, sample: Sample, probe: Probe) -> Optimism | None:
     """Compare a split by the policy's subject with one that keeps only the sample's groups."""
     grouped = data.sample(policy.links(data).groups)
     is_learned = any(column.name == policy.subject for column in grouped.columns)
@@ -103,15 +114,15 @@ def suspected_keys(
 ) -> list[Suspect]:
     """Return the keys that may leak, first those that would change the headline."""
     ranked = [found for clue in clues if (found := _examine(clue, sample, pairs))]
-    return [suspect for _, suspect in sorted(ranked, key=lambda found: -found[0])]
+    return [suspect for _, suspect in sorted(ranked, key=lambda found: found[0], reverse=True)]
 
 
 def _examine(
     clue: Clue, sample: Sample, pairs: Callable[[], IntArray]
-) -> tuple[float, Suspect] | None:
-    """Return how much a column deserves a test, on no fixed scale, if it does at all."""
-    is_a_person = hints.is_a_persons(clue.name)
-    is_an_id = is_a_person or clue.declared_id or hints.is_an_ids(clue.name)
+) -> tuple[tuple[float, ...], Suspect] | None:
+    """Return a column that deserves a test, after the grounds for it, weightiest first."""
+    is_a_person = hints.names_a_person(clue.name)
+    is_an_id = is_a_person or clue.declared_id or hints.names_an_id(clue.name)
     if not _holds_codes(clue, is_an_id or len(sample.columns) <= MAX_UNNAMED_COLUMNS):
         return None
     clue = _without_stand_in(clue) if is_an_id else clue
@@ -125,30 +136,30 @@ def _examine(
         return None
     if sizes.max() > MAX_KEY_SHARE * len(groups):
         return None
-    if not is_an_id and clue.kind == "number" and _is_humped(clue):
-        return None
 
     unexplained = _unexplained(groups, sample)
     fixes_target = unexplained <= FIXING
-    has_many = n_values >= max(FEWEST_UNNAMED_VALUES, np.sqrt(len(groups)))
-    if not (is_an_id or has_many or fixes_target):
-        return None
+    has_many = n_values >= max(MANY_VALUES, np.sqrt(len(groups)))
     is_input = any(column.name == clue.name for column in sample.columns)
     could_be_new = is_a_person or (has_many and (is_an_id or clue.kind == "category"))
     is_learned = is_input and could_be_new and unexplained <= TELLING
     excess = _excess_sharing(groups, pairs(), clue.kind == "number")
     if not (excess or is_learned or is_a_person):
         return None
-    is_a_place = is_input and hints.is_a_places_or_kinds(clue.name)
-    expects_new = is_a_person or bool(excess and not is_a_place)
-    suspect = Suspect(clue, groups, excess > 0, is_learned, fixes_target, expects_new, is_a_person)
-    return 4 * expects_new + is_an_id + is_a_person + excess, suspect
+    is_a_trait = not is_an_id and (not has_many or (clue.kind == "number" and _is_humped(clue)))
+    is_a_place = is_input and hints.names_a_place_or_kind(clue.name)
+    could_recur = is_a_place or (is_a_trait and not fixes_target)
+    expects_new = is_a_person or bool(excess and not could_recur)
+    suspect = Suspect(
+        clue, groups, excess > 0, is_learned, fixes_target, expects_new, is_a_person, is_a_trait
+    )
+    return (expects_new, is_a_person, is_an_id, not is_a_trait, excess), suspect
 
 
 def _holds_codes(clue: Clue, may_be_numbers: bool) -> bool:
     if clue.kind == "number":
         return may_be_numbers and not (clue.values[:SAMPLE_VALUES] % 1 > 0).any()
-    return clue.kind == "category"
+    return clue.kind != "date"
 
 
 def _excess_sharing(groups: IntArray, pairs: IntArray, is_ordered: bool) -> float:

@@ -52,10 +52,10 @@ def find_clocks(clues: list[Clue]) -> list[Clock]:
     """Return the columns that may be the rows' time: dates first, and those the file follows."""
     clocks = []
     for clue in clues:
-        if clue.kind not in ("date", "number") or hints.is_another_times(clue.name):
+        if clue.kind not in ("date", "number") or hints.names_another_time(clue.name):
             continue
-        is_a_date = clue.kind == "date" or hints.is_a_dates(clue.name)
-        is_a_period = hints.is_a_periods(clue.name)
+        is_a_date = clue.kind == "date" or hints.names_a_date(clue.name)
+        is_a_period = hints.names_a_period(clue.name)
         is_followed = _is_followed(clue.values)
         if not (is_a_date or is_a_period or is_followed):
             continue
@@ -108,6 +108,7 @@ def by_time(policy: SplitPolicy, clock: Clock) -> SplitPolicy:
 
 
 def file_order(n_rows: int) -> Clue:
+    """Return the rows' places as a column. It alone has no name."""
     return Clue("", "number", np.arange(n_rows, dtype=np.float64))
 
 
@@ -118,8 +119,8 @@ def with_clocks(
     for clock in [each for each in clocks if each.clue.n_distinct() >= MIN_DATES][:MAX_PROBES]:
         forward = by_time(policy, clock)
         split = forward.holdout(sample.groups, None, PROBED_FUTURE, probe.seed)
-        if gap := probe.optimism(sample, *split):
-            return forward._replace(leaks=(*policy.leaks, gap.leak("time", [clock.clue.name])))
+        if optimism := probe.optimism(sample, *split):
+            return forward._replace(leaks=(*policy.leaks, optimism.leak("time", [clock.clue.name])))
     return policy
 
 
@@ -130,23 +131,29 @@ def with_other_orders(
     pairs: Callable[[], IntArray],
     probe: Probe,
 ) -> SplitPolicy:
-    """Test the first order in which neighbours lie side by side: the file's, or a counter's."""
+    """Test the first order in which neighbours lie side by side: the file's, or a number's."""
     inputs = {column.name for column in sample.columns}
     numbers = [clue for clue in clues if clue.kind == "number"]
     counters = [c for c in numbers if c.name not in inputs and c.n_distinct() == len(sample)]
-    # A model can learn to go by a column that follows the file, however little it weighs at first.
-    has_sorted_input = any(clue.name in inputs and _is_sorted(clue.values) for clue in numbers)
-    for order in (file_order(len(sample)), *counters):
-        is_visible = (has_sorted_input and not order.name) or _lie_together(order, pairs())
-        if not is_visible or _is_sorted_by_target(order, sample):
+    named = [c for c in numbers if hints.names_a_period(c.name) and c.n_distinct() >= N_STRETCHES]
+    for order in (file_order(len(sample)), *counters, *named):
+        places = order.values.argsort(kind="stable")
+        following = [c for c in numbers if c.name in inputs and _is_sorted(c.values[places])]
+        # A model can learn to go by a clock, however little that weighs at first. Any other column
+        # that the order follows may only be what the rows were sorted by, so it is left out.
+        clocks = [c for c in following if not order.name and _ticks(c.values)]
+        left_out = {c.name for c in following} - {c.name for c in clocks}
+        if not (clocks or _lie_together(order, pairs())) or left_out == inputs:
+            continue
+        if _is_sorted_by_target(order, sample) or np.isnan(order.values).any():
             continue
         is_barred = periods(order.values, N_STRETCHES) % 3 == 1
         train = np.flatnonzero(~np.isin(sample.groups, sample.groups[is_barred]))
-        gap = probe.optimism(sample, train, np.flatnonzero(is_barred))
-        if gap is None:
-            return policy
-        leak = gap.leak("order", [order.name] if order.name else [])
-        if not gap.is_large:
+        found = probe.optimism(sample.without(left_out), train, np.flatnonzero(is_barred))
+        if found is None:
+            continue
+        leak = found.leak("order", [order.name] if order.name else [])
+        if not found.is_large:
             return policy._replace(doubts=(*policy.doubts, leak._replace(is_heeded=False)))
         return by_time(policy, Clock(order, None))._replace(leaks=(*policy.leaks, leak))
     return policy
@@ -156,6 +163,13 @@ def _is_sorted(values: FloatArray) -> bool:
     steps = np.diff(values)
     is_one_way = not ((steps > 0).any() and (steps < 0).any())
     return is_one_way and int(np.count_nonzero(np.nan_to_num(steps))) >= N_STRETCHES
+
+
+def _ticks(values: FloatArray) -> bool:
+    """Whether each row is one whole step on from the last, as on a clock."""
+    steps = np.diff(values)
+    usual = np.median(steps)
+    return bool(usual and usual % 1 == 0 and np.mean(steps == usual) >= MIN_ONE_WAY)
 
 
 def _lie_together(order: Clue, pairs: IntArray) -> bool:

@@ -5,15 +5,20 @@ from functools import cache
 from numbers import Integral
 from typing import Any
 
+import numpy as np
+
 from nearkin._audit import hints, orders
 from nearkin._audit.clues import Clue, clues_in
 from nearkin._audit.giveaways import find_giveaways
 from nearkin._audit.keys import suspected_keys, with_keys
 from nearkin._audit.neighbours import nearest_pairs
 from nearkin._audit.probe import Probe
+from nearkin._model.leaks import Leak
 from nearkin._search.threads import one_blas_thread
 from nearkin._tuning.dataset import Dataset
 from nearkin._tuning.policy import SplitPolicy, given_policy
+from nearkin._tuning.samples import Sample, groups_are_small
+from nearkin._types import IntArray
 
 
 @one_blas_thread()
@@ -50,15 +55,17 @@ def audit(
     sample = data.sample(links.groups)
     pairs = cache(lambda: nearest_pairs(sample, n_jobs))
     is_open = policy.times is None and cv != "random"
+    keys = [clue for clue in clues if not (clocks and _recurs_by_nature(clue, clocks[0]))]
+    # Where copies may cross a split, they would make every column look like a subject's.
+    keys = [clue for clue in keys if not links.natural or hints.names_a_person(clue.name)]
     if is_open and policy.groups is None:
-        keys = [clue for clue in clues if not (clocks and _recurs_by_nature(clue, clocks[0]))]
-        # Where copies may cross a split, they would make every column look like a subject's.
-        keys = [clue for clue in keys if not links.natural or hints.is_a_persons(clue.name)]
         policy = with_keys(policy, data, sample, suspected_keys(sample, keys, pairs), probe)
         if policy.subject is not None:
             data = data.without_subject(policy.subject)
             sample = data.sample(policy.links(data).groups)
             pairs.cache_clear()
+    if cv != "random" and (policy.groups is not None or policy.times is not None):
+        policy = policy._replace(doubts=_keys_left_open(policy, data, sample, keys, probe))
     if is_open:
         policy = orders.with_clocks(policy, sample, clocks, probe)
     # A file that is sorted by a key in doubt would only raise the same doubt again.
@@ -66,15 +73,43 @@ def audit(
         policy = orders.with_other_orders(policy, sample, clues, pairs, probe)
 
     # A row's time may well give its target, but only among known times.
-    inputs = {column.name for column in sample.columns} - {clock.clue.name for clock in clocks}
+    times = {policy.time_column, *(clock.clue.name for clock in clocks)}
+    inputs = {column.name for column in sample.columns} - times
     giveaway = find_giveaways(sample, [clue for clue in clues if clue.name in inputs], probe)
     return policy._replace(leaks=(giveaway, *policy.leaks)) if giveaway else policy
+
+
+def _keys_left_open(
+    policy: SplitPolicy, data: Dataset, sample: Sample, keys: list[Clue], probe: Probe
+) -> tuple[Leak, ...]:
+    """Return as doubts the leaks of keys that cross a split which has been settled otherwise."""
+    groups, open_policy = policy.groups, SplitPolicy(policy.duplicates)
+    if groups is not None:
+        keys = [key for key in keys if key.name != policy.subject and _crosses(key, groups)]
+    if not groups_are_small(sample.groups):  # They would leave a random split too few rows.
+        sample = data.sample(open_policy.links(data).groups)
+    suspects = suspected_keys(sample, keys, cache(lambda: nearest_pairs(sample, probe.n_jobs)))
+    found = with_keys(open_policy, data, sample, suspects, probe)
+    return tuple(leak._replace(cause="key", is_heeded=False) for leak in found.leaks)
+
+
+def _crosses(key: Clue, groups: IntArray) -> bool:
+    """Whether any of a key's values is in several groups."""
+    own = key.groups()
+    of_value = np.zeros(own.max() + 1, np.intp)
+    of_value[own] = groups
+    return bool((of_value[own] != groups).any())
 
 
 def _given_clock(name: str, clues: list[Clue]) -> orders.Clock:
     clue = next((clue for clue in clues if clue.name == name), None)
     if clue is None or clue.kind not in ("date", "number") or clue.n_distinct() < 2:
-        raise ValueError(f'"{name}" cannot be the time: that takes dates or numbers that vary')
+        raise ValueError(
+            f'"{name}" cannot be the time, which is a column of dates or numbers that vary, and '
+            "not the target"
+        )
+    if (n_blank := int(np.isnan(clue.values).sum())) > len(clue.values) / 2:
+        raise ValueError(f'"{name}" cannot be the time: it is blank in {n_blank:,} of the rows')
     return orders.Clock(clue, orders.find_series(clue, clues))
 
 
@@ -82,7 +117,7 @@ def _recurs_by_nature(key: Clue, clock: orders.Clock) -> bool:
     """Whether a column is the clock itself, or names a series that later rows will continue."""
     if key is clock.clue:
         return True
-    is_possible = clock.series is not None and not hints.is_a_persons(key.name)
+    is_possible = clock.series is not None and not hints.names_a_person(key.name)
     return is_possible and orders.names_a_series(key, clock.clue)
 
 

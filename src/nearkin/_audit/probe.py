@@ -30,8 +30,8 @@ MIN_ROWS = 20
 # A split is optimistic if it lowers the loss by this share, with this many standard errors to
 # spare: false alarms against misses. The share covers the luck of the training rows.
 MIN_GAIN, STANDARD_ERRORS = 0.05, 2.5
-# A gap is large if the model loses this share of its lead over guessing.
-LARGE_GAP = 1 / 3
+# Optimism is large if the model loses this share of its lead over guessing.
+LARGE_SHARE = 1 / 3
 
 
 class Answers(NamedTuple):
@@ -64,7 +64,7 @@ class Answers(NamedTuple):
         return float(np.mean(areas or [0.5]))
 
 
-class Gap(NamedTuple):
+class Optimism(NamedTuple):
     """The quick model's scores on a random split, and on a careful one that is clearly worse."""
 
     score: str
@@ -121,7 +121,7 @@ class Probe(NamedTuple):
 
     def optimism(
         self, sample: Sample, train: IntArray, test: IntArray, *, relearn: bool = False
-    ) -> Gap | None:
+    ) -> Optimism | None:
         """Compare the given split with a random one, which keeps only the sample's groups whole.
 
         Both ask about the same rows and learn from as many, so only the leak differs. `relearn`
@@ -150,7 +150,9 @@ class Probe(NamedTuple):
             return None
         lead = guessing_loss(sample) - naive.loss(sample)
         scores = naive.score(sample), honest.score(sample)
-        return Gap(score_name(sample.targets), *scores, bool(gains.mean() >= LARGE_GAP * lead))
+        return Optimism(
+            score_name(sample.targets), *scores, bool(gains.mean() >= LARGE_SHARE * lead)
+        )
 
     def _limit(self, sample: Sample) -> int:
         return min(MAX_ASKED, max(MIN_ROWS, MAX_SHARES // sample.targets.width))

@@ -20,8 +20,8 @@ from nearkin._estimators.tuning_options import check_options, read_options
 from nearkin._model import Explanation, Model
 from nearkin._model.tuned import TunedModel
 from nearkin._tables import fit_schema
+from nearkin._tables.aside import SUBJECT
 from nearkin._tuning import Dataset, Tuner
-from nearkin._tuning.dataset import SUBJECT
 from nearkin._tuning.policy import SplitPolicy, given_policy
 from nearkin._tuning.search import ProgressCallback
 from nearkin._types import Array, FloatArray, IntArray, Matrix

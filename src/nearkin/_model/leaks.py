@@ -17,12 +17,12 @@ _SENTENCES = {
     "subjects": (
         "Rows that share {named} are of one subject, so a random split would leak: a quick model "
         "claims {score} {naive} there, and earns {honest} on new subjects.",
-        "So each subject stayed on one side, and the column was not learned from. If new rows will "
-        "be of known subjects, pass {random}, which also keeps the column.",
+        "So each subject stayed on one side. If new rows will be of known subjects, pass {random}; "
+        "no column is then set aside for naming them.",
     ),
     "key": (
-        "Rows that share {named} are alike, which would leak into a score for new values of it: a "
-        "quick model earns {score} {naive} on known values, and {honest} on new ones.",
+        "Rows that share {named} are alike, so its known values leak their answers: a quick model "
+        "earns {score} {naive} on known values, and {honest} on new ones.",
         "The model learns from the column, but its score is for new values. If new rows will have "
         "known ones, pass {random}; if they never will, pass {group}.",
     ),
@@ -46,7 +46,7 @@ _SENTENCES = {
 }
 #: What to do about a doubt, in place of the second sentence.
 _DOUBTS = {
-    "key": "The column is kept, and the score is for known values. For new ones, pass {group}.",
+    "key": "The score is for known values. For new ones, pass {group}.",
     "order": "The split stayed random. If new rows will follow in that order, pass {time}.",
 }
 _ADVICE_IN_PYTHON = {

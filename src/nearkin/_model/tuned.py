@@ -11,7 +11,7 @@ import scipy.sparse as sp
 from nearkin._model.ballots import Ballots
 from nearkin._model.explanation import Explanation
 from nearkin._model.extents import Extents
-from nearkin._model.gaps import Gaps, Recalibration
+from nearkin._model.gaps import Gaps
 from nearkin._model.leaks import Leak
 from nearkin._model.merged import MergedSet
 from nearkin._model.model import EVERY_QUERY, Model, Queries, Reader, one_or_list
@@ -117,8 +117,7 @@ class TunedModel(Model):
         far = why.distances[:, 0] > self.far_distance
         if queries.cells is not None:
             far |= self.extents.are_outside(queries.cells, self.rows, self.schema)
-            for some, own in self._recalibrations(queries.cells):
-                far[some] |= own.is_unusual
+            far |= self.minds_gaps and self._gaps.are_unusual(queries.cells)
         heaviest_first = sorted(self.column_weights.items(), key=lambda item: -item[1])
         return replace(why, far=far, columns=dict(heaviest_first))
 
@@ -213,18 +212,18 @@ class TunedModel(Model):
     def means(self, ballots: Ballots) -> FloatArray:
         """Return the vote's means, (width, query), as the calibration takes them."""
         means = self._targets.means(ballots)
-        if self.classes is None or not self.calibration.undoes_class_weight:
-            return means
-        if self.references.class_weight is None:  # A refit may have dropped the class weights.
+        if not self.undoes_class_weight:
             return means
         return self._targets.unweighted(means, self.references.class_factors)
+
+    @property
+    def undoes_class_weight(self) -> bool:
+        """Whether class weights move its predictions, and are taken out of its probabilities."""
+        return self.references.class_weight is not None and self.calibration.undoes_class_weight
 
     @cached_property
     def _gaps(self) -> Gaps:
         return Gaps(self)
-
-    def _recalibrations(self, cells: Matrix) -> list[tuple[IntArray, Recalibration]]:
-        return self._gaps.recalibrations(cells) if self.minds_gaps else []
 
     def _calibrated(self, ballots: Ballots, read: Callable[[Any, Any], list[Array]]) -> list[Array]:
         """Return the arrays that `read` makes of each query with its own calibration.
@@ -232,8 +231,8 @@ class TunedModel(Model):
         `read` takes a calibration and an index of the queries.
         """
         results = read(self.calibration, EVERY_QUERY)
-        for some, own in self._recalibrations(ballots.cells):
-            for result, part in zip(results, read(own.calibration, some), strict=True):
+        for some, own in self._gaps.calibrations(ballots.cells) if self.minds_gaps else ():
+            for result, part in zip(results, read(own, some), strict=True):
                 result[some] = part
         return results
 

@@ -122,7 +122,7 @@ def summarise(record: Evaluation) -> Summary:
     rivals |= {
         baseline.name: baseline.values[scores.headline] for baseline in record.baselines.values()
     }
-    leaks = record.leaks if isinstance(record, Training) else []
+    leaks = [*record.leaks, *record.doubts] if isinstance(record, Training) else []
     return Summary(
         file_name=PurePath(record.data.source).name or record.data.source,
         verdict=verdict(record),
@@ -155,7 +155,7 @@ def _alert(leak: Leak, record: Evaluation) -> Alert:
         "giveaway": ("The table holds the answer", "With the give-away", "Without"),
     }[leak.cause]
     claims = {claimed: leak.naive_score, earned: leak.honest_score}
-    if leak.cause != "giveaway" and leak.score in record.scores.values:
+    if leak.is_heeded and leak.cause != "giveaway" and leak.score in record.scores.values:
         claims["Earned by this model"] = record.scores.values[leak.score]
     return Alert(leak, title, leak_sentences(leak), _bars(claims, leak.score))
 

@@ -4,12 +4,16 @@ import re
 
 import numpy as np
 
+from nearkin._tables.words import words_of
 from nearkin._types import FloatArray
 
 EMPTY = "every value is missing"
 CONSTANT = "every value is the same"
 IDENTIFIER = "it looks like an ID"
 IGNORED = "it was to be ignored"
+SUBJECT = "it identifies subjects"
+#: The reasons that rest on a guess, which the user may want to override.
+GUESSES = (IDENTIFIER, SUBJECT)
 
 # With fewer distinct values than this, a column may be all distinct by chance.
 MIN_IDS = 20
@@ -100,6 +104,5 @@ def _sample(distinct: list[str]) -> list[str]:
 
 
 def _words(name: str) -> set[str]:
-    """Split PassengerId, customer_id and "Individual ID" alike, and drop plurals."""
-    words = re.findall(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])", name)
-    return {word.lower().removesuffix("s") for word in words}
+    """Return a name's words without their plurals."""
+    return {word.removesuffix("s") for word in words_of(name)}

@@ -14,7 +14,7 @@ import scipy.sparse as sp
 
 from nearkin._tables import uses
 from nearkin._tables.cells import TextCells
-from nearkin._types import Array, FloatArray, IntArray, PicklesFields
+from nearkin._types import Array, BoolArray, FloatArray, IntArray, PicklesFields
 
 #: Terms are hashed to this many numbers. Saved models depend on it.
 N_HASHES = 1 << 20
@@ -23,6 +23,9 @@ N_HASHES = 1 << 20
 WORDING_WIDTH = 512
 # A word counts as much as this many runs of letters, which are far more numerous.
 WORD_WEIGHT = 2.0
+# A text is unknown if under the first share of its weight is on known terms, or on known words.
+# From the second share up, its words are not looked at.
+MIN_KNOWN_SHARE, SURE_KNOWN_SHARE = 0.1, 0.35
 # Texts split at a time: memory against the cost of a call.
 BLOCK_TEXTS = 4096
 # Training texts are scored in this many parts, each by a model of the others: time against
@@ -53,14 +56,24 @@ class TfIdf(PicklesFields):
         places[self.seen] = np.arange(len(self.seen))
         return places
 
-    def known_shares(self, cells: TextCells) -> FloatArray:
+    def are_unknown(self, cells: TextCells) -> BoolArray:
+        """Say which texts have almost no term that training had."""
+        shares = self._known_shares(cells)
+        unknown = shares < MIN_KNOWN_SHARE
+        # Short runs of letters are known in any text of the same script, so words must tell.
+        doubtful = np.flatnonzero(shares < SURE_KNOWN_SHARE)
+        if self.terms == "letters" and len(doubtful):
+            unknown[doubtful] |= self._known_shares(cells[doubtful], "words") < MIN_KNOWN_SHARE
+        return unknown
+
+    def _known_shares(self, cells: TextCells, terms: str | None = None) -> FloatArray:
         """Return how much of each text's squared length lies on terms seen in training."""
-        vectors, places = self.hashed(cells)
+        vectors, places = self.hashed(cells, terms)
         return np.add.reduceat(vectors.data**2 * (places < len(self.seen)), vectors.indptr[:-1])
 
-    def hashed(self, cells: TextCells) -> tuple[sp.csr_array, Array]:
+    def hashed(self, cells: TextCells, terms: str | None = None) -> tuple[sp.csr_array, Array]:
         """Return vectors with a column for each hash, and each entry's place among `seen`."""
-        vectors = _term_counts(cells, self.column, self.terms)
+        vectors = _term_counts(cells, self.column, terms or self.terms)
         places = self._places[vectors.indices]
         vectors.data *= self.weights[places]
         lengths = np.sqrt(np.add.reduceat(vectors.data**2, vectors.indptr[:-1]))

@@ -5,12 +5,10 @@ from typing import Any, NamedTuple
 
 from nearkin._model import Ids, Targets
 from nearkin._tables import Schema
+from nearkin._tables.aside import SUBJECT
 from nearkin._tuning.samples import Sample
 from nearkin._tuning.targets import spreads_of
 from nearkin._types import FloatArray, IntArray, Matrix
-
-#: Why a column is set aside.
-SUBJECT = "it identifies subjects"
 
 
 class Dataset(NamedTuple):

@@ -73,6 +73,11 @@ def predict(
     extras = replace(extras, show=_model_columns(model, extras.show))
     if extras.neighbours:
         progress.tell(vote_sentences(model.params))
+    if extras.probabilities and isinstance(model, TunedModel) and model.undoes_class_weight:
+        progress.note(
+            "The prediction gives rare classes more say, and the probabilities do not. So it is "
+            "not always the likeliest class."
+        )
     decide = _decision(model, extras.threshold, progress)
     options = keeping_text(options or ReadOptions(), *extras.ids)
     batches = reader_of(model).batches(source, options, progress)

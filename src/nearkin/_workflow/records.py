@@ -213,6 +213,8 @@ class Training(Evaluation):
     set_aside: dict[str, str]
     #: What would have flattered the score, or still does, most important first.
     leaks: list["Leak"]
+    #: What flatters it only if new rows are not as expected.
+    doubts: list["Leak"]
 
 
 @dataclass(frozen=True)

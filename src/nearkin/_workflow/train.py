@@ -36,7 +36,6 @@ from nearkin._workflow.paths import Source, source_name
 from nearkin._workflow.progress import Progress
 from nearkin._workflow.records import Description, Evaluation, Examples, Training
 from nearkin._workflow.training_data import Roles, TrainingData, prepare
-from nearkin._workflow.verdict import leak_sentences
 from nearkin._workflow.wording import listing
 
 
@@ -89,7 +88,6 @@ def train_on(
     dataset = dataset_of(estimator, everything.X, everything.y, known.groups)
     policy = _audited(estimator, dataset, data, roles, everything)
     dataset = dataset.without_subject(policy.subject)
-    progress.tell(" ".join(leak_sentences(doubt)) for doubt in policy.doubts)
 
     last_known = None
     if plan.test is None:
@@ -132,7 +130,14 @@ def train_on(
         origin = replace(known.origin, test_scores=figures)
         save(with_model(final, _with_origin(model_of(final), everything, origin)), model)
     set_aside = known.withheld | estimator.set_aside_
-    return Training(**vars(evaluation), train=seen, split=split, set_aside=set_aside, leaks=leaks)
+    return Training(
+        **vars(evaluation),
+        train=seen,
+        split=split,
+        set_aside=set_aside,
+        leaks=leaks,
+        doubts=list(policy.doubts),
+    )
 
 
 def _point_out_stand_ins(known: TrainingData, progress: Progress) -> None:
@@ -157,9 +162,16 @@ def _audited(
         time_column, *others = find_columns([roles.time], as_table(rows_of(data)).column_names)
         if others:
             raise ValueError(f'--time takes one column, but "{roles.time}" names several')
-    settings = estimator.cv, estimator.duplicates, estimator.random_state, estimator.n_jobs
     withheld = _withheld_clues(data, roles, examples)
-    return audit(dataset, *settings, withheld=withheld, time_column=time_column)
+    return audit(
+        dataset,
+        estimator.cv,
+        estimator.duplicates,
+        estimator.random_state,
+        estimator.n_jobs,
+        withheld=withheld,
+        time_column=time_column,
+    )
 
 
 def _withheld_clues(data: Data, roles: Roles, examples: Examples) -> list[Clue]:

@@ -2,6 +2,7 @@
 
 from typing import TYPE_CHECKING, Any
 
+from nearkin._tables import aside
 from nearkin._workflow.records import Baseline, Evaluation, Training
 from nearkin._workflow.wording import count
 
@@ -77,8 +78,7 @@ def vote_sentences(params: dict[str, Any]) -> list[str]:
 
 def with_the_way_back(reason: str) -> str:
     """Add to the reason for setting a column aside how to use it, if that was our own guess."""
-    is_a_guess = not reason.startswith(("named by", "its type"))
-    return f"{reason}; --keep uses it" if is_a_guess else reason
+    return f"{reason}; --keep uses it" if reason in aside.GUESSES else reason
 
 
 def verdict(record: Evaluation) -> list[str]:
@@ -104,6 +104,7 @@ def verdict(record: Evaluation) -> list[str]:
         *_context(record),
         _giveaway(record) or _comparison(record),
         *_against_the_past(record),
+        *_doubts(record),
     ]
 
 
@@ -179,6 +180,16 @@ def _against_the_past(record: Evaluation) -> list[str]:
     how = "better" if last.standing == "better" else "about as well"
     repeating = _with_score(last, record.scores.headline)
     return [f"If each answer is known before the next row, {repeating} does {how}."]
+
+
+def _doubts(record: Evaluation) -> list[str]:
+    """Say where the headline rests on an assumption about new rows."""
+    return [
+        f"That is for known values of {doubt.named}; new ones are harder."
+        if doubt.cause == "key"
+        else f"That is for rows that fall among the known ones in {doubt.named}."
+        for doubt in (record.doubts if isinstance(record, Training) else ())
+    ]
 
 
 def _with_score(baseline: Baseline, headline: str) -> str:

@@ -51,11 +51,13 @@ def _evaluation(record: Evaluation) -> dict[str, Any]:
     if isinstance(record, Training):
         leaks = [leak._asdict() for leak in record.leaks]
         repeats = next((leak for leak in leaks if leak["cause"] == "duplicates"), None)
+        findings = *record.leaks, *record.doubts
         plain |= {
-            "notes": [*(" ".join(leak_sentences(leak)) for leak in record.leaks), *record.notes],
+            "notes": [*(" ".join(leak_sentences(leak)) for leak in findings), *record.notes],
             "split": record.split,
             "set_aside": record.set_aside,
             "leak": repeats,
             "leaks": leaks,
+            "doubts": [doubt._asdict() for doubt in record.doubts],
         }
     return plain

@@ -126,7 +126,7 @@ def print_evaluation(record: Evaluation) -> None:
     click.echo()
     for sentence in verdict(record):
         _say(sentence, bold=True)
-    for leak in record.leaks if isinstance(record, Training) else ():
+    for leak in (*record.leaks, *record.doubts) if isinstance(record, Training) else ():
         click.echo()
         for sentence in leak_sentences(leak):
             _say(sentence)

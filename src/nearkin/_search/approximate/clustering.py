@@ -25,7 +25,7 @@ from nearkin._search.memory import allocate
 from nearkin._search.metric_names import geometry_of
 from nearkin._search.storage import from_kernels
 from nearkin._search.threads import map_threads, one_blas_thread, spans
-from nearkin._types import Array, FloatArray
+from nearkin._types import Array, BoolArray, FloatArray
 
 #: More rows and rounds make slightly tighter lists, and a longer build.
 _SAMPLE_PER_LIST, _KMEANS_ROUNDS = 40, 7
@@ -98,18 +98,32 @@ def _clustering_geometry(geometry: Geometry, values: Array) -> Geometry:
     return euclidean or geometry
 
 
-def recentred(geometry: Any, values: Array, homes: Array) -> Clusters:
-    """Put each centroid at the mean of its rows, and drop the lists that have none.
+def recentred(
+    geometry: Any, values: Array, clusters: Clusters, remaining: BoolArray, gone: Array
+) -> FloatArray:
+    """Return centroids that show nothing of the rows that have `gone`; a list of one has a copy.
 
-    A centroid then shows nothing of the rows that were removed. That of a list of one is a copy.
+    Each list that they were in moves to the mean of its `remaining` rows. An empty one takes the
+    centroid of another.
     """
-    sizes = np.bincount(homes)
-    homes = (np.cumsum(sizes > 0) - 1).astype(np.uint16)[homes]
-    sizes = sizes[sizes > 0]
-    rows = _clustering_geometry(geometry, values).dense(values)
-    sums = np.zeros((len(sizes), values.shape[1]))
-    add_to_lists(rows, np.arange(len(values), dtype=np.int32), homes, sums)
-    return Clusters(sums / sizes[:, None], homes)
+    centroids, homes = clusters.centroids.copy(), clusters.homes
+    has_lost = np.zeros(len(centroids), bool)
+    has_lost[homes[gone]] = True
+    members = np.flatnonzero(has_lost.take(homes) & remaining)
+    sums = np.zeros_like(centroids)
+    for run in spans(len(members), 1 + _BLOCK_VALUES // values.shape[1]):
+        some = values[members[run]]
+        rows = _clustering_geometry(geometry, some).dense(some)
+        add_to_lists(rows, np.arange(len(some), dtype=np.int32), homes[members[run]], sums)
+    sizes = np.bincount(homes[members], minlength=len(centroids))[:, None]
+    np.divide(sums, sizes, out=centroids, where=sizes > 0)
+    is_empty = has_lost & (sizes[:, 0] == 0)
+    # A list that was emptied earlier may have taken a centroid that has now moved.
+    for other in np.flatnonzero(np.isin(clusters.centroids[:, 0], clusters.centroids[has_lost, 0])):
+        is_empty[other] |= not (has_lost[other] or remaining[homes == other].any())
+    empty, filled = np.flatnonzero(is_empty), np.flatnonzero(~is_empty)
+    centroids[empty] = centroids[filled[empty % len(filled)]]
+    return centroids
 
 
 def cluster(

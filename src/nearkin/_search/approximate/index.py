@@ -98,16 +98,27 @@ class ListIndex(EncodedIndex):
         store = _in_temporary_file if is_large_map(rows.values) else allocate
         self.encoded = encoder.encode_rows(rows, slots, n_threads, store)
         self._lists = Lists(self.encoded.panels, starts, filled)
-        if geometry.is_inner_product:  # rows are scaled by the longest, so it scales these too
-            longest = from_kernels(rows.values)[rows.directions[:, 1].argmax()]
-            centroids = np.vstack([centroids, longest])
-        self._centroids = clustering.encode_centroids(encoder, centroids, len(clusters.centroids))
+        self._centroids = self._encoded(centroids)
         sample = from_kernels(rows.values)[members[random_rows(len(members), _CENTRAL_SAMPLE)]]
         self._central = int(np.quantile(self.prepare(sample)[2].offsets, _CENTRAL_SHARE))
         if scaling is not None and scaling[0] == kind:
             self._central = int(np.clip(scaling[2], 0, 2**31))
         normalizer = encoder.normalizer
         self.scaling = np.r_[kind, normalizer.scale, self._central, normalizer.axes.centre]
+
+    def _encoded(self, centroids: FloatArray) -> Any:
+        count = len(centroids)
+        if self.geometry.is_inner_product:  # rows are scaled by the longest, so it scales these too
+            longest = from_kernels(self.rows.values)[self.rows.directions[:, 1].argmax()]
+            centroids = np.vstack([centroids, longest])
+        return clustering.encode_centroids(self.encoder, centroids, count)
+
+    def with_centroids(self, centroids: FloatArray) -> "ListIndex":
+        """Return the same lists, which queries choose by other centroids."""
+        index = copy.copy(self)
+        index.clusters = self.clusters._replace(centroids=centroids)
+        index._centroids = self._encoded(centroids)
+        return index
 
     def prepare(self, queries: Matrix) -> tuple[Any, Any, ErrorBound]:
         exact = exact_queries(self.geometry, queries)

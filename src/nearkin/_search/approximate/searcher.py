@@ -10,6 +10,7 @@ from nearkin._kernels.collectors.row_filter import RowFilter
 from nearkin._search import parts, storage
 from nearkin._search.approximate.audit import audited_search
 from nearkin._search.approximate.clustering import recentred
+from nearkin._search.approximate.index import ListIndex
 from nearkin._search.approximate.segment import ListedSegment
 from nearkin._search.parts import Part
 from nearkin._search.searcher import Searcher
@@ -34,6 +35,9 @@ class ApproximateSearcher(Searcher):
 
     Its first segment is a `ListedSegment`; any others are exact.
     """
+
+    #: That segment, which other searchers share, and its lists without the removed rows.
+    _moved: tuple[ListedSegment, ListIndex] | None = None
 
     def __init__(
         self,
@@ -62,6 +66,7 @@ class ApproximateSearcher(Searcher):
         head = ListedSegment(self._geometry, rows, self.recall)
         head.train(self.metric, self.n_neighbors, self.n_jobs)
         self._parts, self._rows = [Part(head)], rows
+        self._moved = None
 
     def _restored(self, rows: Matrix, state: dict[str, Array]) -> list[Part]:
         """Return a part for the rows that the state's lists hold, and one for any after them."""
@@ -83,9 +88,27 @@ class ApproximateSearcher(Searcher):
         head, removed = current[0].segment, current[0].removed
         assert isinstance(head, ListedSegment)
         if "homes" in (state := head.state()) and removed.n_removed:
-            homes = state["homes"][removed.live(len(head))]
-            state |= recentred(self._geometry, rows[: len(homes)], homes)._asdict()
+            state["homes"] = state["homes"][removed.live(len(head))]
+            state["centroids"] = self._lists_of(head).clusters.centroids
         return self._restored(rows, state), rows
+
+    def _lists_of(self, head: ListedSegment) -> ListIndex:
+        """Return the head's lists, with the centroids that removals have left them."""
+        assert head.lists is not None
+        return self._moved[1] if self._moved and self._moved[0] is head else head.lists
+
+    def without(self, rows: IntArray) -> Self:
+        # Another thread's save may compact this searcher, so both steps read one view of it.
+        view = self._with_parts(self._parts)
+        first = view._parts[0]
+        other = Searcher.without(view, rows)
+        head, rows = other._head, np.asarray(rows, np.intp)
+        gone = first.removed.rows_at(rows[rows < len(first)])
+        if head is first.segment and head.lists is not None and len(gone):
+            lists, remaining = self._lists_of(head), other._parts[0].removed.live(len(head))
+            centroids = recentred(self._geometry, head.values, lists.clusters, remaining, gone)
+            other._moved = head, lists.with_centroids(centroids)
+        return other
 
     def rearranged(self, rows: IntArray) -> Searcher:
         """Rows keep their lists, up to the first that has none."""
@@ -137,7 +160,7 @@ class ApproximateSearcher(Searcher):
             return super()._nearest(queries, k, where, n_jobs, n_spare)
         row_filter = first.row_filter(where)
         found = audited_search(
-            head.lists, queries, k, n_spare, effort, row_filter, self.recall, n_jobs
+            self._lists_of(head), queries, k, n_spare, effort, row_filter, self.recall, n_jobs
         )
         first.renumber(found.rows)
         strays = np.flatnonzero(found.rows[:, 0] < 0)
