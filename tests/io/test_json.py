@@ -109,3 +109,18 @@ def test_the_lines_of_an_indented_array_do_not_count_as_rows(file, monkeypatch):
 def test_records_with_no_keys_are_rows_too(file):
     assert columns(file(as_lines({"a": 1}, {}, {}, {"a": 2}))) == {"a": [1, None, None, 2]}
     assert columns(file(as_lines({}, {}, {"a": 2}))) == {"a": [None, None, 2]}
+
+
+@pytest.mark.parametrize(
+    ("values", "expected"),
+    [
+        (["x", "y"], {"a": ["x", "y", None]}),
+        ([True, False], {"a": [1, 0, None]}),
+        ([[1], [2]], {"a[0]": [1, 2, None]}),
+        ([{"b": 1}, {"b": 2}], {"a.b": [1, 2, None]}),
+        ([10**18 + 1, 10**18 + 2], {"a": [str(10**18 + 1), str(10**18 + 2), None]}),
+    ],
+)
+def test_nan_is_missing_in_a_key_of_any_type(file, values, expected):
+    records = [{"a": value} for value in [*values, float("nan")]]
+    assert columns(file(as_lines(*records))) == columns(file(json.dumps(records))) == expected

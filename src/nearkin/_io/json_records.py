@@ -6,6 +6,7 @@ fit them.
 """
 
 import json
+import math
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from io import BufferedReader
@@ -27,6 +28,8 @@ from nearkin._tables.loose import match_names, shown
 _SAMPLE_RECORDS = 200
 #: Blanks, and lines of comment or Markdown.
 _FILLER = re.compile(r"(?:\s|(?:#|//|```).*)*+")
+#: Python writes NaN for a missing value of any type, so it must not make its key a float.
+_CONSTANTS = {"NaN": None, "Infinity": math.inf, "-Infinity": -math.inf}
 _NO_KEYS = pa.struct([])
 _ADVICE = "each key becomes a column, so leave out the objects whose keys vary"
 
@@ -120,7 +123,7 @@ def _parsed(text: bytes, count: int | None = None) -> pa.StructArray:
 
 
 def _records(text: str) -> Iterator[Any]:
-    decoder = json.JSONDecoder()
+    decoder = json.JSONDecoder(parse_constant=_CONSTANTS.get)
     end = 0
     while (start := _FILLER.match(text, end).end()) < len(text):  # type: ignore[union-attr]
         value, end = decoder.raw_decode(text, start)
