@@ -124,3 +124,11 @@ def test_records_with_no_keys_are_rows_too(file):
 def test_nan_is_missing_in_a_key_of_any_type(file, values, expected):
     records = [{"a": value} for value in [*values, float("nan")]]
     assert columns(file(as_lines(*records))) == columns(file(json.dumps(records))) == expected
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"), [("[1,2,3]", "must be objects"), ("[]", "the file has no rows")]
+)
+def test_json_without_records_is_not_taken_for_csv(file, text, cause):
+    with pytest.raises(ValueError, match=cause):
+        read(file(text, "a.json"))

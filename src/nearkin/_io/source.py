@@ -45,7 +45,7 @@ _SIGNATURES = {
 }
 #: The names that settle a format where the first bytes could be those of a table of text.
 _SUFFIXES = {".svm": "libsvm", ".libsvm": "libsvm", ".svmlight": "libsvm"}
-_SUFFIXES |= {".pgm": "images", ".ppm": "images"}
+_SUFFIXES |= {".pgm": "images", ".ppm": "images", ".json": "json"}
 
 
 @dataclass
