@@ -178,7 +178,21 @@ def test_orange_with_categories_alone(file):
     assert columns(path) == {"status": ["first", "crew"], "survived": ["yes", "no"]}
 
 
-@pytest.mark.parametrize("rows", ["c,s\nw,m\nc,m\n", "Den Haag,a town\n,\nRome,port\nBonn,hill\n"])
+def test_orange_with_spaces_in_its_values(file):
+    path = file("town\tx\nDen\\ Haag Rome\tc\nclass\t\nDen Haag\t1\n?\t2\nRome\t?\n")
+    assert columns(path) == {"town": ["Den Haag", None, "Rome"], "x": [1, 2, None]}
+
+
+@pytest.mark.parametrize(
+    "rows",
+    [
+        "c,s\nw,m\nc,m\n",
+        "c,s\n,\nd,t\nc,s\n",
+        "Den Haag,a town\n,\nRome,port\nBonn,hill\n",
+        "Ann Lee,New York\n,\nAnn Lee,New York\nBo,Rome\n",
+        "New York,\n,q=1\nParis,y\n,\n",
+    ],
+)
 def test_rows_that_only_resemble_oranges_are_data(file, rows):
     assert len(read(file("a,b\n" + rows)).values) == 3
 
