@@ -136,16 +136,19 @@ def no_legacy_zones(monkeypatch):
     local_timestamp = pc.local_timestamp
 
     def among_places(times):
-        if times.type.tz in ("CET", "EET", "WET"):
+        if times.type.tz in ("CET", "EET", "US/Eastern", "Asia/Calcutta"):
             raise pa.ArrowInvalid(f"{times.type.tz} not found in timezone database")
         return local_timestamp(times)
 
     monkeypatch.setattr(pc, "local_timestamp", among_places)
 
 
-@pytest.mark.parametrize(("zone", "hour"), [("CET", 9), ("EET", 10), ("America/New_York", 3)])
+@pytest.mark.parametrize(
+    ("zone", "time"),
+    [("CET", "9:00"), ("EET", "10:00"), ("US/Eastern", "3:00"), ("Asia/Calcutta", "12:30")],
+)
 @pytest.mark.parametrize("type", [None, str])
-def test_summer_time_needs_no_legacy_zone_names(no_legacy_zones, zone, hour, type):
+def test_summer_time_needs_no_legacy_zone_names(no_legacy_zones, zone, time, type):
     times = TIMES.tz_convert(zone)
     training = times.astype(type) if type else times
-    assert cells(training, ["2024-07-01T07:00:00Z"]) == seconds(f"2024-07-01 {hour}:00")
+    assert cells(training, ["2024-07-01T07:00:00Z"]) == seconds(f"2024-07-01 {time}")

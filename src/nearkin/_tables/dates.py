@@ -1,5 +1,7 @@
 """Dates as people spell them, and time zones. A date is kept as the time on its local clock."""
 
+import re
+from importlib import resources
 from typing import NamedTuple
 
 import numpy as np
@@ -19,8 +21,6 @@ _ZONES = (
     *(f"America/{city}" for city in ("New_York", "Chicago", "Denver", "Los_Angeles", "Halifax")),
     *("America/Anchorage", "America/Santiago", "Australia/Sydney", "Australia/Adelaide"),
 )
-#: Old names that frames and saved models may carry, and that Debian 13's zone data lacks.
-_RENAMED_ZONES = {"CET": "Europe/Brussels", "EET": "Europe/Athens", "WET": "Europe/Lisbon"}
 _MOMENT = (
     r"(?i)^(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*,? )?"
     r"(?P<day>\d{1,4}[-/. ]+(?:\d\d?|[a-z]{3,9})[-/., ]+\d{1,4}|[a-z]{3,9}\.? \d\d?,? \d{4})"
@@ -67,7 +67,14 @@ def _distinct(values: Values) -> list:
 
 
 def current_name(zone: str) -> str:
-    return _RENAMED_ZONES.get(zone, zone)
+    """Return a name that Arrow can find. Debian 13 lacks old ones, such as CET and US/Eastern."""
+    try:
+        pc.local_timestamp(pa.array([0], pa.timestamp("us", zone)))
+    except pa.ArrowInvalid:
+        rules = resources.files("tzdata").joinpath("zoneinfo/tzdata.zi").read_text("utf-8")
+        link = re.search(rf"(?m)^L (\S+) {re.escape(zone)}$", rules)
+        return link[1] if link else zone
+    return zone
 
 
 def local_clock(instants: Values, zone: str) -> Values:
