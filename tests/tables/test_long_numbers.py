@@ -97,3 +97,9 @@ def test_an_array_has_no_codes_and_says_so(tmp_path):
     np.save(tmp_path / "a.npy", [[1, FIRST], [2, FIRST + 1]])
     with pytest.warns(TableWarning, match="Column 2 has whole numbers that are too long"):
         nearkin.read(tmp_path / "a.npy")
+
+
+def test_a_workbook_has_rounded_them_and_a_note_says_so(tmp_path):
+    FRAME.to_excel(tmp_path / "a.xlsx", index=False)
+    with pytest.warns(TableWarning, match=r"Row 2 of the sheet has 9e\+17, and workbooks round"):
+        nearkin.read(tmp_path / "a.xlsx")

@@ -11,6 +11,9 @@ from nearkin._io.records import Grid, Log, ReadOptions
 from nearkin._tables.loose import match_names
 from nearkin._tables.spellings import bare_numbers, decimal_mark
 
+#: Spreadsheets keep 15 digits of a number. Far larger numbers are quantities, and not codes.
+_ROUNDED_CODES = (1e15, 1e22)
+
 
 def workbook_grid(file: BinaryIO, options: ReadOptions, log: Log) -> Grid:
     """Return the cells of the chosen sheet, or of the first that is not a mere cover."""
@@ -25,6 +28,7 @@ def workbook_grid(file: BinaryIO, options: ReadOptions, log: Log) -> Grid:
         raise ValueError(
             f"this is not a readable workbook ({error}); if it is a zip, unpack it"
         ) from None
+    _note_rounded(cells, log)
     left = sheet.start[1] if sheet.start else 0
     columns = list(zip(*cells, strict=True))[left:]
     # Typed numbers are spelled with the decimal mark of any that are stored as text.
@@ -61,6 +65,19 @@ def _choose_sheet(book: Any, wanted: str | None, log: Log) -> Any:
     if len(sheets) > 1:
         log.note(f'Read the sheet "{chosen.name}", one of {len(sheets)}; --sheet picks another.')
     return chosen
+
+
+def _note_rounded(cells: list[list[Any]], log: Log) -> None:
+    """Point out long codes that were saved as numbers, since their last digits are lost."""
+    low, high = _ROUNDED_CODES
+    for number, row in enumerate(cells, 1):
+        for cell in row:
+            if isinstance(cell, float) and low <= cell < high:
+                log.note(
+                    f"Row {number:,} of the sheet has {cell:.15g}, and workbooks round numbers of "
+                    "over 15 digits; if these are codes, export them again as text."
+                )
+                return
 
 
 def _cell_text(cell: object, decimal: str) -> str:
