@@ -103,3 +103,11 @@ def test_a_workbook_has_rounded_them_and_a_note_says_so(tmp_path):
     FRAME.to_excel(tmp_path / "a.xlsx", index=False)
     with pytest.warns(TableWarning, match=r"Row 2 of the sheet has 9e\+17, and workbooks round"):
         nearkin.read(tmp_path / "a.xlsx")
+
+
+def test_decimals_with_a_scale_match_whole_numbers():
+    """Databases export whole numbers as decimals of nine or more places."""
+    scaled = pa.table({"account": pa.array(ACCOUNTS, pa.decimal128(38, 9)), "x": [0.5] * 20})
+    for training, new in ((scaled, FRAME), (FRAME, scaled)):
+        schema, _ = fit_schema(training)
+        np.testing.assert_array_equal(schema.read(new)[:, 0], [0, 1, np.nan, 2] * 5)

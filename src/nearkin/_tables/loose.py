@@ -5,7 +5,8 @@ import re
 import unicodedata
 from collections.abc import Iterable, Sequence
 
-_PADDED_INTEGER = re.compile(r"(-?)0*(\d+)(?:[.,]0{1,2})?")
+#: Just three zeros after a mark may be thousands.
+_PADDED_INTEGER = re.compile(r"(-?)0*(\d+)(?:[.,](?!000$)0+)?")
 
 
 def fold(text: str) -> str:
