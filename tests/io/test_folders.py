@@ -30,7 +30,9 @@ def test_unfinished_copies_are_skipped_and_other_files_are_named(folder):
     (path / "_SUCCESS").touch()
     (path / "more.csv").write_text("x\n2.5\n")
     assert columns(path) == {"x": [1.5], "_key": [1]}
-    assert read(path).notes == ['Set aside 1 of the files as not Parquet, such as "more.csv".']
+    other, staged = read(path).notes
+    assert other == 'Set aside 1 of the files as not Parquet, such as "more.csv".'
+    assert "1 of the files as unfinished" in staged and "_tmp.staging" in staged
 
 
 def test_a_damaged_part_is_not_skipped(folder):
@@ -51,3 +53,9 @@ def test_keys_are_read_as_other_cells_are(folder):
 def test_parts_may_differ_in_their_columns(folder):
     path = folder({"k=1/a": {"x": [1], "k": [1]}, "k=2/a": {"x": [2.5], "late": ["z"]}})
     assert columns(path) == {"x": [1, 2.5], "k": [1, 2], "late": [None, "z"]}
+
+
+def test_parts_that_disagree_on_a_type_are_not_called_damaged(folder):
+    path = folder({"a.parquet": {"x": [1]}, "b.parquet": {"x": ["one"]}})
+    with pytest.raises(ValueError, match=r"files must have each column of one type .*Field x"):
+        read(path)

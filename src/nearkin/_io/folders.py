@@ -5,6 +5,7 @@ from pathlib import Path
 
 from nearkin._io.records import Log
 
+_PARQUET = (".parquet", ".pq")
 _PICTURES = (".bmp", ".gif", ".jpeg", ".jpg", ".pgm", ".png", ".ppm", ".tif", ".tiff", ".webp")
 
 
@@ -15,15 +16,16 @@ def data_files(folder: Path, log: Log) -> tuple[str, list[Path]]:
     files = sorted(path.relative_to(folder) for path in _visible_files(folder, set()))
     pictures = [file for file in files if file.suffix.lower() in _PICTURES]
     others = sorted(set(files).difference(pictures))
-    # Hive, Spark and Arrow keep logs and unfinished copies under names that start with "_".
-    finished = [f for f in others if not any(n[0] == "_" and "=" not in n for n in f.parts)]
+    finished = [file for file in others if not _is_staged(file)]
     parts = [file for file in finished if _is_parquet(folder / file)]
     if len(parts) > len(pictures):
-        _note_others(sorted({*finished, *pictures}.difference(parts)), "Parquet", log)
+        _note_aside(sorted({*finished, *pictures}.difference(parts)), "not Parquet", log)
+        staged = [file for file in others if _is_staged(file) and file.suffix.lower() in _PARQUET]
+        _note_aside(staged, 'unfinished, for the "_" that starts a name', log)
         return "parquet", parts
     if not pictures:
         raise ValueError("the folder holds no pictures or Parquet files; name a file in it instead")
-    _note_others(others, "pictures", log)
+    _note_aside(others, "not pictures", log)
     return "images", pictures
 
 
@@ -38,18 +40,23 @@ def _visible_files(folder: Path, above: set[Path]) -> Iterator[Path]:
             yield from _visible_files(path, above)
 
 
+def _is_staged(file: Path) -> bool:
+    """Hive, Spark and Arrow keep logs and unfinished copies under names that start with "_"."""
+    return any(name.startswith("_") and "=" not in name for name in file.parts)
+
+
 def _is_parquet(path: Path) -> bool:
     """Whether a file is named as Parquet, or starts like it: Hive's parts have no suffix."""
-    is_named = path.suffix.lower() in (".parquet", ".pq")
+    is_named = path.suffix.lower() in _PARQUET
     if is_named or not path.is_file():
         return is_named
     with path.open("rb") as file:
         return file.read(4) == b"PAR1"
 
 
-def _note_others(others: list[Path], wanted: str, log: Log) -> None:
-    if others:
-        log.note(f'Set aside {len(others):,} of the files as not {wanted}, such as "{others[0]}".')
+def _note_aside(files: list[Path], reason: str, log: Log) -> None:
+    if files:
+        log.note(f'Set aside {len(files):,} of the files as {reason}, such as "{files[0]}".')
 
 
 def picture_names(paths: list[Path], log: Log) -> tuple[list[str], list[str] | None]:

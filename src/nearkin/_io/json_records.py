@@ -19,7 +19,7 @@ import pyarrow as pa
 from nearkin._io.limits import check_cells
 from nearkin._io.lines import chunks
 from nearkin._io.names import distinct_names
-from nearkin._io.parquet import typed_sheet
+from nearkin._io.parquet import merged_schema, typed_sheet
 from nearkin._io.records import Sheet
 from nearkin._tables.arrow import ARROW_REFUSALS, vector_name
 from nearkin._tables.loose import match_names, shown
@@ -84,16 +84,11 @@ def _lines(texts: Iterable[bytes], whole: bool) -> Iterator[pa.StructArray]:
             part = table.to_struct_array().combine_chunks()
         except ARROW_REFUSALS:
             part = _parsed(text)
-            schema = _widened(schema, part.type)
+            schema = merged_schema(
+                [schema, pa.schema(part.type)], "JSON records must have each key"
+            )
             check_cells(n_rows, _width(schema), n_values, _ADVICE)
         yield part.cast(pa.struct(schema), safe=False)
-
-
-def _widened(schema: pa.Schema, type: pa.StructType) -> pa.Schema:
-    try:
-        return pa.unify_schemas([schema, pa.schema(type)], promote_options="permissive")
-    except ARROW_REFUSALS as error:
-        raise ValueError(f"JSON records must have each key of one type ({error})") from None
 
 
 def _parsed(text: bytes, count: int | None = None) -> pa.StructArray:

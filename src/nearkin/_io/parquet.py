@@ -15,7 +15,7 @@ import pyarrow.compute as pc
 from nearkin._io.limits import check_bytes
 from nearkin._io.names import distinct_names
 from nearkin._io.records import BLOCK_CELLS, Sheet
-from nearkin._tables.arrow import simplified
+from nearkin._tables.arrow import ARROW_REFUSALS, simplified
 from nearkin._tables.spellings import Values
 
 if TYPE_CHECKING:
@@ -27,6 +27,7 @@ _OPTIONS = {"coerce_int96_timestamp_unit": "us"}
 _STREAMED = {"buffer_size": 1 << 16, "pre_buffer": False}
 #: The columns in which pandas and Dask keep an index that has no name.
 _INDEXES = ("__index_level_", "__null_dask_index__")
+_ADVICE = "leave out the columns that repeat one value, or save it as CSV"
 
 
 def parquet_sheet(file: BinaryIO) -> Sheet:
@@ -48,7 +49,7 @@ def parquet_folder_sheet(folder: Path, files: list[Path]) -> Sheet:
     schemas = [
         part.physical_schema for part in dataset.dataset(paths, format=format).get_fragments()
     ]
-    stored = pa.unify_schemas(schemas, promote_options="permissive")
+    stored = merged_schema(schemas, "the folder's files must have each column")
     # Polars keeps a key in the files too. The others are read as text, so that 007 can stay 007.
     subfolders = dict.fromkeys(name for file in files for name in file.parent.parts)
     keys = dict.fromkeys(unquote(name.split("=")[0]) for name in subfolders if "=" in name)
@@ -65,6 +66,14 @@ def parquet_folder_sheet(folder: Path, files: list[Path]) -> Sheet:
     )
     sheet = typed_sheet(schema, chain.from_iterable(batches))
     return replace(sheet, strings=sheet.strings.difference(added))
+
+
+def merged_schema(schemas: list[pa.Schema], subject: str) -> pa.Schema:
+    """Return all the columns of some schemas, each in a type that holds the others."""
+    try:
+        return pa.unify_schemas(schemas, promote_options="permissive")
+    except ARROW_REFUSALS as error:
+        raise ValueError(f"{subject} of one type ({error})") from None
 
 
 def _numeric_order(file: Path) -> str:
@@ -87,11 +96,11 @@ def _block_rows(files: Sequence[BinaryIO | str], size: int) -> int:
             widest = max(widest, sum(c.num_values for c in chunks) // (group.num_rows or 1))
             for chunk, each in zip(chunks, cell_bytes, strict=True):
                 n_bytes += max(each * chunk.num_values, chunk.total_uncompressed_size)
-            check_bytes(n_bytes, size)
+            check_bytes(n_bytes, size, _ADVICE)
             for chunk in chunks:
                 for more in _repeated_bytes(file, metadata, number, chunk):
                     n_bytes += more
-                    check_bytes(n_bytes, size)
+                    check_bytes(n_bytes, size, _ADVICE)
     return max(1, BLOCK_CELLS // widest)
 
 
