@@ -41,6 +41,14 @@ def test_deep_pictures_share_one_scale(tmp_path):
     for name, shade in (("dark.tif", 0.5), ("light.tif", 200)):
         Image.new("F", (1, 1), shade).save(tmp_path / name)
     assert read(tmp_path).values.tolist() == [[0.5], [200]]
+    look = Look((1, 1), lambda: np.array([[100], [200]]))
+    new = joined(read_batches(tmp_path, ReadOptions(), None, look=look))
+    assert new.values.tolist() == [[0.5], [200]]
+
+
+def test_a_shade_just_above_white_does_not_darken_the_rest(tmp_path):
+    Image.fromarray(np.array([[0.2, 1.02]], np.float32)).save(tmp_path / "a.tif")
+    np.testing.assert_allclose(read(tmp_path).values, [[51, 260.1]], rtol=1e-6)
 
 
 def test_a_turned_photo_with_an_odd_tag(tmp_path):

@@ -25,6 +25,8 @@ _FAINT = 0.25
 _MAX_GAIN = 2.0
 #: What white may be in Pillow's deep modes, other than 16 bits. A file does not say which it is.
 _WHITES = {"F": (1, 255, 65_535), "I": (65_535, 2**31 - 1)}
+#: Resizing and sharpening leave some shades above white, by less than this factor.
+_OVERSHOOT = 2
 
 
 class Look:
@@ -120,8 +122,8 @@ def picture_batches(
     """Yield pictures as rows: in a model's `look`, or else as they are, in colour if any is."""
     names = list(pictures)
     shape = look.shape if look else None
-    whites: dict[str, float] = {}
-    is_colour = len(shape) == 3 if shape else _survey(pictures, whites)
+    has_colour, whites = _survey(pictures, is_held=look is None)
+    is_colour = len(shape) == 3 if shape else has_colour
     rows: list[Array] = []
     for done, name in enumerate(names, 1):
         with _opened(name, pictures[name]) as picture:
@@ -142,21 +144,31 @@ def picture_batches(
             rows = []
 
 
-def _survey(pictures: Mapping[str, Path | BinaryIO], whites: dict[str, float]) -> bool:
-    """Return whether any picture is in colour. Fill in `whites`, and hold them all to the limit."""
+def _survey(
+    pictures: Mapping[str, Path | BinaryIO], *, is_held: bool
+) -> tuple[bool, dict[str, float]]:
+    """Return whether any picture is in colour, and the white of each deep mode among them."""
     from PIL import Image
 
     is_colour = False
     n_pixels = 0
+    peaks: dict[str, float] = {}
     for name, file in pictures.items():
         with _opened(name, file) as picture:
             is_colour |= Image.getmodebase(picture.mode) != "L"
             n_pixels += picture.width * picture.height
             if picture.mode in _WHITES:
-                _white(picture, whites)
-    size = sum(file.stat().st_size for file in pictures.values() if isinstance(file, Path))
-    check_bytes(n_pixels * (3 if is_colour else 1), size, "save the pixels as a .npy file")
-    return is_colour
+                shades = np.asarray(picture)
+                earlier = peaks.get(picture.mode, 0)
+                peaks[picture.mode] = float(shades.max(initial=earlier, where=np.isfinite(shades)))
+    if is_held:
+        size = sum(file.stat().st_size for file in pictures.values() if isinstance(file, Path))
+        check_bytes(n_pixels * (3 if is_colour else 1), size, "save the pixels as a .npy file")
+    return is_colour, {mode: _white(mode, peak) for mode, peak in peaks.items()}
+
+
+def _white(mode: str, peak: float) -> float:
+    return next((white for white in _WHITES[mode] if peak <= _OVERSHOOT * white), peak)
 
 
 @contextmanager
@@ -175,15 +187,6 @@ def _opened(name: str, file: Path | BinaryIO) -> Iterator["Picture"]:
         raise ValueError(f'"{name}" is not a readable picture ({error})') from None
 
 
-def _white(picture: "Picture", whites: dict[str, float]) -> float:
-    """Return the least white that covers a deep picture and the earlier ones of its mode."""
-    shades = np.asarray(picture)
-    peak = float(shades.max(initial=whites.get(picture.mode, 0), where=np.isfinite(shades)))
-    usual = _WHITES.get(picture.mode, (65_535,))
-    whites[picture.mode] = next((white for white in usual if white >= peak), peak)
-    return whites[picture.mode]
-
-
 def _pixels(picture: "Picture", is_colour: bool, whites: dict[str, float], log: Log) -> Array:
     from PIL import Image, ImageOps
 
@@ -194,9 +197,8 @@ def _pixels(picture: "Picture", is_colour: bool, whites: dict[str, float], log: 
         picture.info.pop("exif", None)
         ImageOps.exif_transpose(picture, in_place=True)
     if picture.mode[0] in "IF":  # Pillow's conversions would clip these to 256 shades.
-        shades = (np.asarray(picture, np.float64) * 255 / _white(picture, whites)).astype(
-            np.float32
-        )
+        white = whites.get(picture.mode, 65_535)
+        shades = (np.asarray(picture, np.float64) * 255 / white).astype(np.float32)
         return np.dstack([shades] * 3) if is_colour else shades
     if picture.has_transparency_data:
         paper = Image.new("RGBA", picture.size, "white")
