@@ -18,8 +18,6 @@ from nearkin._types import Array, Matrix
 #: Bytes parsed at once: fewer calls against the memory of a stream.
 BLOCK_BYTES = 1 << 22
 _QUERY_ID = re.compile(rb"(?m)^[ \t]*[^#\s]+[ \t]+qid:(\d+)")
-#: What stands for the spaces within a word while a line is split at the others.
-_INNER_SPACE = "\x1f"
 
 
 def chunks(stream: BinaryIO, whole: bool) -> Iterator[bytes]:
@@ -66,30 +64,26 @@ def libsvm_sheet(stream: BinaryIO, expected: Sequence[str], whole: bool, log: Lo
 
 def word2vec_sheet(stream: io.BufferedReader, log: Log) -> Sheet:
     """Return the columns word, vector[0], vector[1] and so on. The count line is optional."""
-    from pyarrow import csv
-
-    first = stream.readline()
+    first = stream.readline().removeprefix(b"\xef\xbb\xbf")
     counts = first.split()
     has_counts = len(counts) == 2 and all(map(bytes.isdigit, counts))
     first = stream.readline() if has_counts else first
     length = first.rstrip().count(b" ")
-    n_spaces = first.count(b" ")
     names = ["word", *element_names("vector", length)]
-    types = dict.fromkeys(names, pa.float64()) | {"word": pa.string()}
 
     def block(chunk: bytes) -> pa.Table:
-        if chunk.count(b" ") > n_spaces * chunk.count(b"\n"):
-            chunk = b"\n".join(_with_word_joined(line, n_spaces) for line in chunk.split(b"\n"))
-        table = csv.read_csv(
-            pa.BufferReader(chunk),
-            csv.ReadOptions(column_names=[*names, ""][: n_spaces + 1]),  # Lines may end in a space.
-            csv.ParseOptions(delimiter=" ", quote_char=False),
-            csv.ConvertOptions(column_types=types, include_columns=names),
-        )
-        words = pc.replace_substring(table[0], _INNER_SPACE, " ")
-        if too_long := words.filter(pc.match_substring_regex(words, r" -?\d\.\d+$")).to_pylist():
-            raise ValueError(f"the word2vec row {shown(too_long[0])} has over {length} numbers")
-        return table.set_column(0, "word", words.dictionary_encode())
+        lines = pa.array(filter(None, map(bytes.rstrip, chunk.split(b"\n"))), pa.string())
+        # Split from the right, since a word may have spaces: GloVe has ". . .".
+        cells = pc.split_pattern(lines, " ", max_splits=length, reverse=True)
+        words = pc.list_element(cells, 0)
+        is_short = pc.less_equal(pc.list_value_length(cells), length)
+        is_long = pc.match_substring_regex(words, r" -?\d\.\d+$")
+        uneven = lines.filter(pc.or_(is_short, is_long)).to_pylist()
+        if uneven:
+            raise ValueError(f"the word2vec row {shown(uneven[0])} does not have {length} numbers")
+        numbers = pc.list_slice(cells, 1).flatten().cast(pa.float64())
+        vectors = numbers.to_numpy().reshape(len(lines), length)
+        return pa.table([words.dictionary_encode(), *vectors.T], names)
 
     def blocks() -> Iterator[pa.Table]:
         n_words = 0
@@ -101,8 +95,3 @@ def word2vec_sheet(stream: io.BufferedReader, log: Log) -> Sheet:
             yield table
 
     return Sheet(names, blocks())
-
-
-def _with_word_joined(line: bytes, n_spaces: int) -> bytes:
-    """Replace the spaces that a line has too many, which are in its word: GloVe has ". . ."."""
-    return line.replace(b" ", _INNER_SPACE.encode(), max(0, line.count(b" ") - n_spaces))
