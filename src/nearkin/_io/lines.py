@@ -3,7 +3,7 @@
 import io
 import re
 from collections.abc import Iterator, Sequence
-from itertools import chain
+from itertools import chain, starmap
 from typing import BinaryIO
 
 import pyarrow as pa
@@ -17,6 +17,9 @@ from nearkin._types import Array, Matrix
 
 #: Bytes parsed at once: fewer calls against the memory of a stream.
 BLOCK_BYTES = 1 << 22
+_LIBSVM_ADVICE = (
+    f"{SPARSE_ADVICE}, such as sklearn.datasets.load_svmlight_file makes of a libsvm file"
+)
 _QUERY_ID = re.compile(rb"(?m)^[ \t]*[^#\s]+[ \t]+qid:(\d+)")
 
 
@@ -49,17 +52,15 @@ def libsvm_sheet(stream: BinaryIO, expected: Sequence[str], whole: bool, log: Lo
     start = min([1, *known, first[0].indices.min(initial=1)])
     end = max([first[0].shape[1], *(index + 1 for index in known)])
 
-    advice = f"{SPARSE_ADVICE}, such as sklearn.datasets.load_svmlight_file makes of a libsvm file"
-    check_cells(len(first[1]), end - start, first[0].nnz, advice)
-
     def dense(rows: Matrix, labels: Array) -> pa.Table:
-        check_cells(len(labels), end - start, rows.nnz, advice)
+        check_cells(len(labels), end - start, rows.nnz, _LIBSVM_ADVICE)
         rows.resize((len(labels), end))
         values = [labels, *rows[:, start:].toarray(order="F").T]
         return pa.table(values, list(map(str, range(len(values)))))
 
-    names = ["label", *(f"feature{index}" for index in range(start, end))]
-    return Sheet(names, (dense(*part) for part in chain([first], parts)))
+    # The first block meets the limit before its columns are named.
+    blocks = chain([dense(*first)], starmap(dense, parts))
+    return Sheet(["label", *(f"feature{index}" for index in range(start, end))], blocks)
 
 
 def word2vec_sheet(stream: io.BufferedReader, log: Log) -> Sheet:

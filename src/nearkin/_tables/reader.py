@@ -166,8 +166,6 @@ class ColumnReader:
                 column, values = self._dates(column, cells)
             if column.first_year is None:
                 column = replace(column, first_year=dates.first_year_around(values))
-        elif types.is_integer(type):
-            return column, pc.cast(values, pa.float64(), safe=False)
         elif is_numeric(type):
             values = pc.cast(values, pa.float64(), safe=False)
         elif types.is_duration(type) or types.is_time(type):
