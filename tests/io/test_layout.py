@@ -109,6 +109,12 @@ def test_last_rows_without_a_price_are_data(file, footer):
     assert table["price"].to_pylist() == prices
 
 
+def test_a_remark_does_not_take_the_rows_with_gaps_above_it(file):
+    priced = "".join(f"Red pan,{price},2.5\n" for price in range(30))
+    path = file("title,price,weight\n" + priced + "Blue pot,,\n" * 20 + "Source: a shop,,\n")
+    assert read(path).values["price"].to_pylist() == [*range(30), *[None] * 20]
+
+
 def test_what_is_set_aside_is_said(file):
     data = read(file("Survey\n" + CLEAN + ",,,\nTotal,29.75,1210,\n"))
     assert data.guessed() == (

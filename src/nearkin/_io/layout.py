@@ -130,8 +130,9 @@ def _without_footer(
     footer: list[Row] = []
     while options.skip_footer is None and end > 1 and len(footer) < held:
         row = _cells(waiting, end - 1)
-        # A row with gaps that fits the columns is data, unless it leads up to other remarks.
-        is_data = not head.is_remark(row) or (not footer and head.fits_columns(row))
+        # A lone row that fits the columns may be the start of the remarks below it.
+        is_in_table = not footer or _are_alike(row, _cells(waiting, end - 2), head)
+        is_data = not head.is_remark(row) or (is_in_table and head.fits_columns(row))
         if any(row) and is_data and not _is_total(row, waiting.slice(0, end - 1)):
             break
         footer.insert(0, row)
@@ -140,6 +141,11 @@ def _without_footer(
         log.guesses["skip_footer"] = len(footer)
         _note_rows(log, footer, "below the table", "--skip-footer")
     yield waiting.slice(0, end)
+
+
+def _are_alike(row: Row, other: Row, head: Head) -> bool:
+    """Whether another row has the same gaps, and fits the columns."""
+    return list(map(bool, row)) == list(map(bool, other)) and head.fits_columns(other)
 
 
 def _is_total(row: Row, above: pa.Table) -> bool:
