@@ -9,7 +9,8 @@ import pytest
 
 from nearkin._tables import TableWarning, fit_schema
 
-pytestmark = pytest.mark.filterwarnings("error")
+# pyarrow 22 converts times with a zone by a call that pandas 3.1 deprecates.
+pytestmark = pytest.mark.filterwarnings("error", "ignore:Series.values returning an ndarray")
 TIMES = pd.date_range("2023-03-01", periods=40, freq="31h", tz="CET")
 
 

@@ -116,7 +116,9 @@ def test_no_useful_column_is_lost(values, kind):
 
 
 def test_columns_set_aside_are_warned_of_and_can_be_put_back(frame):
-    with pytest.warns(TableWarning, match='"counter" \\(it looks like an ID\\).*column_kinds'):
+    with pytest.warns(
+        TableWarning, match='"counter", "code" \\(it looks like an ID\\).*column_kinds'
+    ):
         schema, _ = fit_schema(frame, warn=True)
     assert schema.identifiers(frame)["counter"].to_pylist() == list(frame.counter)
     kinds = {"counter": "keep", "code": "text", "year": "category", "price": "ignore"}
