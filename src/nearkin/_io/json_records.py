@@ -6,6 +6,7 @@ fit them.
 """
 
 import json
+import math
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from io import BufferedReader
@@ -18,7 +19,7 @@ import pyarrow as pa
 from nearkin._io.limits import check_cells
 from nearkin._io.lines import chunks
 from nearkin._io.names import distinct_names
-from nearkin._io.parquet import typed_sheet
+from nearkin._io.parquet import merged_schema, typed_sheet
 from nearkin._io.records import Sheet
 from nearkin._tables.arrow import ARROW_REFUSALS, vector_name
 from nearkin._tables.loose import match_names, shown
@@ -27,6 +28,8 @@ from nearkin._tables.loose import match_names, shown
 _SAMPLE_RECORDS = 200
 #: Blanks, and lines of comment or Markdown.
 _FILLER = re.compile(r"(?:\s|(?:#|//|```).*)*+")
+#: Python writes NaN for a missing value of any type, so it must not make its key a float.
+_CONSTANTS = {"NaN": None, "Infinity": math.inf, "-Infinity": -math.inf}
 _NO_KEYS = pa.struct([])
 _ADVICE = "each key becomes a column, so leave out the objects whose keys vary"
 
@@ -81,16 +84,11 @@ def _lines(texts: Iterable[bytes], whole: bool) -> Iterator[pa.StructArray]:
             part = table.to_struct_array().combine_chunks()
         except ARROW_REFUSALS:
             part = _parsed(text)
-            schema = _widened(schema, part.type)
+            schema = merged_schema(
+                [schema, pa.schema(part.type)], "JSON records must have each key"
+            )
             check_cells(n_rows, _width(schema), n_values, _ADVICE)
         yield part.cast(pa.struct(schema), safe=False)
-
-
-def _widened(schema: pa.Schema, type: pa.StructType) -> pa.Schema:
-    try:
-        return pa.unify_schemas([schema, pa.schema(type)], promote_options="permissive")
-    except ARROW_REFUSALS as error:
-        raise ValueError(f"JSON records must have each key of one type ({error})") from None
 
 
 def _parsed(text: bytes, count: int | None = None) -> pa.StructArray:
@@ -120,7 +118,7 @@ def _parsed(text: bytes, count: int | None = None) -> pa.StructArray:
 
 
 def _records(text: str) -> Iterator[Any]:
-    decoder = json.JSONDecoder()
+    decoder = json.JSONDecoder(parse_constant=_CONSTANTS.get)
     end = 0
     while (start := _FILLER.match(text, end).end()) < len(text):  # type: ignore[union-attr]
         value, end = decoder.raw_decode(text, start)
