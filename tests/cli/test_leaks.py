@@ -69,7 +69,7 @@ def test_a_recording_with_no_clock_is_tested_on_its_end(nearkin):
 
 def test_the_queries_of_a_libsvm_file_are_a_key(nearkin, random, tmp_path):
     table, path = patients(random, 900).sample(frac=1, random_state=0), str(tmp_path / "rank.txt")
-    dump_svmlight_file(table[list("abcde")], table.y, path, query_id=table.patient_id)
+    dump_svmlight_file(table[list("abcde")], table.y, path, query_id=table.patient_id.tolist())
     result = nearkin.json("train {} --target label QUICK", path)
     assert causes(result) == [("subjects", "qid")]
     assert result["test"]["accuracy"] < 0.8
@@ -79,6 +79,16 @@ def test_one_very_long_label_is_refused_by_name(nearkin, write, random):
     y = ["some pasted remark " * 530, *random.choice(["yes", "no"], 19_999)]
     path = write(pd.DataFrame({"x": random.normal(size=20_000), "y": y}))
     assert 'shorten the label "some pasted remark' in nearkin.error("train {} --target y", path)
+
+
+@pytest.mark.parametrize("flag", ["--time day", "--group site"])
+def test_a_split_that_the_user_chose_still_gets_both_scores(nearkin, write, random, flag):
+    table = patients(random, 900).assign(
+        day=random.normal(size=900), site=random.integers(9, size=900)
+    )
+    result = nearkin.json(f"train {{}} --target y --ignore day {flag} QUICK", write(table))
+    assert [doubt["columns"] for doubt in result["doubts"]] == [["patient_id"]]
+    assert 'for known values of "patient_id"' in result["verdict"]
 
 
 def test_a_subject_is_still_found_once_it_is_ignored(nearkin, write, random):

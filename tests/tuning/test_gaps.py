@@ -61,6 +61,23 @@ def test_a_gap_that_training_often_had_holds_and_is_not_unusual():
     assert answer.far.mean() < 0.05
 
 
+def test_a_few_blanks_of_one_kind_in_training_do_not_vouch_for_all():
+    (X, y), (new, truth) = houses(4000, 0), houses(1500, 1)
+    X.loc[X.lat > 0.9, ["lat", "long"]] = np.nan
+    answer = KNeighborsRegressorCV().fit(X, y).consult(new.assign(lat=np.nan, long=np.nan))
+    assert coverage(answer, truth) > 0.85
+    assert answer.far.all()
+
+
+def test_one_of_many_equal_columns_counts():
+    random = np.random.default_rng(0)
+    X = random.normal(size=(4000, 20))
+    y = X.sum(axis=1) + 0.1 * random.normal(size=4000)
+    model = KNeighborsRegressorCV().fit(X[:3000], y[:3000])
+    X[3000:, np.argmin(list(model.column_weights_.values()))] = np.nan
+    assert coverage(model.consult(X[3000:]), y[3000:]) > 0.85
+
+
 def test_many_light_columns_count_together():
     random = np.random.default_rng(0)
     X = random.normal(size=(4000, 1)) + 0.5 * random.normal(size=(4000, 40))
@@ -77,9 +94,11 @@ def test_a_text_with_no_known_term_gets_the_classes_shares():
     things = random.choice([f"the item number {each} today" for each in range(200)], 600)
     X = pd.DataFrame({"body": pd.Series(openings) + " " + things})
     model = KNeighborsClassifierCV().fit(X, queue)
-    unreadable = pd.DataFrame({"body": ["", None, "zzzz qqqq", "我的包裹在哪里"]})
+    unreadable = pd.DataFrame(
+        {"body": ["", None, "zzzz qqqq", "sie haben gewonnen jetzt", "我的包裹在哪里"]}
+    )
     answer = model.consult(unreadable)
-    assert_allclose(answer.proba, [[0.6, 0.3, 0.1]] * 4, atol=0.1)
+    assert_allclose(answer.proba, [[0.6, 0.3, 0.1]] * 5, atol=0.1)
     assert answer.far.all()
     assert model.predict_set(unreadable, 0.95)[:, :2].all()
     assert model.predict_proba(X[:20]).max(axis=1).min() > 0.95

@@ -283,3 +283,40 @@ def test_text_with_repeats_or_beside_a_category_is_audited(random, columns):
     model, _ = fit(frame[[*columns, "y"]], feature_weights="auto")
     assert model.columns_[0].kind == "text"
     assert model.best_score_ > 0.9
+
+
+@pytest.mark.parametrize(
+    ("name", "visits", "spelling"),
+    [
+        ("driver", 60, "d{}".format),
+        ("q", 6, lambda number: number + 900_000 * (number > 130)),
+        ("who", 6, lambda n: f"Ann {chr(97 + n % 26) * 3} {chr(97 + n // 26) * 4}son"),
+    ],
+)
+def test_subjects_that_are_few_or_oddly_numbered_or_named_in_full(random, name, visits, spelling):
+    frame = patients(random, 900, visits).sample(frac=1, random_state=0)
+    frame[name] = frame.pop("patient_id").map(spelling)
+    assert fit(frame)[1] == [("subjects", name)]
+
+
+def test_a_file_sorted_by_the_column_that_matters_is_not_a_time_series(random):
+    frame = pd.DataFrame(random.random((1500, 3)), columns=list("abc")).sort_values("a")
+    y = np.sin(60 * frame["a"]) + 0.2 * random.normal(size=1500)
+    with warnings.catch_warnings(action="error"):
+        model = KNeighborsRegressorCV().fit(frame, y)
+    assert model.best_score_ > 0.85  # the noise leaves 0.93 to be had
+
+
+def test_shuffled_rows_are_put_in_order_by_a_number_named_like_a_time(random):
+    frame = lags(random).assign(time=np.sort(random.random(1200)))
+    assert fit(frame.sample(frac=1, random_state=0))[1] == [("order", "time")]
+
+
+def test_giveaways_survive_a_blank_a_slip_and_a_common_class(random):
+    frame = pd.DataFrame(random.lognormal(3, 0.5, (800, 4)).round(2), columns=list("abcd"))
+    total = frame.assign(y=frame["a"] + frame["b"])
+    total.loc[3, "a"], total.loc[9, "y"] = np.nan, 999
+    assert fit(total)[1] == [("giveaway", "a", "b")]
+    y = random.random(800) < 0.75
+    reason = np.where(y & (random.random(800) < 0.8), "moved", None)
+    assert fit(frame.assign(reason=reason, y=y))[1] == [("giveaway", "reason")]

@@ -140,6 +140,7 @@ class ApproximateSearcher(Searcher):
     def state(self) -> dict[str, Array]:
         """Return all that was trained and measured, as numeric arrays."""
         self.rows  # noqa: B018 (reading them drops the removed rows from the lists too)
+        self._moved = None  # The head now has those centroids, and the old one can be freed.
         return self._head.state()
 
     def __reduce__(self) -> tuple[Any, ...]:
