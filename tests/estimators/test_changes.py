@@ -27,6 +27,7 @@ from nearkin import (
     RadiusNeighborsRegressor,
 )
 from nearkin._estimators import turns
+from nearkin._model.key_index import KeyIndex
 from nearkin._model.space import Space
 from nearkin._search import Searcher
 
@@ -219,6 +220,23 @@ def test_a_filter_embeds_only_the_queries(monkeypatch):
     for filters, _ in spellings(rng, 120, 2):
         model.predict([[1, 1, 1], [2, 2, 2]], **filters)
     assert embedded == [2] * 6
+
+
+@pytest.mark.parametrize("change", ["add", "replace", "remove"])
+def test_a_run_of_like_changes_indexes_each_row_once(change, monkeypatch):
+    rng = np.random.default_rng(0)
+    rows, y = rng.integers(9, size=(2_000, 3)).astype(float), rng.integers(2, size=2_000)
+    model = KNeighborsClassifierCV(5, weights="uniform", **FIXED).fit(rows, y, ids=np.arange(2_000))
+    extended, indexed = KeyIndex.extended, []
+    monkeypatch.setattr(
+        KeyIndex, "extended", lambda index, keys: indexed.append(len(keys)) or extended(index, keys)
+    )
+    for some in np.arange(40).reshape(20, 2):
+        if change == "remove":
+            model.remove(ids=some)
+        else:
+            model.partial_fit(rows[some], y[some], ids=some + 2_000 * (change == "add"))
+    assert 2_000 <= sum(indexed) <= 3 * 2_040  # by ID, by cells and by set of identical rows
 
 
 def test_leaving_patients_out_of_many_identical_rows_takes_bounded_memory():

@@ -56,16 +56,17 @@ class MergedSet(ReferenceSet):
             rows = replace(self.rows.compacted(), duplicates=np.arange(len(self.rows)))
             return replace(self, rows=rows).extended(more, points)
 
-        rows = self.rows.extended(replace(more, duplicates=sets))
-        searcher = self.searcher
-        if n_known < len(numbers):
-            searcher = searcher.extended(points[firsts[n_known:]])
         places = numbers.searchsorted(sets)
         slots = self.rows.n_slots + np.arange(len(sets))
         if n_known:
             old_places, old_slots = self.rows.members(numbers[:n_known])
             places = np.concatenate([old_places, places])
             slots = np.concatenate([old_slots, slots])
+        # Only now, so that the new rows inherit the index that `members` has brought up to date.
+        rows = self.rows.extended(replace(more, duplicates=sets))
+        searcher = self.searcher
+        if n_known < len(numbers):
+            searcher = searcher.extended(points[firsts[n_known:]])
         tallies = self.tally(rows, len(numbers), places, slots)
         n_voters = self.n_voters + len(tallies.slots) - self.copies.n_voters_of(numbers[:n_known])
         return self._with(searcher, rows, n_voters, self.copies.tallied(numbers, tallies))

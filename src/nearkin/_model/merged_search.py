@@ -191,6 +191,8 @@ def _first_voters(
     voters = ranges(starts.ravel(), taken)
     slots, weights = tallies.slots[voters], tallies.weights[voters]
     listed = Found(distances.repeat(taken), slots, points.repeat(taken), weights)
+    if len(voters) == len(counts) * k:
+        return Found._make(part.reshape(-1, k) for part in list[Any](listed))
     found = _no_voters(len(counts), k)
     _fill(found, np.arange(k) < ends[:, -1:], listed)
     return found
