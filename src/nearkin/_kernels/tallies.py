@@ -1,4 +1,4 @@
-"""Tally a set of identical rows once for each filter that splits it."""
+"""Turn sets of identical rows into voters."""
 
 from typing import NamedTuple
 
@@ -84,3 +84,34 @@ def tally_passing(
                     out.rows[at] = firsts[voter]
                 end = min(end + 1, stop)
         out.counts[case] = end - start
+
+
+@kernel
+def list_voters(
+    distances: FloatArray,
+    points: IntArray,
+    starts: IntArray,
+    counts: IntArray,
+    slots: IntArray,
+    weights: FloatArray,
+    out_distances: FloatArray,
+    out_slots: IntArray,
+    out_points: IntArray,
+    out_weights: FloatArray,
+) -> None:
+    """List the voters of each query's sets, in order, until its row of the outputs is full.
+
+    The first four arrays are (query, set). A set's voters are a run of `slots` and `weights`.
+    """
+    for query in range(len(starts)):
+        n_listed = 0
+        for at in range(starts.shape[1]):
+            start = starts[query, at]
+            for voter in range(
+                start, start + min(counts[query, at], out_slots.shape[1] - n_listed)
+            ):
+                out_distances[query, n_listed] = distances[query, at]
+                out_slots[query, n_listed] = slots[voter]
+                out_points[query, n_listed] = points[query, at]
+                out_weights[query, n_listed] = weights[voter]
+                n_listed += 1

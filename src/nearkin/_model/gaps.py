@@ -105,8 +105,7 @@ class Gaps:
     def _states(self, cells: Matrix) -> Array:
         numbers = np.asarray(cells)
         states = (numbers != numbers) * np.int8(MISSING)
-        if self._is_category.any():
-            states[(numbers == UNSEEN) & self._is_category] = UNKNOWN
+        states[(numbers == UNSEEN) & self._is_category] = UNKNOWN
         for text in self._model.space.features.texts:
             own = states[:, text.tf_idf.column]
             own[(own == PRESENT) & text.tf_idf.are_unknown(cells)] = UNKNOWN

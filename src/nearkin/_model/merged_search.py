@@ -12,15 +12,15 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from nearkin._kernels.tallies import Heaviest, Members, tally_passing
+from nearkin._kernels.tallies import Heaviest, Members, list_voters, tally_passing
 from nearkin._model.copies import Copies, Tallies
 from nearkin._model.references import Found, Search
 from nearkin._model.set_filters import SetFilter
 from nearkin._model.voters import number_pairs
 from nearkin._search import Filter, Searcher, merge_nearest
-from nearkin._search.results import no_neighbours, ranges, starts_of
+from nearkin._search.results import no_neighbours, starts_of
 from nearkin._search.threads import spans
-from nearkin._types import Array, BoolArray, FloatArray, IntArray, Neighbours
+from nearkin._types import BoolArray, FloatArray, IntArray, Neighbours
 
 if TYPE_CHECKING:
     from nearkin._model.merged import MergedSet
@@ -59,7 +59,8 @@ class MergedSearch:
             for run in spans(len(pending), 1 + _BLOCK // n_sets):
                 queries = pending[run]
                 voters, is_settled = self._among_nearest(queries, n_sets, k)
-                _fill(found, queries, voters)
+                for whole, part in zip(list[Any](found), voters, strict=True):
+                    whole[queries] = part
                 unsettled.append(queries[~is_settled])
             pending = np.concatenate(unsettled)
             n_sets *= 4
@@ -180,29 +181,12 @@ def _first_voters(
     k: int,
 ) -> Found:
     """Take sets as (query, set), in order, each with the place of its tally and its count."""
-    starts = tallies.starts[places]
-    if counts.shape[1] >= k and (counts[:, :k] == 1).all():
-        voters = starts[:, :k]
-        return Found(
-            distances[:, :k], tallies.slots[voters], points[:, :k], tallies.weights[voters]
-        )
-    ends = counts.cumsum(axis=1)
-    taken = (np.minimum(ends, k) - np.minimum(ends - counts, k)).ravel()
-    voters = ranges(starts.ravel(), taken)
-    slots, weights = tallies.slots[voters], tallies.weights[voters]
-    listed = Found(distances.repeat(taken), slots, points.repeat(taken), weights)
-    if len(voters) == len(counts) * k:
-        return Found._make(part.reshape(-1, k) for part in list[Any](listed))
     found = _no_voters(len(counts), k)
-    _fill(found, np.arange(k) < ends[:, -1:], listed)
+    starts = tallies.starts[places]
+    list_voters(distances, points, starts, counts, tallies.slots, tallies.weights, *found)
     return found
 
 
 def _no_voters(n_queries: int, k: int) -> Found:
     distances, slots = no_neighbours(n_queries, k)
     return Found(distances, slots, slots.copy(), np.zeros(slots.shape))
-
-
-def _fill(found: Found, index: Array, given: Found) -> None:
-    for whole, part in zip(list[Any](found), given, strict=True):
-        whole[index] = part
