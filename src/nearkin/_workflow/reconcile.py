@@ -94,7 +94,8 @@ def _contents(model: Model, cells: Matrix, new: Rows) -> list[IntArray]:
     own_cells = model.cells
     if isinstance(cells, np.ndarray) and own_cells.dtype in (np.float16, np.float32):
         cells = cells.astype(own_cells.dtype)  # The model holds no more digits than these.
-    alike = np.flatnonzero(np.isin(cell_tables.hashes(own_cells), cell_tables.hashes(cells)))
+    hashes = cell_tables.hashes(own_cells), cell_tables.hashes(cells)
+    alike = np.flatnonzero(np.isin(*hashes, kind="sort"))  # NumPy 1's table overflows on uint64.
     some = own_cells[alike] if sp.issparse(own_cells) else np.asarray(own_cells)[alike]
     both = cell_tables.extended(some, cells if sp.issparse(cells) else np.asarray(cells))
     own_targets, targets = model.rows.targets, new.targets
