@@ -1,7 +1,9 @@
 """The columns that may show how rows are related, whether or not a model learns from them."""
 
 from contextlib import suppress
-from typing import Any, NamedTuple
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -11,7 +13,8 @@ from nearkin._tuning.dataset import Dataset
 from nearkin._types import Array, FloatArray, IntArray, Matrix
 
 
-class Clue(NamedTuple):
+@dataclass(frozen=True, eq=False)
+class Clue:
     """A column as numbers, with NaN for missing. Categories are numbered, and dates are seconds."""
 
     name: str
@@ -21,6 +24,7 @@ class Clue(NamedTuple):
     #: Whether the user said that it names the rows.
     declared_id: bool = False
 
+    @cached_property
     def n_distinct(self) -> int:
         return len(np.unique(self.values[~np.isnan(self.values)]))
 

@@ -6,6 +6,7 @@ keys, as with postcodes, and no table proves which will be so.
 """
 
 from collections.abc import Callable
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -182,7 +183,7 @@ def _without_stand_in(clue: Clue) -> Clue:
     """Take a value that fills much of an ID column, such as 0 or "guest", for a missing one."""
     values, counts = np.unique(clue.values, return_counts=True)
     common = values[counts > MAX_KEY_SHARE * len(clue.values)]
-    return clue._replace(values=np.where(np.isin(clue.values, common), np.nan, clue.values))
+    return replace(clue, values=np.where(np.isin(clue.values, common), np.nan, clue.values))
 
 
 def _is_humped(clue: Clue) -> bool:

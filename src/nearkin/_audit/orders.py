@@ -59,7 +59,7 @@ def find_clocks(clues: list[Clue]) -> list[Clock]:
         is_followed = _is_followed(clue.values)
         if not (is_a_date or is_a_period or is_followed):
             continue
-        if np.mean(~np.isnan(clue.values)) < MIN_DATED_SHARE or clue.n_distinct() <= 2:
+        if np.mean(~np.isnan(clue.values)) < MIN_DATED_SHARE or clue.n_distinct <= 2:
             continue
         series = find_series(clue, clues)
         # Two columns of numbers that form a grid are as likely the settings of an experiment.
@@ -72,13 +72,13 @@ def find_clocks(clues: list[Clue]) -> list[Clock]:
 def find_series(times: Clue, clues: list[Clue]) -> Clue | None:
     """Return the key with the most values that is seen on most dates, if any is."""
     found = [clue for clue in clues if clue is not times and names_a_series(clue, times)]
-    return max(found, key=Clue.n_distinct, default=None)
+    return max(found, key=lambda key: key.n_distinct, default=None)
 
 
 def names_a_series(key: Clue, times: Clue) -> bool:
     if key.kind not in ("category", "number") or (key.values[:SERIES_DATES] % 1 > 0).any():
         return False
-    n_dates, n_keys = times.n_distinct(), key.n_distinct()
+    n_dates, n_keys = times.n_distinct, key.n_distinct
     needed = SERIES_SHARE * n_dates * n_keys
     is_possible = n_dates >= SERIES_DATES and n_keys > 1 and len(key.values) >= needed
     return is_possible and _n_sightings(key, times) >= needed
@@ -103,7 +103,7 @@ def _is_followed(values: FloatArray) -> bool:
 def by_time(policy: SplitPolicy, clock: Clock) -> SplitPolicy:
     """Return a policy that goes forward. Rows with no time come first, so none is tested on."""
     times = np.nan_to_num(clock.clue.values, nan=-np.inf)
-    series = clock.series and clock.series.groups()
+    series = None if clock.series is None else clock.series.groups()
     return policy._replace(times=times, time_column=clock.clue.name or None, series=series)
 
 
@@ -116,7 +116,7 @@ def with_clocks(
     policy: SplitPolicy, sample: Sample, clocks: list[Clock], probe: Probe
 ) -> SplitPolicy:
     """Go forward by the first clock for which that scores clearly worse."""
-    for clock in [each for each in clocks if each.clue.n_distinct() >= MIN_DATES][:MAX_PROBES]:
+    for clock in [each for each in clocks if each.clue.n_distinct >= MIN_DATES][:MAX_PROBES]:
         forward = by_time(policy, clock)
         split = forward.holdout(sample.groups, None, PROBED_FUTURE, probe.seed)
         if optimism := probe.optimism(sample, *split):
@@ -134,8 +134,8 @@ def with_other_orders(
     """Test the first order in which neighbours lie side by side: the file's, or a number's."""
     inputs = {column.name for column in sample.columns}
     numbers = [clue for clue in clues if clue.kind == "number"]
-    counters = [c for c in numbers if c.name not in inputs and c.n_distinct() == len(sample)]
-    named = [c for c in numbers if hints.names_a_period(c.name) and c.n_distinct() >= N_STRETCHES]
+    counters = [c for c in numbers if c.name not in inputs and c.n_distinct == len(sample)]
+    named = [c for c in numbers if hints.names_a_period(c.name) and c.n_distinct >= N_STRETCHES]
     for order in (file_order(len(sample)), *counters, *named):
         places = order.values.argsort(kind="stable")
         following = [c for c in numbers if c.name in inputs and _is_sorted(c.values[places])]

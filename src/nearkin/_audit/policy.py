@@ -103,7 +103,7 @@ def _crosses(key: Clue, groups: IntArray) -> bool:
 
 def _given_clock(name: str, clues: list[Clue]) -> orders.Clock:
     clue = next((clue for clue in clues if clue.name == name), None)
-    if clue is None or clue.kind not in ("date", "number") or clue.n_distinct() < 2:
+    if clue is None or clue.kind not in ("date", "number") or clue.n_distinct < 2:
         raise ValueError(
             f'"{name}" cannot be the time, which is a column of dates or numbers that vary, and '
             "not the target"

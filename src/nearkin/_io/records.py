@@ -6,6 +6,7 @@ from typing import TypeAlias
 
 import pyarrow as pa
 
+from nearkin._io.formats import FORMATS
 from nearkin._types import Array
 
 Guesses: TypeAlias = dict[str, str | int | bool]
@@ -13,10 +14,6 @@ Row: TypeAlias = list[str]
 
 #: Cells in one block: fewer calls against the memory of a stream.
 BLOCK_CELLS = 1 << 20
-FORMATS = (
-    *("csv", "excel", "parquet", "arff", "json", "jsonl"),
-    *("libsvm", "word2vec", "npy", "idx", "images"),
-)
 
 
 @dataclass(frozen=True)

@@ -91,10 +91,8 @@ class Copies(NamedTuple):
         return cls(tallies.leads, places, tallies, has_silent=not tallies.counts.all())
 
     def sets_at(self, points: IntArray) -> IntArray:
-        """Return the sets whose points are some of the searcher's rows. -1 gives any set."""
-        if not self.emptied.n_removed:
-            return points
-        return self.emptied.rows_at(np.maximum(points, 0).ravel()).reshape(points.shape)
+        """Return the sets whose points are some of the searcher's rows. -1 stays -1."""
+        return self.emptied.padded_rows_at(points)
 
     def places_of(self, sets: IntArray) -> IntArray:
         """Return the places of some sets' tallies."""

@@ -20,7 +20,7 @@ from nearkin._model.targets import Classes
 from nearkin._model.votes import Vote
 from nearkin._model.weights import split_by_query
 from nearkin._search import Filter
-from nearkin._search.results import starts_of
+from nearkin._search.results import padded_with_nearest, starts_of
 from nearkin._types import Array, FloatArray, IntArray, Matrix, Neighbours, PicklesFields
 
 if TYPE_CHECKING:
@@ -184,8 +184,7 @@ class Model(PicklesFields, ABC):
         if ids is None:
             return why
         if self.vote.radius is None:
-            real = np.where(rows < 0, rows[:, :1], rows)
-            return replace(why, ids=ids.shown(self.rows.slots(real)))
+            return replace(why, ids=ids.shown(self.rows.slots(padded_with_nearest(rows))))
         each = ids.shown(self.rows.slots(np.concatenate(rows)))
         return replace(why, ids=split_by_query(each, starts_of(np.array([*map(len, rows)]))))
 

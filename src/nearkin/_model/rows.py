@@ -60,10 +60,7 @@ class Rows:
         """Return an index of the slots at some positions, by default all. -1 stays -1."""
         if positions is None:
             return self.removed.live(self.n_slots) if self.removed.n_removed else slice(None)
-        if not self.removed.n_removed:
-            return positions
-        slots = self.removed.rows_at(np.maximum(positions, 0).ravel())
-        return np.where(positions < 0, -1, slots.reshape(positions.shape))
+        return self.removed.padded_rows_at(positions)
 
     def positions(self, slots: IntArray) -> IntArray:
         """Return the positions of the rows in some slots. -1 stays -1."""

@@ -18,6 +18,7 @@ from nearkin._model.model import EVERY_QUERY, Model, Queries, Reader, one_or_lis
 from nearkin._model.references import Search
 from nearkin._model.rows import Rows
 from nearkin._model.space import Space
+from nearkin._search.results import padded_with_nearest
 from nearkin._tables import Schema, changes, number_duplicates
 from nearkin._types import Array, FloatArray, IntArray, Matrix, Neighbours
 
@@ -170,7 +171,7 @@ class TunedModel(Model):
 
     def in_original_units(self, rows: IntArray) -> Any:
         """Return the rows that a (query, neighbour) array names, as `Explanation.neighbours`."""
-        rows = np.where(rows < 0, rows[:, :1], rows)
+        rows = padded_with_nearest(rows)
         if self._is_sparse:
             return [self.cells_of(each) for each in rows]
         if self.schema.is_matrix:

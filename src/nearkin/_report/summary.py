@@ -122,7 +122,7 @@ def summarise(record: Evaluation) -> Summary:
     rivals |= {
         baseline.name: baseline.values[scores.headline] for baseline in record.baselines.values()
     }
-    leaks = [*record.leaks, *record.doubts] if isinstance(record, Training) else []
+    leaks = record.findings if isinstance(record, Training) else []
     return Summary(
         file_name=PurePath(record.data.source).name or record.data.source,
         verdict=verdict(record),

@@ -43,6 +43,11 @@ def starts_of(counts: Array) -> IntArray:
     return starts
 
 
+def padded_with_nearest(rows: IntArray) -> IntArray:
+    """Return rows as (query, neighbour), with each query's nearest in place of any -1."""
+    return np.where(rows < 0, rows[:, :1], rows)
+
+
 def ranges(starts: IntArray, counts: IntArray) -> IntArray:
     """Return `count` consecutive numbers from each start, one run after another."""
     ends = counts.cumsum()

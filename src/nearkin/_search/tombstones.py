@@ -73,5 +73,12 @@ class Tombstones(NamedTuple):
         places = (live_so_far > (ranks - live_before[blocks])[:, None]).argmax(axis=1)
         return blocks * BLOCK + places
 
+    def padded_rows_at(self, ranks: IntArray) -> IntArray:
+        """Like `rows_at`, for a search's result: it may have any shape, and -1 stays -1."""
+        if not self.n_removed:
+            return ranks
+        rows = self.rows_at(np.maximum(ranks, 0).ravel())
+        return np.where(ranks < 0, -1, rows.reshape(ranks.shape))
+
 
 NO_TOMBSTONES = Tombstones(np.empty((2, 0), np.intp), 0)

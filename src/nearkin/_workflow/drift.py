@@ -1,7 +1,5 @@
 """Score a model on rows that it is about to learn, and say whether to train it again."""
 
-from functools import partial
-
 import numpy as np
 
 from nearkin._model import Model
@@ -10,7 +8,7 @@ from nearkin._workflow.evaluate import scoring_of, try_model
 from nearkin._workflow.inputs import take
 from nearkin._workflow.progress import Progress
 from nearkin._workflow.records import Examples
-from nearkin._workflow.verdict import SCORES, format_score
+from nearkin._workflow.verdict import SCORES, format_estimate, format_score
 from nearkin._workflow.wording import count
 
 #: New rows that are checked for being unlike the training rows: a steady share against time.
@@ -27,12 +25,11 @@ def judge(model: Model, new: Examples, progress: Progress) -> list[str]:
     earlier = model.origin.test_scores
     name = scores.headline if scores.headline in earlier else next(iter(scores.intervals))
     value, (low, high) = scores.values[name], scores.intervals[name]
-    show = partial(format_score, name)
-    sentences = [
-        f"Before it learned them, its {SCORES[name][0]} on the new rows was {show(value)} (95% "
-        f"interval {show(low)} to {show(high)})"
-        + (f", against {show(earlier[name][0])} in training." if name in earlier else ".")
-    ]
+    now = format_estimate(name, value, low, high)
+    then = (
+        f", against {format_score(name, earlier[name][0])} in training" if name in earlier else ""
+    )
+    sentences = [f"Before it learned them, its {SCORES[name][0]} on the new rows was {now}{then}."]
     if n_seen:
         sentences.append(f"The model already had {count(n_seen, 'row')} the same as these.")
     far = model.explain(take(new.X, evenly_spaced(n_new, CHECKED_ROWS))).far

@@ -216,6 +216,11 @@ class Training(Evaluation):
     #: What flatters it only if new rows are not as expected.
     doubts: list["Leak"]
 
+    @property
+    def findings(self) -> list["Leak"]:
+        """The leaks and then the doubts, as they are shown."""
+        return [*self.leaks, *self.doubts]
+
 
 @dataclass(frozen=True)
 class Predicted:

@@ -179,7 +179,7 @@ def _withheld_clues(data: Data, roles: Roles, examples: Examples) -> list[Clue]:
     ids = clues_of(examples.ids) if roles.ids else []
     if data.query_ids:
         ids += clues_of(pa.table({"qid": data.query_ids}).take(examples.positions))
-    clues = [clue._replace(declared_id=True) for clue in ids]
+    clues = [replace(clue, declared_id=True) for clue in ids]
     if others := [*roles.ignore, *roles.group]:
         columns: Any = chosen_columns(as_table(rows_of(data)), others)
         clues += clues_of(columns.take(examples.positions))

@@ -76,6 +76,12 @@ def vote_sentences(params: dict[str, Any]) -> list[str]:
     return sentences + [sentence for name, sentence in extras.items() if params.get(name)]
 
 
+def format_estimate(name: str, value: float, low: float, high: float) -> str:
+    """Return a score with its 95% interval."""
+    interval = f"{format_score(name, low)} to {format_score(name, high)}"
+    return f"{format_score(name, value)} (95% interval {interval})"
+
+
 def with_the_way_back(reason: str) -> str:
     """Add to the reason for setting a column aside how to use it, if that was our own guess."""
     return f"{reason}; --keep uses it" if reason in aside.GUESSES else reason

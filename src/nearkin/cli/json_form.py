@@ -51,9 +51,8 @@ def _evaluation(record: Evaluation) -> dict[str, Any]:
     if isinstance(record, Training):
         leaks = [leak._asdict() for leak in record.leaks]
         repeats = next((leak for leak in leaks if leak["cause"] == "duplicates"), None)
-        findings = *record.leaks, *record.doubts
         plain |= {
-            "notes": [*(" ".join(leak_sentences(leak)) for leak in findings), *record.notes],
+            "notes": [*(" ".join(leak_sentences(leak)) for leak in record.findings), *record.notes],
             "split": record.split,
             "set_aside": record.set_aside,
             "leak": repeats,

@@ -8,14 +8,12 @@ from typing import Any, TypeAlias
 import click
 from click import Choice, FloatRange, IntRange, option
 
+from nearkin._io.formats import FORMATS
+
 Command: TypeAlias = Callable[..., Any]
 Decorator: TypeAlias = Callable[[Command], Command]
 
 SHARE = FloatRange(0, 1, min_open=True, max_open=True)
-FORMATS = (
-    *("csv", "excel", "parquet", "arff", "json", "jsonl"),
-    *("libsvm", "word2vec", "npy", "idx", "images"),
-)
 
 
 class GroupedOption(click.Option):

@@ -17,6 +17,7 @@ from nearkin._workflow.records import (
 )
 from nearkin._workflow.verdict import (
     SCORES,
+    format_estimate,
     format_number,
     format_score,
     leak_sentences,
@@ -67,8 +68,7 @@ def _print_model(record: ModelDescription) -> None:
     _say(f"IDs: {listing(record.ids) or 'none'}{repeats}")
     _say(_settings(record.params))
     for name, figures in record.test_scores.items():
-        value, low, high = (format_score(name, each) for each in figures)
-        _say(f"In training, its {SCORES[name][0]} was {value} (95% interval {low} to {high}).")
+        _say(f"In training, its {SCORES[name][0]} was {format_estimate(name, *figures)}.")
     for name, reason in record.set_aside.items():
         _say(f'Not used: "{name}", {reason}')
     if record.metadata:
@@ -126,7 +126,7 @@ def print_evaluation(record: Evaluation) -> None:
     click.echo()
     for sentence in verdict(record):
         _say(sentence, bold=True)
-    for leak in (*record.leaks, *record.doubts) if isinstance(record, Training) else ():
+    for leak in record.findings if isinstance(record, Training) else ():
         click.echo()
         for sentence in leak_sentences(leak):
             _say(sentence)
