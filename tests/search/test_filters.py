@@ -90,7 +90,7 @@ def test_any_sequence_of_changes_equals_a_fresh_searcher(form, seed, monkeypatch
     monkeypatch.setattr(parts, "_SMALL_VALUES", 0)
     if form == "streamed":
         monkeypatch.setattr(segment, "_is_too_large_to_index", lambda *_: True)
-        monkeypatch.setattr(parts, "_STREAMED_VALUES", 4000)
+        monkeypatch.setattr(segment, "_STREAMED_VALUES", 4000)
     rng = np.random.default_rng(seed)
     metric = "inner_product" if seed % 3 == 2 else "euclidean"
 

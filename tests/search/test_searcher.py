@@ -15,7 +15,7 @@ from hypothesis.extra.numpy import arrays
 from scipy.spatial.distance import cdist
 
 from nearkin._kernels.quantizers.integers import Int8
-from nearkin._search import Searcher, driver, merge_nearest, nearest_donors, parts, storage
+from nearkin._search import Searcher, driver, merge_nearest, nearest_donors, parts, segment, storage
 from nearkin._types import Neighbours
 
 
@@ -140,7 +140,7 @@ def test_added_rows_are_searched_as_if_fitted_at_once(as_type, rng):
 
 @pytest.mark.parametrize("dtype", ["f4", "f2", "u1"])
 def test_a_memory_map_is_searched_in_place_in_blocks(dtype, rng, tmp_path, monkeypatch):
-    monkeypatch.setattr(parts, "_STREAMED_VALUES", 30000)
+    monkeypatch.setattr(segment, "_STREAMED_VALUES", 30000)
     monkeypatch.setattr(storage, "_LARGE_MAP", 1000)
     rows, queries = awkward("lattice", rng, 5003, 40, 20, dtype)
     np.save(tmp_path / "rows.npy", rows)

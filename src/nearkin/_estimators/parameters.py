@@ -53,6 +53,7 @@ RULES: dict[str, tuple[Rule, ...]] = {
     "algorithm": (_ALGORITHM,),
     "class_weight": (_NONE, _one_of("balanced"), _instance("a dict or list of dicts", dict, list)),
     "contamination": (_one_of("auto"), _number("a float in (0, 0.5]", lambda x: 0 < x <= 0.5)),
+    "device": (_one_of("cpu", "cuda"),),
     "include_self": (_BOOLEAN, _one_of("auto")),
     "leaf_size": (_COUNT,),
     "metric": (
@@ -100,11 +101,14 @@ class ChecksParameters:
         self
         """
         with turn_at(self):
-            if "n_features_in_" in vars(self):
-                trial = copy(self)
-                BaseEstimator.set_params(trial, **params)
-                trial._check_parameters()
-            return BaseEstimator.set_params(self, **params)
+            if "n_features_in_" not in vars(self):
+                return BaseEstimator.set_params(self, **params)
+            trial = BaseEstimator.set_params(copy(self), **params)
+            trial._check_parameters()
+            if "device" in params:
+                trial._model = trial._model.on(params["device"])
+            self.__dict__ = vars(trial)
+            return self
 
     def _check_parameters(self) -> None:
         check_parameters(vars(self), type(self).__name__)

@@ -44,6 +44,7 @@ def save(
             "nearkin's own estimators, and the CV ones hold their preprocessing"
         )
     state, parameters = model._state(), model.get_params(deep=False)
+    parameters.pop("device", None)  # The machine that opens the file may have no GPU.
     for key in parameters.keys() & _FIT_ONLY:
         try:
             Encoder().encode(parameters[key], key)
@@ -72,7 +73,8 @@ def load(path: str | os.PathLike[str]) -> Any:
     Returns
     -------
     estimator
-        Fitted, and giving the same answers as the one that was saved.
+        Fitted, and giving the same answers as the one that was saved. It searches on the CPU
+        until ``set_params(device="cuda")``.
 
     Raises
     ------

@@ -88,6 +88,7 @@ class Searching(HoldsModel):
             metric,
             keywords,
             algorithm=self.algorithm,
+            device=params.get("device", "cpu"),
             recall=params.get("recall", 1.0),
             n_neighbors=self.n_neighbors or 1,
             n_jobs=self.n_jobs,

@@ -14,9 +14,9 @@ from nearkin._kernels.norms import Norm
 from nearkin._types import Array, FloatArray
 
 #: Below this a sum of powers may have lost terms to underflow, even with weights of 1e100.
-_SAFE_TOTAL = 1e-180
+SAFE_TOTAL = 1e-180
 #: Below this, 1 - cosine has lost more than four bits to cancellation.
-_NEARLY_PARALLEL = 1 / 16
+NEARLY_PARALLEL = 1 / 16
 #: Below this, the first term left out of either series is under 4e-18 of the result.
 _SMALL_ANGLE = 0.01
 
@@ -72,7 +72,7 @@ _widest_difference = over_columns(_widest)
 @inlined
 def _total_and_unit(metric: Any, total: float, x: Array, q: Any) -> tuple[float, float]:
     """Sum the terms again, in units of the widest difference, if they overflowed or underflowed."""
-    if _SAFE_TOTAL < total < math.inf or (metric.norm.p == 1 and metric.weights is None):
+    if SAFE_TOTAL < total < math.inf or (metric.norm.p == 1 and metric.weights is None):
         return total, 1.0
     unit = _widest_difference(metric.largest, x, q, metric.weights)
     if unit == 0:
@@ -101,7 +101,7 @@ class Minkowski(NamedTuple):
     @compiled
     def is_final(self, total: float, x_length: float, q_length: float) -> bool:
         """For sparse rows only: say whether ``finalize`` will do without the rows' values."""
-        return _SAFE_TOTAL < total < math.inf
+        return SAFE_TOTAL < total < math.inf
 
     @compiled
     def finalize(self, total: float, x: Row, q: Row) -> float:
@@ -122,7 +122,7 @@ class SquaredEuclidean(Minkowski):
 
     @compiled
     def norm_distance(self, distance: float) -> float:
-        return math.sqrt(distance + _SAFE_TOTAL)
+        return math.sqrt(distance + SAFE_TOTAL)
 
 
 class Hamming(Minkowski):
@@ -163,14 +163,14 @@ class Cosine(Minkowski):
 
     @compiled
     def is_final(self, total: float, x_length: float, q_length: float) -> bool:
-        return 1 - total / (x_length * q_length) > _NEARLY_PARALLEL
+        return 1 - total / (x_length * q_length) > NEARLY_PARALLEL
 
     @compiled
     def finalize(self, total: float, x: Row, q: Row) -> float:
         if x.length == 0 or q.length == 0:
             return 1.0
         distance = 1 - total / (x.length * q.length)
-        if distance > _NEARLY_PARALLEL:
+        if distance > NEARLY_PARALLEL:
             return min(distance, 2.0)
         square = _unit_distance(self.norm, x.values, x.shift, x.length, q.values, q.shift, q.length)
         return square / 2
@@ -220,7 +220,7 @@ class Haversine(Minkowski):
         north, east = (_odd_series(half, -1 / 6, 1 / 120, -1 / 5040) for half in halves)
         square = north * north + Value.of([x.length for x in rows]) * q.length * east * east
         widest = abs(halves[0]).at_least(abs(halves[1])).at_least(square.root())
-        is_small = (widest <= _SMALL_ANGLE) & (square > _SAFE_TOTAL)
+        is_small = (widest <= _SMALL_ANGLE) & (square > SAFE_TOTAL)
         return (_odd_series(square.root(), 1 / 6, 3 / 40, 15 / 336) * 2).where(is_small, -1)
 
     @compiled
@@ -231,7 +231,7 @@ class Haversine(Minkowski):
         east = math.sin((number(x.values, 1) - q.values[1]) / 2)
         shrink = x.length * q.length
         square = north * north + shrink * east * east
-        if square < _SAFE_TOTAL and shrink > 0:
+        if square < SAFE_TOTAL and shrink > 0:
             return 2 * math.hypot(north, math.sqrt(shrink) * east)
         return 2 * math.asin(math.sqrt(min(max(square, 0.0), 1.0)))
 

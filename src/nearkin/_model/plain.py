@@ -11,6 +11,7 @@ from nearkin._model.ballots import Ballots
 from nearkin._model.model import EVERY_QUERY, Model, Queries
 from nearkin._model.references import Search
 from nearkin._model.rows import Rows
+from nearkin._search.storage import is_tensor
 from nearkin._types import FloatArray, IntArray, Matrix, Neighbourhoods, Neighbours
 
 if TYPE_CHECKING:
@@ -65,7 +66,8 @@ class PlainModel(Model):
         return self.references.searcher.take(positions)
 
     def _read(self, X: Any) -> Matrix:
-        return X if isinstance(X, np.ndarray) or sp.issparse(X) else self.schema.read(X)
+        is_matrix = isinstance(X, np.ndarray) or sp.issparse(X) or is_tensor(X)
+        return X if is_matrix else self.schema.read(X)
 
     def _points(self, cells: Matrix) -> Matrix:
         return cells

@@ -102,7 +102,7 @@ class Geometry:
                 metrics.find_latitude_cosines(values[run], directions[run])
             else:
                 metrics.find_directions(self.metric, values[run], self.centred, directions[run])
-                _check_lengths(directions[run, 1])
+                check_lengths(directions[run, 1])
 
         runs = spans(len(values), 1 + _BLOCK_VALUES // (values.shape[1] + 32))
         map_threads(find, runs, threads_for(values.size / 2 + 10 * len(values), n_jobs))
@@ -150,7 +150,7 @@ class Geometry:
 
             runs = spans(matrix.shape[0], 1 + matrix.shape[0] * 2**18 // (1 + matrix.nnz))
             map_threads(find, runs, threads_for(10 * matrix.nnz, n_jobs))
-            _check_lengths(rows.lengths)
+            check_lengths(rows.lengths)
         return rows
 
 
@@ -180,7 +180,8 @@ def query_units(lengths: FloatArray, longest: float) -> FloatArray:
     return np.where(lengths > 0, lengths, 1.0) * longest
 
 
-def _check_lengths(lengths: FloatArray) -> None:
+def check_lengths(lengths: Any) -> None:
+    """Refuse rows too short to have a direction. The lengths are an array or a tensor."""
     if ((lengths > 0) & (lengths < _SHORTEST_DIRECTION)).any():
         raise ValueError(
             f"Input X has a row shorter than {_SHORTEST_DIRECTION}, whose products would "

@@ -27,8 +27,8 @@ _MOST_REMOVED = 0.25
 _SIZE_RATIO = 2
 #: So does a segment of fewer numbers than this, which is sooner copied than searched apart.
 _SMALL_VALUES = 2**13
-#: Coordinates indexed at a time in a segment whose index would be too large to keep.
-_STREAMED_VALUES = 2**23
+#: Neighbours given their numbers at a time, which bounds the memory that it takes.
+_RENUMBERED = 2**20
 
 
 @dataclass(eq=False)
@@ -51,7 +51,7 @@ class Part:
 
     def take(self, ranks: IntArray) -> Matrix:
         """Return some rows by their rank: their place among the part's live rows."""
-        return storage.take(self.segment.values, self.removed.rows_at(ranks))
+        return storage.take(self.segment.held, self.removed.rows_at(ranks))
 
     def select(self, per_row: Array) -> Array:
         """Return this part's entries of an array that has one for each of the searcher's rows."""
@@ -70,14 +70,14 @@ class Part:
 
     def blocks(self) -> Iterator["Part"]:
         """Yield the part itself; or, if no index of it can be kept, a bounded piece at a time."""
-        values, first = self.segment.values, self.first
-        if not self.segment.is_streamed:
+        size = self.segment.block_rows()
+        if size is None:
             yield self
             return
-        size = max(1, _STREAMED_VALUES // (values.shape[1] + 4) // BLOCK) * BLOCK
-        for run in spans(len(values), size):
-            block = Part(self.segment.like(values[run]), first, self.removed.run(run))
-            block.segment.is_streamed, first = False, first + len(block)
+        first = self.first
+        for run in spans(len(self.segment), max(1, size // BLOCK) * BLOCK):
+            block = Part(self.segment.like(self.segment.values[run]), first, self.removed.run(run))
+            first += len(block)
             if len(block):
                 yield block
 
@@ -118,7 +118,7 @@ class Part:
         distances: bool,
     ) -> Neighbourhoods:
         found = self.segment.within(queries, radii, self.row_filter(where), n_jobs, distances)
-        for run in spans(len(found.rows), _STREAMED_VALUES // 8):
+        for run in spans(len(found.rows), _RENUMBERED):
             self.renumber(found.rows[run])
         return found
 
@@ -142,7 +142,9 @@ def nearest_in_parts(
 
 
 def joined(parts: Sequence[Part]) -> Part:
-    """Return one part, with no index yet, that has the live rows of consecutive parts."""
+    """Return one part that has the live rows of consecutive parts, and no removed ones."""
+    if len(parts) == 1 and not parts[0].removed.n_removed:
+        return parts[0]
     values = storage.concatenate([part.values() for part in parts])
     return Part(parts[0].segment.like(values), parts[0].first)
 
@@ -153,7 +155,7 @@ def appended(parts: Sequence[Part], values: Matrix) -> list[Part]:
     kept, joining = list(parts), [Part(last.segment.like(values), last.first + len(last))]
     while kept and (
         len(kept[-1]) < _SIZE_RATIO * sum(map(len, joining))
-        or kept[-1].segment.values.size < _SMALL_VALUES
+        or kept[-1].segment.n_values < _SMALL_VALUES
     ):
         joining.insert(0, kept.pop())
     return [*kept, joined(joining)]

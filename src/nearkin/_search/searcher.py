@@ -9,6 +9,7 @@ import scipy.sparse as sp
 
 from nearkin._kernels.collectors.row_filter import RowFilter
 from nearkin._search import parts, results, storage, subsets
+from nearkin._search.cuda import CudaSegment, why_not_served
 from nearkin._search.filters import NO_FILTER, Filter
 from nearkin._search.indexes.inverted import supports_sparse
 from nearkin._search.metric_names import geometry_of
@@ -38,6 +39,8 @@ class Searcher:
         ``metric_params``.
     algorithm : {"auto", "brute", "kd_tree", "ball_tree"}
         Never changes an answer. Both trees mean the kd-tree.
+    device : {"cpu", "cuda"}
+        Never changes an answer. With "cuda", the GPU takes the searches that it can serve.
     """
 
     #: What an approximate searcher is calibrated for. An exact one finds every neighbour.
@@ -50,14 +53,19 @@ class Searcher:
         params: Mapping[str, Any] | None = None,
         *,
         algorithm: str = "auto",
+        device: str = "cpu",
         copy: bool = True,
         n_jobs: int | None = None,
     ) -> None:
-        self.metric, self.algorithm = metric, algorithm
+        self.metric = metric
+        self.algorithm = algorithm
+        self.device = device
         self.params = {
             name: value.copy() if isinstance(value, np.ndarray | list) else value
             for name, value in (params or {}).items()
         }
+        if metric in ("precomputed", "mahalanobis"):  # these read the rows before they are stored
+            rows = storage.on_host(rows)
         if metric == "precomputed":
             check_precomputed(rows)
             if rows.shape[0] != rows.shape[1]:
@@ -72,15 +80,22 @@ class Searcher:
                 "manhattan, cosine, inner_product, jaccard or a callable, or pass a dense array."
             )
         self._value_range = geometry.value_range if geometry else storage.ValueRange(np.inf)
-        rows = storage.own(rows, self._value_range, copy, n_jobs)
+        #: Why a searcher that was asked to use the GPU does not.
+        self.gpu_obstacle = why_not_served(geometry, rows, algorithm) if device == "cuda" else None
+        self._is_on_gpu = device == "cuda" and not self.gpu_obstacle
+        if self._is_on_gpu:
+            segment: Segment = CudaSegment.owning(geometry, rows, algorithm, copy, n_jobs)
+        else:
+            segment = Segment(geometry, storage.own(rows, self._value_range, copy, n_jobs), algorithm)
         self.n_columns: int = rows.shape[1]
-        self._parts = [Part(Segment(geometry, rows, algorithm))]
-        self._rows: Matrix | None = rows
+        self._parts = [Part(segment)]
+        self._rows: Matrix | None = None if self._is_on_gpu else segment.values
         #: Idle working memory for one-point searches. A thread takes one out while it uses it.
         self._idle: list[OnePoint] = []
 
     def __getstate__(self) -> dict[str, Any]:
-        return {name: getattr(self, name) for name in ("rows", "metric", "params", "algorithm")}
+        names = ("rows", "metric", "params", "algorithm", "device")
+        return {name: getattr(self, name) for name in names}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         Searcher.__init__(self, **state, copy=False)
@@ -103,8 +118,8 @@ class Searcher:
 
     def take(self, rows: IntArray) -> Matrix:
         """Return some rows, by number, without copying the others."""
-        if self._rows is not None or not len(rows):
-            return self._parts[0].segment.values[:0] if self._rows is None else self._rows[rows]
+        if self._rows is not None:
+            return self._rows[rows]
         current = self._parts
         homes = np.searchsorted([part.first for part in current], rows, "right") - 1
         pieces = [part.take(rows[homes == at] - part.first) for at, part in enumerate(current)]
@@ -131,7 +146,8 @@ class Searcher:
         if self.metric == "precomputed":
             raise ValueError("Rows cannot be added to a precomputed matrix; fit it again.")
         current = self._parts
-        rows = storage.stored_like(current[-1].segment.values, self._checked(rows))
+        rows = self._checked(storage.on_host(rows))
+        rows = storage.stored_like(current[-1].segment.held, rows)
         if self._geometry and self._geometry.unit_length:  # these refuse rows that are too short
             (self._geometry.sparse if self.is_sparse else self._geometry.dense)(rows)
         if len(self) + rows.shape[0] > storage.MOST_ROWS:
@@ -155,14 +171,25 @@ class Searcher:
 
     def rearranged(self, rows: IntArray) -> "Searcher":
         """Return a searcher of the same kind over a copy of these rows, which may repeat."""
-        values = self.take(rows)
-        return Searcher(values, self.metric, self.params, algorithm=self.algorithm, copy=False)
+        options = {"algorithm": self.algorithm, "device": self.device}
+        return Searcher(self.take(rows), self.metric, self.params, copy=False, **options)
+
+    def _whole_segment(self) -> Segment | None:
+        """Return the segment that has just the searcher's rows, if there is one."""
+        part, *others = self._parts
+        return None if others or part.removed.n_removed else part.segment
 
     def _checked(self, queries: Matrix | None, n_jobs: int | None = None) -> Matrix:
+        """Return valid queries. They stay on the GPU if they are there, and so is the search."""
         if queries is None:
-            queries = self.rows
+            whole = self._whole_segment()
+            queries = self.rows if whole is None else whole.held
+        elif self._is_on_gpu and storage.is_tensor(queries):
+            storage.check_shape(queries)
+            storage.check_tensor(queries, self._value_range)
         else:
             if self.metric == "precomputed":
+                queries = storage.on_host(queries)
                 check_precomputed(queries)
             queries = storage.own(queries, self._value_range, False, n_jobs)
         if queries.shape[1] != self.n_columns:
@@ -243,9 +270,8 @@ class Searcher:
         except IndexError:
             search = None
         if search is None or search.k != k:
-            part, *others = self._parts
-            is_whole = not (others or part.removed.n_removed) and 1 <= k <= len(self)
-            search = one_point_search(part.segment, int(k)) if is_whole else None
+            whole = self._whole_segment() if 1 <= k <= len(self) else None
+            search = None if whole is None else one_point_search(whole, int(k))
         if search is None:
             return None
         found = search.nearest(query) if query.dtype.char in "dfl" else None
@@ -296,6 +322,7 @@ class Searcher:
         With ``distances=False``, and no ``sort``, the result's distances may be left empty.
         """
         checked, where = self._checked(queries, n_jobs), self._checked_filter(where, queries)
+        checked = storage.on_host(checked)
         count, radii = checked.shape[0], np.asarray(radius, np.float64)
         least = -np.inf if self.metric == "inner_product" else 0
         if not (radii >= least).all() or radii.shape not in ((), (count,)):

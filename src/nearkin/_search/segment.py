@@ -1,5 +1,7 @@
 """Some training rows, with the index that their searches so far have paid for."""
 
+import math
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -45,6 +47,8 @@ _TASK = 2e6
 _FIRST_ROWS = 32
 #: Up to this many columns a tree is kept whatever its size, since scanning is far slower.
 _TREE_COLUMNS = 16
+#: Coordinates indexed at a time in a segment whose index would be too large to keep.
+_STREAMED_VALUES = 2**23
 
 
 def _is_too_large_to_index(geometry: Geometry, values: Matrix) -> bool:
@@ -64,11 +68,16 @@ class Segment:
     Under a metric with no geometry it only holds them.
     """
 
+    #: Whether the rows that a selective filter allows are worth copying, to be searched alone.
+    gathers_subsets = True
+
     def __init__(self, geometry: Any, values: Matrix, algorithm: str) -> None:
-        self.geometry, self.values, self.algorithm = geometry, values, algorithm
-        self.is_sparse, self.is_mapped = sp.issparse(values), storage.is_mapped(values)
-        #: Whether each search must index it again, a block at a time.
-        self.is_streamed = _is_too_large_to_index(geometry, values)
+        self.geometry = geometry
+        #: The rows as they were given, which may be on a GPU.
+        self.held = values
+        self.algorithm = algorithm
+        self.is_sparse = sp.issparse(values)
+        self.is_mapped = storage.is_mapped(values)
         self.is_searched = False
         self.plan: Plan | None = None
         self._served = self._planned_for = self._served_at_plan = 0
@@ -81,7 +90,26 @@ class Segment:
         self._lock = ProcessLock()
 
     def __len__(self) -> int:
-        return int(self.values.shape[0])
+        return int(self.held.shape[0])
+
+    @cached_property
+    def values(self) -> Matrix:
+        """The rows, on the host."""
+        return storage.on_host(self.held)
+
+    @property
+    def n_values(self) -> int:
+        return self.held.nnz if self.is_sparse else math.prod(self.held.shape)
+
+    def block_rows(self) -> int | None:
+        """Return how many rows each search must index at a time; None if an index can be kept."""
+        return self._streamed_rows
+
+    @cached_property
+    def _streamed_rows(self) -> int | None:
+        if not _is_too_large_to_index(self.geometry, self.values):
+            return None
+        return _STREAMED_VALUES // (self.values.shape[1] + 4)
 
     def like(self, values: Matrix) -> "Segment":
         """Return an exact segment of other rows, under the same metric."""

@@ -1,6 +1,7 @@
 """Check arrays, and hold training rows where the caller cannot change them."""
 
 import mmap
+import sys
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -48,6 +49,36 @@ def check_values(values: Array, value_range: ValueRange) -> None:
             f"{value_range.largest:.0e} this metric overflows or loses its digits. "
             "Rescale the data."
         )
+
+
+def is_tensor(rows: Any) -> bool:
+    """Say whether these are a PyTorch tensor on a GPU. None can exist before PyTorch is imported."""
+    torch = sys.modules.get("torch")
+    return torch is not None and isinstance(rows, torch.Tensor) and rows.is_cuda
+
+
+def on_host(rows: Any) -> Any:
+    """Return a tensor's values as an array that nothing else refers to, and all else as it is."""
+    if not is_tensor(rows):
+        return rows
+    array = allocate(tuple(rows.shape), numpy_type(rows))
+    sys.modules["torch"].from_numpy(array).copy_(rows.detach())
+    return array
+
+
+def numpy_type(rows: Matrix) -> np.dtype[Any]:
+    """Return the type of an array or a tensor. float32 holds the floats that NumPy lacks."""
+    if not is_tensor(rows):
+        return rows.dtype
+    name = str(rows.dtype).removeprefix("torch.")
+    return np.dtype(np.float32 if name.startswith(("bfloat16", "float8")) else name)
+
+
+def check_tensor(values: Any, value_range: ValueRange) -> None:
+    """Do for a tensor what ``check_values`` does, reading only its least and greatest value."""
+    if values.is_floating_point():
+        values = values.detach() if values.itemsize > 1 else values.detach().float()
+        check_values(np.array([end.item() for end in values.aminmax()]), value_range)
 
 
 def _root(array: Array) -> Array:
@@ -116,18 +147,25 @@ def to_sparse(values: Array) -> Matrix:
     return sp.csr_array((data, places % n_columns, starts), values.shape)
 
 
-def own(rows: Matrix, value_range: ValueRange, copy: bool, n_jobs: int | None = None) -> Matrix:
-    """Return checked training rows that editing the caller's array does not change."""
+def check_shape(rows: Matrix) -> None:
     if rows.ndim != 2 or 0 in rows.shape or rows.shape[0] > MOST_ROWS:
-        raise ValueError(f"Expected a table of 1 to {MOST_ROWS} rows, got shape {rows.shape}.")
+        shape = tuple(rows.shape)
+        raise ValueError(f"Expected a table of 1 to {MOST_ROWS} rows, got shape {shape}.")
+
+
+def own(rows: Matrix, value_range: ValueRange, copy: bool, n_jobs: int | None = None) -> Matrix:
+    """Return checked rows on the host, which editing the caller's array does not change."""
+    check_shape(rows)
     if sp.issparse(rows):
         return canonical(rows, value_range)
+    if is_tensor(rows):
+        return _own_dense(on_host(rows), value_range, False, n_jobs)
     return _own_dense(np.asarray(rows), value_range, copy, n_jobs)
 
 
 def stored_like(stored: Matrix, rows: Matrix) -> Matrix:
     """Return checked rows in the form of those stored, and in a type that holds both."""
-    dtype = stored_type(np.promote_types(stored.dtype, rows.dtype))
+    dtype = stored_type(np.promote_types(numpy_type(stored), rows.dtype))
     if sp.issparse(stored):
         return type(stored)(rows.astype(dtype))
     return np.array(rows.toarray() if sp.issparse(rows) else rows, dtype, order="C")
@@ -146,6 +184,8 @@ def concatenate(pieces: list[Matrix]) -> Matrix:
 def take(stored: Matrix, rows: Array) -> Matrix:
     if sp.issparse(stored):
         return stored[rows]
+    if is_tensor(stored):
+        return on_host(stored[np.array(rows)])
     out = allocate((len(rows), stored.shape[1]), stored.dtype)
     return np.asarray(stored).take(rows, axis=0, out=out, mode="clip")
 

@@ -40,7 +40,7 @@ def narrowed(part: Part, where: RowFilter, n_queries: int, k: int) -> tuple[Part
     A subset is gathered once it would have paid for itself, and is kept while the mask is the same.
     A search does not read the whole mask unless it stands to save more than that costs.
     """
-    if not len(where.allowed):
+    if not (len(where.allowed) and part.segment.gathers_subsets):
         return part, where
     mask, segment = part.select(where.allowed), part.segment
     sample = mask[:: 1 + len(mask) // _MASK_SAMPLE]
@@ -91,7 +91,9 @@ def nearest_by_group(
     """Search a part, choosing for the queries of each group how to apply the filter."""
     count, segment = queries.shape[0], part.segment
     at_worst = count * len(part) * costs.BARRED_ROW
-    if not len(where.groups) or (not where.same_group and at_worst < segment.build_cost(len(part))):
+    if not (len(where.groups) and segment.gathers_subsets):
+        return part.nearest(queries, k, limits, where, n_jobs)
+    if (not where.same_group and at_worst < segment.build_cost(len(part))):
         return part.nearest(queries, k, limits, where, n_jobs)
     groups, asking = part.select(where.groups), where.conditions[:, GROUP]
     n_asking = np.bincount(asking)

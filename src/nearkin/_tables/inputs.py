@@ -9,6 +9,7 @@ import numpy as np
 import pyarrow as pa
 import scipy.sparse as sp
 
+from nearkin._search.storage import on_host
 from nearkin._tables.arrow import ARROW_REFUSALS, as_vectors, element_names, simplified
 from nearkin._tables.columns import Column
 from nearkin._tables.spellings import Values
@@ -94,6 +95,7 @@ def _distinct(names: list[str]) -> list[str]:
 
 
 def _array(X: Any) -> Input:
+    X = on_host(X)
     is_ordinary = type(X) in (np.ndarray, np.memmap) or sp.issparse(X)
     if not (is_ordinary and X.ndim == 2 and 0 not in X.shape and X.dtype.kind in "fiub"):
         from sklearn.utils import check_array

@@ -62,13 +62,14 @@ def predict(
     output: Source | None = None,
     *,
     extras: Extras | None = None,
+    device: str = "cpu",
     options: ReadOptions | None = None,
     progress: Progress | None = None,
 ) -> Predicted:
     """Write one row of output for each row of a file, in order. No ``output`` means stdout."""
     extras, progress = extras or Extras(), progress or Progress()
     progress.update("Loading the model")
-    model = load_model(path)
+    model = load_model(path).on(device)
     _check_extras(model, extras)
     extras = replace(extras, show=_model_columns(model, extras.show))
     if extras.neighbours:

@@ -57,6 +57,7 @@ def similar(
     *,
     request: Request | None = None,
     likeness: Likeness | None = None,
+    device: str = "cpu",
     options: ReadOptions | None = None,
     progress: Progress | None = None,
 ) -> None:
@@ -64,7 +65,8 @@ def similar(
     request, options = request or Request(), options or ReadOptions()
     progress = progress or Progress()
     catalogue = open_catalogue(source, likeness or Likeness(), options, progress)
-    model, order = catalogue.model, catalogue.reader.origin.names
+    model = catalogue.model.on(device)
+    order = catalogue.reader.origin.names
     filters, same = dict[str, Any](), None
     if request.where or request.same:
         known = catalogue.show(np.arange(model.n_rows))

@@ -83,6 +83,7 @@ def describe(data: str, as_json: bool, reading: dict[str, Any]) -> None:
 @options.report
 @options.predictions
 @options.as_json
+@options.device
 @option("--task", type=Choice(["classification", "regression"]), help="Inferred unless given.")
 @options.columns("--ignore", help="Do not learn from these.")
 @options.columns("--keep", help="Learn from these, even if they look like IDs.")
@@ -112,6 +113,7 @@ def train(
     report: str | None,
     predictions: str | None,
     as_json: bool,
+    device: str,
     testing: dict[str, Any],
     settings: dict[str, Any],
     reading: dict[str, Any],
@@ -127,7 +129,7 @@ def train(
     _at_most_one(roles["time"], settings.get("cv") == "random", "--time or --cv random")
     if "test_labels" in testing and "test" not in testing:
         raise click.UsageError("--test-labels needs --test.")
-    settings = options.checked_search(settings)
+    settings = options.checked_search(settings) | {"device": device}
     inputs = [data, roles["labels"], testing.get("test"), testing.get("test_labels")]
     check_paths(inputs, [model, report, predictions])
     with showing_progress() as progress:
@@ -152,6 +154,7 @@ def train(
 @options.report
 @options.predictions
 @options.as_json
+@options.device
 @options.reading
 def evaluate(
     model: str,
@@ -159,6 +162,7 @@ def evaluate(
     report: str | None,
     predictions: str | None,
     as_json: bool,
+    device: str,
     reading: dict[str, Any],
     **answers: Any,
 ) -> None:
@@ -169,7 +173,8 @@ def evaluate(
         from nearkin._io.records import ReadOptions
         from nearkin._workflow.evaluate import evaluate
 
-        record = evaluate(model, data, options=ReadOptions(**reading), progress=progress, **answers)
+        how = ReadOptions(**reading)
+        record = evaluate(model, data, device=device, options=how, progress=progress, **answers)
         _write_predictions(record, predictions)
         _write_report(record, report, progress)
     _print(record, as_json, None, report)
@@ -206,9 +211,10 @@ def evaluate(
     help=f"How many rows to explain with; {EXPLAINED} by default.",
 )
 @options.columns("--show", help="Explain with these columns of the neighbours too.")
+@options.device
 @options.reading
 def predict(
-    model: str, data: str, output: str | None, explain: bool, reading: dict[str, Any], **extras: Any
+    model: str, data: str, output: str | None, explain: bool, device: str, reading: dict[str, Any], **extras: Any
 ) -> None:
     """Predict each row of DATA, in order, as CSV.
 
@@ -224,7 +230,7 @@ def predict(
         from nearkin._workflow.predict import Extras, predict
 
         how = ReadOptions(**reading)
-        done = predict(model, data, output, extras=Extras(**extras), options=how, progress=progress)
+        done = predict(model, data, output, extras=Extras(**extras), device=device, options=how, progress=progress)
     _say_written(count(done.rows, "prediction"), output)
 
 
@@ -298,6 +304,7 @@ def update(
 @option("--names", metavar="FILE", help="A name for each row, one a line.")
 @options.columns("--ignore", help="Do not compare these.")
 @options.columns("--keep", help="Compare these, even if they look like IDs.")
+@options.device
 @options.distance
 @options.reading
 def similar(
@@ -308,6 +315,7 @@ def similar(
     names: str | None,
     ignore: tuple[str, ...],
     keep: tuple[str, ...],
+    device: str,
     settings: dict[str, Any],
     reading: dict[str, Any],
     **asked: Any,
@@ -330,7 +338,7 @@ def similar(
 
         likeness = Likeness(settings, scaling, ignore, ids, names, keep)
         how: Any = {"likeness": likeness, "options": ReadOptions(**reading), "progress": progress}
-        similar(source, queries, output, request=Request(**asked), **how)
+        similar(source, queries, output, request=Request(**asked), device=device, **how)
     _say_written("the neighbours", output)
 
 
