@@ -1,6 +1,7 @@
 PYTHON ?= python3
 WORKERS ?= auto
 BIN := .venv/bin
+OVERRIDES := tests/overrides.txt
 
 .PHONY: demo test lint docs test-lowest test-newest bench
 
@@ -19,19 +20,18 @@ lint: .venv/.test
 docs: .venv/.test
 	$(BIN)/python docs/build_api.py
 
-# The tests again, on the newest Python that uv finds (or NEWEST=3.14) and the newest dependencies.
-# imbalanced-learn is left out, and its tests skip, since it can hold scikit-learn back.
+# The tests again, on the newest Python that uv finds (or NEWEST=3.16) and the newest dependencies.
 test-newest: $(BIN)/uv
 	$(BIN)/uv venv --clear --python $(or $(NEWEST),3) .venv-newest
-	echo "imbalanced-learn; python_version < '3'" > .venv-newest/overrides.txt
-	$(BIN)/uv pip install --python .venv-newest --upgrade --overrides .venv-newest/overrides.txt -e ".[test]"
+	$(BIN)/uv pip install --python .venv-newest --upgrade --overrides $(OVERRIDES) -e ".[test]"
 	.venv-newest/bin/pytest -q -n $(WORKERS) --maxprocesses 8 --dist loadfile
 
-# The tests again, on the oldest version of each dependency that pyproject.toml allows.
+# The tests again, on the oldest version of each dependency that pyproject.toml allows
+# and that has a wheel for this Python.
 # They are pinned before the test tools are added, which would otherwise upgrade them.
 test-lowest: $(BIN)/uv
 	$(BIN)/uv venv --clear --python $(BIN)/python .venv-lowest
-	$(BIN)/uv pip install --python .venv-lowest --resolution lowest-direct -e ".[dask]"
+	$(BIN)/uv pip install --python .venv-lowest --resolution lowest-direct --only-binary :all: -e ".[dask]"
 	$(BIN)/uv pip freeze --python .venv-lowest --exclude-editable > .venv-lowest/pins.txt
 	$(BIN)/uv pip install --python .venv-lowest --constraints .venv-lowest/pins.txt -e ".[test]"
 	.venv-lowest/bin/pytest -q -n $(WORKERS) --maxprocesses 8 --dist loadfile
@@ -43,6 +43,6 @@ $(BIN)/uv:
 	$(PYTHON) -m venv .venv
 	$(BIN)/python -m pip install --quiet uv
 
-.venv/.demo .venv/.test .venv/.bench: .venv/.%: pyproject.toml $(BIN)/uv
-	$(BIN)/uv pip install --quiet --compile-bytecode --python .venv -e ".$(if $(filter demo,$*),,[$*])"
+.venv/.demo .venv/.test .venv/.bench: .venv/.%: pyproject.toml $(OVERRIDES) $(BIN)/uv
+	$(BIN)/uv pip install --quiet --compile-bytecode --python .venv --overrides $(OVERRIDES) -e ".$(if $(filter demo,$*),,[$*])"
 	touch $@

@@ -24,7 +24,7 @@ PEER_CHUNKS = (2**28, 2**31)
 LEGEND = """
 Times are of fit and search. Ratio is the peer's time over nearkin's; ! marks a missed target.
 From the host, arrays go in and come out. On the GPU, the rows and queries are tensors already.
-Wrong is the share of queries for which the peer's float32 gives other neighbours or another order."""
+Wrong is the share of queries for which the peer's float32 gives other rows or another order."""
 
 
 class Workload(NamedTuple):

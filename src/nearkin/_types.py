@@ -1,17 +1,17 @@
 """Names for the arrays and records that pass between packages."""
 
 from dataclasses import fields
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-Array: TypeAlias = NDArray[Any]
-BoolArray: TypeAlias = NDArray[np.bool_]
-FloatArray: TypeAlias = NDArray[np.float64]
-IntArray: TypeAlias = NDArray[np.intp]
+type Array = NDArray[Any]
+type BoolArray = NDArray[np.bool_]
+type FloatArray = NDArray[np.float64]
+type IntArray = NDArray[np.intp]
 #: A two-dimensional NumPy array or a SciPy sparse matrix.
-Matrix: TypeAlias = Any
+type Matrix = Any
 
 
 class PicklesFields:

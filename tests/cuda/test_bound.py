@@ -39,7 +39,9 @@ def cosines(torch, device, rows):
     return [each.cpu().numpy() for each in (true, of_codes, found)]
 
 
-@pytest.mark.parametrize("n_columns", [64, 256, 4096, pytest.param(65536, marks=only_on_a_real_gpu)])
+@pytest.mark.parametrize(
+    "n_columns", [64, 256, 4096, pytest.param(65536, marks=only_on_a_real_gpu)]
+)
 def test_each_error_is_within_its_term(n_columns, torch, device):
     true, of_codes, found = cosines(
         torch, device, worst_rounded(np.random.default_rng(0), 128, n_columns)

@@ -101,7 +101,9 @@ def test_what_the_gpu_does_not_serve_runs_on_the_cpu(torch, device, queries_on_g
         assert_same_bits(model.kneighbors(tensor), expected)
     model = nearkin.NearestNeighbors(device="cuda").fit(tensor)
     expected = nearkin.NearestNeighbors().fit(X)
-    assert (model.radius_neighbors_graph(tensor, 3) != expected.radius_neighbors_graph(X, 3)).nnz == 0
+    assert (
+        model.radius_neighbors_graph(tensor, 3) != expected.radius_neighbors_graph(X, 3)
+    ).nnz == 0
     assert_same_bits(model.kneighbors(sp.csr_array(QUERIES)), expected.kneighbors(QUERIES))
     assert not queries_on_gpu
 

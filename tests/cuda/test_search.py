@@ -1,4 +1,4 @@
-"""The GPU gives the CPU's bits, on awkward rows, under filters, after changes and when streaming."""
+"""The GPU gives the CPU's bits, on awkward rows, under filters, after changes and in blocks."""
 
 import zlib
 from concurrent.futures import ThreadPoolExecutor

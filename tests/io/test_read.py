@@ -170,7 +170,7 @@ def test_a_folder_of_pictures(tmp_path):
         (b'{"a": 1' + b"0" * 400 + b'}\n{"a": 0.5}', "a number too long"),
         (b"[[1, 2], [3, 4]]", "JSON records must be objects"),
         (b'{"a": {"0": 1, "1": 2}}', "one object, not records"),
-        (b'{"a": ' + b"[" * 5000, "nested too deeply"),
+        (b'{"a": ' + b"[" * 5000 + b"]" * 5000 + b"}", "nested too deeply"),
         ('{"a": 1}\n{"a": 2}'.encode("utf-16"), "JSON or ARFF that is not in UTF-8"),
         (b"%%MatrixMarket matrix coordinate real general\n2 2 1\n1 1 5\n", "Matrix Market"),
         (b"1 1:0.5 2:3\n0 2:1 1:x\n", "not a libsvm file"),

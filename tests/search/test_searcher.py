@@ -2,7 +2,8 @@
 
 import mmap
 import pickle
-import tracemalloc
+import subprocess
+import sys
 
 import numpy as np
 import oracle
@@ -15,7 +16,7 @@ from hypothesis.extra.numpy import arrays
 from scipy.spatial.distance import cdist
 
 from nearkin._kernels.quantizers.integers import Int8
-from nearkin._search import Searcher, driver, merge_nearest, nearest_donors, parts, segment, storage
+from nearkin._search import Searcher, driver, merge_nearest, nearest_donors, segment, storage
 from nearkin._types import Neighbours
 
 
@@ -160,17 +161,27 @@ def test_memory_that_its_owner_can_edit_or_close_is_copied(tmp_path):
             assert not np.shares_memory(Searcher(rows).rows, rows)
 
 
-def test_a_radius_search_holds_its_result_once(rng, monkeypatch):
-    monkeypatch.setattr(driver, "_MOST_PAIRS", 2**16)
-    model = Searcher(rows := rng.random((4000, 3)))
-    model.within(rows[:500], 0.1, 1)
-    for distances, bytes_each in (True, 16), (False, 8):
-        tracemalloc.start()
-        found = model.within(rows[:500], 2.0, 1, distances=distances)
-        peak = tracemalloc.get_traced_memory()[1]
-        tracemalloc.stop()
-        assert len(found.rows) == 500 * 4000
-        assert peak < 1.25 * len(found.rows) * bytes_each
+RADIUS_SEARCH = """
+import sys, numpy as np
+from benchmarks.measure import measure
+from nearkin._search import Searcher, driver
+driver._MOST_PAIRS = 2**16
+rows = np.random.default_rng(0).random((4000, 3))
+model = Searcher(rows)
+model.within(rows[:500], 0.1, 1)
+run = measure(lambda: model.within(rows, 2.0, 1, distances=sys.argv[1] == "True"))
+print(len(run.value.rows), run.peak_bytes)
+"""
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="reads Linux's count of resident memory")
+@pytest.mark.parametrize(("distances", "bytes_each"), [(True, 16), (False, 8)])
+def test_a_radius_search_holds_its_result_once(distances, bytes_each, pytestconfig):
+    """tracemalloc would count an array twice while it grows in place."""
+    command = [sys.executable, "-c", RADIUS_SEARCH, str(distances)]
+    n_found, peak = map(int, subprocess.check_output(command, cwd=pytestconfig.rootpath).split())
+    assert n_found == 4000 * 4000
+    assert peak < 1.25 * n_found * bytes_each
 
 
 def test_a_read_only_view_of_writable_memory_is_copied(rng):

@@ -42,16 +42,14 @@ device : {"cpu", "cuda"}, default=DEFAULT
 import inspect
 import re
 from dataclasses import dataclass, fields
-from typing import Any, TypeVar, dataclass_transform
-
-Class = TypeVar("Class", bound=type)
+from typing import Any, dataclass_transform
 
 _SECTION = re.compile(r"^(Parameters|Attributes)\n-+\n(.*?)(?:\n\n|\Z)", re.S | re.M)
 _ENTRY = re.compile(r"^(\w+) : .*(?:\n .*)*", re.M)
 
 
 @dataclass_transform(eq_default=False)
-def estimator(cls: Class) -> Class:
+def estimator[Class: type](cls: Class) -> Class:
     """Write `__init__` from the class's fields, and complete its docstring.
 
     The docstring gets the parameters above, and the parameters and attributes of the class's bases.

@@ -3,7 +3,7 @@
 import warnings
 from collections.abc import Callable
 from copy import deepcopy
-from typing import Any, Self, TypeAlias
+from typing import Any, Self
 
 import numpy as np
 import scipy.sparse as sp
@@ -25,7 +25,7 @@ from nearkin._search import make_searcher, results
 from nearkin._types import Array, FloatArray, Matrix, Neighbourhoods
 
 #: Checks the targets and the sample weights of so many rows, and returns them.
-ReadTargets: TypeAlias = Callable[[int], tuple[Targets | None, FloatArray | None]]
+type ReadTargets = Callable[[int], tuple[Targets | None, FloatArray | None]]
 
 
 def _no_targets(n_rows: int) -> tuple[None, None]:

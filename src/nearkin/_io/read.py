@@ -7,7 +7,6 @@ from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from pathlib import Path
-from typing import TypeAlias
 
 import numpy as np
 import pyarrow as pa
@@ -28,7 +27,7 @@ from nearkin._tables.columns import Column
 from nearkin._tables.spellings import as_numbers
 from nearkin._types import Array
 
-PathLike: TypeAlias = str | os.PathLike[str]
+type PathLike = str | os.PathLike[str]
 _GUESS = ReadOptions()
 
 

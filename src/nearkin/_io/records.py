@@ -2,15 +2,14 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
-from typing import TypeAlias
 
 import pyarrow as pa
 
 from nearkin._io.formats import FORMATS
 from nearkin._types import Array
 
-Guesses: TypeAlias = dict[str, str | int | bool]
-Row: TypeAlias = list[str]
+type Guesses = dict[str, str | int | bool]
+type Row = list[str]
 
 #: Cells in one block: fewer calls against the memory of a stream.
 BLOCK_CELLS = 1 << 20

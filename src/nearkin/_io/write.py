@@ -6,7 +6,7 @@ import sys
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -15,7 +15,7 @@ import pyarrow.compute as pc
 from nearkin._io.atomic import atomic_write
 from nearkin._tables.spellings import Values, matches
 
-Write: TypeAlias = Callable[[pa.Table], None]
+type Write = Callable[[pa.Table], None]
 
 #: What a spreadsheet would run, unless it is a signed number or a sign alone.
 _FORMULA = r"(?s)\s*[-=+@].*|[\t\r].*"

@@ -8,7 +8,7 @@ predicted from the others. If the usual calibration fails them, the gap gets one
 
 from dataclasses import replace
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import scipy.sparse as sp
@@ -43,7 +43,7 @@ USUAL_SHARE, ENOUGH_REAL_ROWS = 0.1, 100
 _RUNES = np.array([chr(code) for code in range(0x16A0, 0x16EB)])
 
 
-Calibration: TypeAlias = SetCalibration | IntervalCalibration
+type Calibration = SetCalibration | IntervalCalibration
 
 
 class Gaps:

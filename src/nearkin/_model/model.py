@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from numbers import Integral
-from typing import TYPE_CHECKING, Any, NamedTuple, Self, TypeAlias
+from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
 import numpy as np
 
@@ -34,7 +34,7 @@ FIRST_RADIUS_BATCH, RADIUS_BATCH_GROWTH = 16, 64
 EVERY_QUERY = slice(None)
 
 #: Turns a model and the ballots of some queries into arrays that each have an entry per query.
-Reader: TypeAlias = Callable[[Any, Ballots], list[Array]]
+type Reader = Callable[[Any, Ballots], list[Array]]
 
 
 class Queries(NamedTuple):

@@ -87,7 +87,7 @@ def _for_each_output(class_weight: Any, n_outputs: int) -> list[Any]:
 
 def _balanced(codes: IntArray, given: FloatArray | None, n_classes: int) -> FloatArray:
     sizes = np.bincount(codes, given, n_classes)
-    fair_size = sizes.sum() / max(1, np.count_nonzero(sizes))
+    fair_size = sizes.sum() / max(1, int(np.count_nonzero(sizes)))
     return np.divide(fair_size, sizes, out=np.zeros(len(sizes)), where=sizes > 0)
 
 

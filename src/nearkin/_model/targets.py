@@ -6,7 +6,7 @@ class of every output, or every output of a regression.
 """
 
 from dataclasses import dataclass, replace
-from typing import Self, TypeAlias
+from typing import Self
 
 import numpy as np
 import scipy.sparse as sp
@@ -180,7 +180,7 @@ class Numbers:
         return self.as_y(np.ascontiguousarray(self.means(ballots).T))
 
 
-Targets: TypeAlias = Classes | Numbers
+type Targets = Classes | Numbers
 
 
 def _tally(

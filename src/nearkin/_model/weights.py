@@ -5,7 +5,7 @@ the others of the same query, which the formulas use to stay clear of overflow a
 """
 
 from collections.abc import Callable
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -14,7 +14,7 @@ from nearkin._search import results
 from nearkin._types import Array, FloatArray, IntArray, Neighbourhoods, Neighbours
 
 #: A name in `WEIGHTS`, None for "uniform", or a function from distances to weights.
-Weights: TypeAlias = str | Callable[[Array], Any] | None
+type Weights = str | Callable[[Array], Any] | None
 
 
 class Scale(NamedTuple):

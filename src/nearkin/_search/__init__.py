@@ -11,4 +11,12 @@ from nearkin._search.filters import Filter
 from nearkin._search.results import merge_nearest
 from nearkin._search.searcher import Searcher
 
-__all__ = ["Filter", "Searcher", "check_device", "make_searcher", "merge_nearest", "nearest_donors", "on_device"]
+__all__ = [
+    "Filter",
+    "Searcher",
+    "check_device",
+    "make_searcher",
+    "merge_nearest",
+    "nearest_donors",
+    "on_device",
+]

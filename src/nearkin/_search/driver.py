@@ -4,7 +4,7 @@ import functools
 import math
 from collections.abc import Callable
 from contextlib import nullcontext
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 import scipy.sparse as sp
@@ -31,8 +31,6 @@ from nearkin._types import (
     Neighbourhoods,
     Neighbours,
 )
-
-Result = TypeVar("Result")
 
 #: A query can hold this many candidates for each neighbour, and ``Index.extra_room`` more. With
 #: more room it refines later and so refines fewer, but the queries' state leaves the cache.
@@ -112,7 +110,7 @@ class Job:
         lowest, padded = -(2 ** (8 * kind.itemsize - 1)), len(bound.slack) + bound.quantizer.HEIGHT
         return bound, self.index.slots, where, np.full(padded, lowest, kind), counters
 
-    def in_batches(
+    def in_batches[Result](
         self, task: Callable[[slice], Result], shape: tuple[int, int], k: int, n_jobs: int | None
     ) -> list[Result]:
         """Run a task over the batches of queries of this shape, in threads."""

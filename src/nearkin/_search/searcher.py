@@ -86,7 +86,9 @@ class Searcher:
         if self._is_on_gpu:
             segment: Segment = CudaSegment.owning(geometry, rows, algorithm, copy, n_jobs)
         else:
-            segment = Segment(geometry, storage.own(rows, self._value_range, copy, n_jobs), algorithm)
+            segment = Segment(
+                geometry, storage.own(rows, self._value_range, copy, n_jobs), algorithm
+            )
         self.n_columns: int = rows.shape[1]
         self._parts = [Part(segment)]
         self._rows: Matrix | None = None if self._is_on_gpu else segment.values
@@ -171,7 +173,7 @@ class Searcher:
 
     def rearranged(self, rows: IntArray) -> "Searcher":
         """Return a searcher of the same kind over a copy of these rows, which may repeat."""
-        options = {"algorithm": self.algorithm, "device": self.device}
+        options: dict[str, Any] = {"algorithm": self.algorithm, "device": self.device}
         return Searcher(self.take(rows), self.metric, self.params, copy=False, **options)
 
     def _whole_segment(self) -> Segment | None:

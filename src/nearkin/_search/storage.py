@@ -52,7 +52,7 @@ def check_values(values: Array, value_range: ValueRange) -> None:
 
 
 def is_tensor(rows: Any) -> bool:
-    """Say whether these are a PyTorch tensor on a GPU. None can exist before PyTorch is imported."""
+    """Say whether this is a PyTorch tensor on a GPU, without importing PyTorch."""
     torch = sys.modules.get("torch")
     return torch is not None and isinstance(rows, torch.Tensor) and rows.is_cuda
 

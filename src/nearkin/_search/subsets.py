@@ -93,7 +93,7 @@ def nearest_by_group(
     at_worst = count * len(part) * costs.BARRED_ROW
     if not (len(where.groups) and segment.gathers_subsets):
         return part.nearest(queries, k, limits, where, n_jobs)
-    if (not where.same_group and at_worst < segment.build_cost(len(part))):
+    if not where.same_group and at_worst < segment.build_cost(len(part)):
         return part.nearest(queries, k, limits, where, n_jobs)
     groups, asking = part.select(where.groups), where.conditions[:, GROUP]
     n_asking = np.bincount(asking)

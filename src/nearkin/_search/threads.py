@@ -6,10 +6,7 @@ import functools
 import math
 import os
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any, TypeVar
-
-Item = TypeVar("Item")
-Result = TypeVar("Result")
+from typing import Any
 
 #: Work that starting and joining one more thread must save, in nanoseconds.
 _WORTH_A_THREAD = 250e3
@@ -97,7 +94,7 @@ def spans(count: int, size: int) -> list[slice]:
     return [slice(start, min(start + size, count)) for start in range(0, count, size)]
 
 
-def map_threads(
+def map_threads[Item, Result](
     function: Callable[[Item], Result],
     items: Sequence[Item],
     n_threads: int,

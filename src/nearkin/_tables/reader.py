@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Collection
 from dataclasses import replace
-from typing import TypeAlias
 from unicodedata import normalize
 
 import pyarrow as pa
@@ -18,7 +17,7 @@ from nearkin._tables.spellings import Values, matches, null_where, try_cast
 
 #: A column, completed by what its values showed, and those values as float64, ``timestamp[us]``
 #: or strings, with null for missing.
-Reading: TypeAlias = tuple[Column, Values]
+type Reading = tuple[Column, Values]
 
 #: A column of numbers with up to this many different words in it has typing mistakes, and is
 #: refused. With more, such as ticket codes, it is text.

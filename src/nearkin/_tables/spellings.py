@@ -1,13 +1,13 @@
 """Numbers as people spell them. Each function takes a whole column of strings."""
 
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 #: An Arrow array, chunked or not.
-Values: TypeAlias = Any
+type Values = Any
 
 #: Missing in a column of text. "None" and "unknown" are often categories.
 NOT_TEXT = ("", "NA", "N/A", "n/a", "NaN", "nan", "NULL", "null", "?", "#N/A", "<NA>", "\\N")

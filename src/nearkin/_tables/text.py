@@ -88,7 +88,7 @@ class TfIdf(PicklesFields):
 def fit_tf_idf(cells: TextCells, column: int, terms: str, most: int | None = None) -> TfIdf:
     """Weigh each term by its rarity. With `most`, keep that many, and only those that recur."""
     n_texts = np.bincount(_term_counts(cells, column, terms).indices)
-    min_texts = 1 if most is None else min(2, n_texts.max())
+    min_texts = 1 if most is None else min(2, int(n_texts.max()))
     seen = np.flatnonzero(n_texts >= min_texts)
     seen = np.sort(seen[np.argsort(-n_texts[seen], kind="stable")[:most]])
     weights = 1 + np.log((1 + len(cells)) / (1 + np.append(n_texts[seen], min_texts - 1)))

@@ -2,7 +2,6 @@
 
 import warnings
 from itertools import product
-from typing import TypeAlias
 
 import numpy as np
 import scipy.sparse as sp
@@ -16,7 +15,7 @@ from nearkin._tuning.spaces import MAX_MIXED_FEATURES, Recipe
 from nearkin._tuning.votes import Votes
 
 #: The votes to try in each space.
-Grid: TypeAlias = dict[Recipe, list[Votes]]
+type Grid = dict[Recipe, list[Votes]]
 
 # Each step is about a third: finer ones differ by less than the noise in a score.
 DEFAULT_KS = (1, 2, 3, 4, 5, 7, 9, 12, 15, 20, 27, 36, 48, 64, 85, 115, 150)

@@ -70,7 +70,7 @@ class SplitPolicy(NamedTuple):
             largest = [
                 np.bincount(each).max() for each in (groups, self.groups) if each is not None
             ]
-            chained = largest[-1] <= MAX_CHAIN_SHARE * len(copies) < largest[0]
+            chained = bool(largest[-1] <= MAX_CHAIN_SHARE * len(copies) < largest[0])
             natural = chained or look_natural(data.cells, copies, data.targets.values)
         return Links(copies, natural, joined_groups(unlinked, self.groups) if natural else groups)
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from itertools import count
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple
 
 import numpy as np
 import scipy.sparse as sp
@@ -37,7 +37,7 @@ SCREEN_CELLS, SCREEN_ROWS, N_SURVIVORS = 8_000_000, 6000, 3
 # to use them well. Every thread holds a copy of its fold.
 THREADED_CELLS = 2_000_000
 
-ProgressCallback: TypeAlias = Callable[[int, int], Any] | None
+type ProgressCallback = Callable[[int, int], Any] | None
 
 
 class Candidate(NamedTuple):

@@ -1,14 +1,14 @@
 """95% intervals on scores, and whether two scores differ."""
 
 import math
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple
 
 import numpy as np
 from scipy.special import stdtrit
 
 from nearkin._types import BoolArray, FloatArray, IntArray
 
-Interval: TypeAlias = tuple[float, float]
+type Interval = tuple[float, float]
 
 #: A refitted model differs from the tested one by chance and by having more rows, so its score
 #: strays this much further than the test rows alone explain. Measured with benchmarks.honesty.

@@ -51,5 +51,5 @@ def _target(model: Model, output: int) -> TargetSummary:
     if not isinstance(targets, Classes):
         return TargetSummary(name, span=(float(values.min()), float(values.max())))
     labels = targets.classes[output].tolist()
-    counts = np.bincount(values, minlength=len(labels)).tolist()
+    counts = np.bincount(values.astype(np.intp), minlength=len(labels)).tolist()
     return TargetSummary(name, classes=dict(zip(map(str, labels), counts, strict=True)))

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -17,7 +17,7 @@ from nearkin._types import Array, IntArray
 from nearkin._workflow.paths import Source
 from nearkin._workflow.records import Rows
 
-Columns: TypeAlias = list[tuple[str, Any]]
+type Columns = list[tuple[str, Any]]
 
 
 def keeping_text(options: ReadOptions, *references: str) -> ReadOptions:

@@ -3,10 +3,9 @@
 import os
 from collections.abc import Sequence
 from pathlib import Path
-from typing import TypeAlias
 
 #: A path, or "-" for standard input or output.
-Source: TypeAlias = str | os.PathLike[str]
+type Source = str | os.PathLike[str]
 
 
 def source_name(source: Source) -> str:

@@ -1,6 +1,6 @@
 """Decide which rows of a file a model lacks, and which of its own must make way for them."""
 
-from typing import Literal, NamedTuple, TypeAlias
+from typing import Literal, NamedTuple
 
 import numpy as np
 import scipy.sparse as sp
@@ -12,7 +12,7 @@ from nearkin._types import Array, BoolArray, IntArray, Matrix
 from nearkin._workflow.wording import count
 
 #: What to do with a row whose ID the model has.
-IfKnown: TypeAlias = Literal["refuse", "replace", "append"]
+type IfKnown = Literal["refuse", "replace", "append"]
 
 
 class Reconciled(NamedTuple):

@@ -1,7 +1,7 @@
 """What the commands return, and all that the summaries and the report are drawn from."""
 
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any, Literal, TypeAlias
+from typing import TYPE_CHECKING, Any, Literal
 
 from nearkin._types import Array, FloatArray, IntArray
 
@@ -10,9 +10,9 @@ if TYPE_CHECKING:
     from nearkin._workflow.scores import Scoring
 
 #: "multilabel" is classification with several targets. A regression may have several too.
-Task: TypeAlias = Literal["classification", "multilabel", "regression"]
+type Task = Literal["classification", "multilabel", "regression"]
 #: A pyarrow table, or a two-dimensional array for vectors and images.
-Rows: TypeAlias = Any
+type Rows = Any
 
 
 @dataclass(frozen=True)

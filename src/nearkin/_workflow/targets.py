@@ -53,7 +53,8 @@ def _holds_classes(column: pa.ChunkedArray, decimal: str) -> bool:
     if (values % 1).any() or len(values) > len(numbers) / 2:
         return False
     codes = values[0] in (0, 1) and np.ptp(values) == len(values) - 1
-    return len(values) <= FEW_CLASSES or (codes and counts.min() * CLASS_IMBALANCE > counts.mean())
+    is_even = counts.min() * CLASS_IMBALANCE > counts.mean()
+    return len(values) <= FEW_CLASSES or bool(codes and is_even)
 
 
 def _numbers(column: pa.ChunkedArray, decimal: str) -> FloatArray | None:

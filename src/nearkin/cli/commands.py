@@ -214,7 +214,13 @@ def evaluate(
 @options.device
 @options.reading
 def predict(
-    model: str, data: str, output: str | None, explain: bool, device: str, reading: dict[str, Any], **extras: Any
+    model: str,
+    data: str,
+    output: str | None,
+    explain: bool,
+    device: str,
+    reading: dict[str, Any],
+    **extras: Any,
 ) -> None:
     """Predict each row of DATA, in order, as CSV.
 
@@ -230,7 +236,15 @@ def predict(
         from nearkin._workflow.predict import Extras, predict
 
         how = ReadOptions(**reading)
-        done = predict(model, data, output, extras=Extras(**extras), device=device, options=how, progress=progress)
+        done = predict(
+            model,
+            data,
+            output,
+            extras=Extras(**extras),
+            device=device,
+            options=how,
+            progress=progress,
+        )
     _say_written(count(done.rows, "prediction"), output)
 
 

@@ -3,15 +3,15 @@
 import functools
 import re
 from collections.abc import Callable
-from typing import Any, TypeAlias
+from typing import Any
 
 import click
 from click import Choice, FloatRange, IntRange, option
 
 from nearkin._io.formats import FORMATS
 
-Command: TypeAlias = Callable[..., Any]
-Decorator: TypeAlias = Callable[[Command], Command]
+type Command = Callable[..., Any]
+type Decorator = Callable[[Command], Command]
 
 SHARE = FloatRange(0, 1, min_open=True, max_open=True)
 

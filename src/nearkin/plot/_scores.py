@@ -180,4 +180,4 @@ def _draw_counts(ax: Axes, counts: IntArray, room: float) -> None:
 
 
 def _depth(counts: IntArray) -> FloatArray:
-    return 0.15 + 0.85 * counts / max(counts.max(), 1)
+    return 0.15 + 0.85 * counts / max(int(counts.max()), 1)

@@ -32,9 +32,7 @@ def _float64(value: tl.constexpr) -> tl.tensor:
 
 
 @triton.jit
-def _product(
-    x: tl.tensor, q: tl.tensor, x_size: tl.tensor, q_size: tl.tensor
-) -> tl.tensor:
+def _product(x: tl.tensor, q: tl.tensor, x_size: tl.tensor, q_size: tl.tensor) -> tl.tensor:
     return x * q
 
 

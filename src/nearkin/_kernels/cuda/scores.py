@@ -39,7 +39,7 @@ def cosine_error(n_columns: int) -> float:
     Rounding to float16 moves each direction by at most 2**-11 of its length, which makes 2**-10.
     Products of float16 numbers are exact in float32. A tensor core may truncate as it adds them,
     losing up to 2**-23 of the largest sum at each column, and twice that is allowed for. The last
-    term covers subnormal codes (2**-17, at 2**20 columns) and the float32 steps that make the score.
+    term covers subnormal codes (2**-17, at 2**20 columns) and the score's own float32 steps.
     """
     return 2.0**-10 + n_columns * 2.0**-22 + 2.0**-16
 

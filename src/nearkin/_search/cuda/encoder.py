@@ -98,7 +98,9 @@ class Encoder:
         """Return the highest score that a row within each query's limit of distance can have."""
         if self.geometry.is_inner_product:
             assert queries.lengths is not None
-            highest = 2 * limits / (torch.where(queries.lengths > 0, queries.lengths, 1) / self.scale)
+            highest = (
+                2 * limits / (torch.where(queries.lengths > 0, queries.lengths, 1) / self.scale)
+            )
         else:
             reach = self._norm_distance(limits) * (1 + self.geometry.rounding)
             reach = (reach + self.geometry.absolute_error) * self.scale

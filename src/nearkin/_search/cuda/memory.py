@@ -27,7 +27,9 @@ def stored_type(rows: Matrix) -> torch.dtype:
     return torch.float64 if dtype == np.uint32 else getattr(torch, dtype.name)
 
 
-def upload(values: Matrix, n_jobs: int | None = 1, device: torch.device | None = None) -> torch.Tensor:
+def upload(
+    values: Matrix, n_jobs: int | None = 1, device: torch.device | None = None
+) -> torch.Tensor:
     """Return a contiguous copy on the GPU of some rows, whether an array or a tensor."""
     out = torch.empty(values.shape, dtype=stored_type(values), device=device or DEVICE)
     if storage.is_tensor(values):

@@ -89,7 +89,7 @@ class CudaScan:
         where: RowFilter,
         n_jobs: int | None,
     ) -> tuple[Neighbours, IntArray]:
-        """Return up to k neighbours, and the queries that got none for having too many candidates."""
+        """Return up to k neighbours, and the queries that have too many candidates to finish."""
         values = self._rows.values
         n_rows, n_columns = values.shape
         group = _group_size(n_rows, k)
@@ -190,7 +190,9 @@ def _slots_within(
 
 def _nearest_of(pairs: _Pairs, limits: torch.Tensor, k: int) -> tuple[torch.Tensor, torch.Tensor]:
     """Return each query's first k by (distance, row), filled up with (infinity, -1)."""
-    (order,) = ((pairs.distances <= limits[pairs.queries]) & (pairs.rows >= 0)).nonzero(as_tuple=True)
+    (order,) = ((pairs.distances <= limits[pairs.queries]) & (pairs.rows >= 0)).nonzero(
+        as_tuple=True
+    )
     for key in (pairs.rows.int(), pairs.distances, pairs.queries.int()):
         order = order[key[order].argsort(stable=True)]
     every_query = torch.arange(len(limits) + 1, device=order.device)

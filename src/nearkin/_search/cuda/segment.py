@@ -26,7 +26,8 @@ def require_gpu() -> None:
     otherwise = 'or search with device="cpu", which gives the same answers.'
     if not (find_spec("torch") and find_spec("triton")):
         raise ValueError(
-            f'device="cuda" needs PyTorch and Triton. Install nearkin with its "gpu" extra, {otherwise}'
+            'device="cuda" needs PyTorch and Triton. Install nearkin with its "gpu" extra, '
+            f"{otherwise}"
         )
     import torch
 
