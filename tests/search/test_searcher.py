@@ -1,6 +1,7 @@
 """The Searcher as its callers see it, whichever index it picks."""
 
 import mmap
+import os
 import pickle
 import subprocess
 import sys
@@ -179,7 +180,9 @@ print(len(run.value.rows), run.peak_bytes)
 def test_a_radius_search_holds_its_result_once(distances, bytes_each, pytestconfig):
     """tracemalloc would count an array twice while it grows in place."""
     command = [sys.executable, "-c", RADIUS_SEARCH, str(distances)]
-    n_found, peak = map(int, subprocess.check_output(command, cwd=pytestconfig.rootpath).split())
+    env = os.environ | {"MALLOC_MMAP_THRESHOLD_": "65536"}  # so that freed memory is not counted
+    output = subprocess.check_output(command, cwd=pytestconfig.rootpath, env=env)
+    n_found, peak = map(int, output.split())
     assert n_found == 4000 * 4000
     assert peak < 1.25 * n_found * bytes_each
 
