@@ -4,11 +4,10 @@ from functools import partial
 
 from benchmarks.datasets import gaussian
 from benchmarks.measure import best_of, hardware, print_header, print_row
-from nearkin._search.driver import count_work, search_nearest
-from nearkin._search.duplicates import find_distinct
-from nearkin._search.filters import NO_FILTER
-from nearkin._search.metric_names import geometry_of
-from nearkin._search.planner import Planner
+from nearkin._search.job import Job
+from nearkin._search.metrics.table import geometry_of
+from nearkin._search.plan.chooser import IndexChooser
+from nearkin._search.store.duplicates import find_distinct
 
 K, N_QUERIES = 10, 1_008
 #: Rows, columns and metric.
@@ -22,13 +21,14 @@ def main() -> None:
         values, queries, _ = gaussian(n_rows, n_columns, N_QUERIES)
         geometry, distinct = geometry_of(metric, {}, values), find_distinct(values, 1)
         assert geometry is not None
-        planner = Planner(geometry, geometry.dense(values), distinct, queries, 10**6, K, 1)
+        job = Job(queries, K, n_jobs=1)
+        planner = IndexChooser(geometry, geometry.dense(values), distinct, job, 10**6)
         for option in planner.options("auto"):
             if option.is_tree and n_columns > 8:
                 continue
             index = option.build(distinct, 1)
-            priced = index.query_cost = planner.cost(index, *count_work(index, queries, K))
-            search = partial(search_nearest, index, queries, K, None, NO_FILTER, 1)
+            priced = index.query_cost = planner.cost(index, *index.count_work(queries, K)[:2])
+            search = partial(index.nearest, job, False)
             timed = best_of(5, search).seconds * 1e9 / N_QUERIES
             figures = (f"{x:.2f}" for x in (priced / 1e3, timed / 1e3, timed / priced))
             print_row([f"{n_rows:,} x {n_columns}", metric, option.name, *figures])

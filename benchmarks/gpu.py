@@ -13,7 +13,8 @@ import nearkin
 from benchmarks import datasets
 from benchmarks.datasets import Data
 from benchmarks.measure import Skipped, best_of, format_seconds, hardware, print_header, print_row
-from nearkin._search.cuda import memory, require_gpu
+from nearkin._search.indexes.cuda import memory
+from nearkin._search.indexes.cuda.support import require_gpu
 
 TARGET = 2
 REPEATS = 3

@@ -3,7 +3,8 @@
 import numpy as np
 
 from nearkin._search import Searcher
-from nearkin._search.filters import NO_FILTER
+from nearkin._search.indexes.unindexed import Candidates
+from nearkin._search.job import Job
 
 
 def _outliers(rng, shape):
@@ -62,5 +63,8 @@ def refined(rows, queries, candidates, metric, params):
     """Return each query's line of candidates in order of distance, with no index involved."""
     count, k = candidates.shape
     runs = (np.arange(count)[:, None] + [0, 1]) * k
-    segment = Searcher(rows, metric, params)._parts[0].segment
-    return segment.among(queries, candidates.ravel(), runs, k, NO_FILTER, 1)
+    searcher = Searcher(rows, metric, params)
+    geometry = searcher.method.geometry
+    stored = (geometry.sparse if searcher.is_sparse else geometry.dense)(searcher.rows)
+    index = Candidates(geometry, stored, candidates.ravel(), runs, 1.0)
+    return index.nearest(Job(queries, k, n_jobs=1), False)[0]

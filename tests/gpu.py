@@ -14,8 +14,8 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 
-from nearkin._search import Searcher, cuda, storage
-from nearkin._search.segment import Segment
+from nearkin._search import Searcher
+from nearkin._search.indexes.cuda.support import require_gpu
 
 #: With this set, Triton runs kernels slowly on the CPU, and so tests their logic without a GPU.
 IS_INTERPRETED = os.environ.get("TRITON_INTERPRET") == "1"
@@ -27,10 +27,10 @@ def need_gpu(patch):
     if IS_INTERPRETED:
         _pretend(patch)
     try:
-        cuda.require_gpu()
+        require_gpu()
     except ValueError as error:
         pytest.skip(str(error))
-    from nearkin._search.cuda import memory
+    from nearkin._search.indexes.cuda import memory
 
     return memory.DEVICE
 
@@ -38,7 +38,7 @@ def need_gpu(patch):
 def _pretend(patch):
     """Let PyTorch's tensors on the host pass for those of a GPU."""
     torch = pytest.importorskip("torch")
-    from nearkin._search.cuda import memory
+    from nearkin._search.indexes.cuda import memory
 
     patch.setattr(memory, "DEVICE", "cpu")
     patch.setattr(torch.Tensor, "is_cuda", property(lambda _: True), raising=False)
@@ -53,14 +53,14 @@ def _pretend(patch):
 
 def count_queries(patch):
     """Return a running count of the queries that the GPU "answered", and "left" to the CPU."""
-    from nearkin._search.cuda.scan import CudaScan
+    from nearkin._search.indexes.cuda.scan import CudaScan
 
     counts = Counter()
     search = CudaScan.nearest
 
-    def counted(self, queries, *rest):
-        found, left = search(self, queries, *rest)
-        counts.update(answered=queries.shape[0] - len(left), left=len(left))
+    def counted(self, job, may_leave):
+        found, left = search(self, job, may_leave)
+        counts.update(answered=job.n_queries - len(left), left=len(left))
         return found, left
 
     patch.setattr(CudaScan, "nearest", counted)
@@ -79,23 +79,23 @@ def pytest_configure(config):
     need_gpu(patch)
     config.gpu_queries = count_queries(patch)
     create = Searcher.__init__
-    search = cuda.CudaSegment.nearest
+    search = Searcher.nearest
 
     @functools.wraps(create)
     def create_on_gpu(self, *given, **options):
-        create(self, *given, **options | ({"device": "cuda"} if type(self) is Searcher else {}))
+        is_exact = options.get("algorithm") != "approximate"
+        create(self, *given, **options | ({"device": "cuda"} if is_exact else {}))
 
-    def search_on_both(self, queries, k, limits, *rest):
-        found = search(self, queries, k, limits, *rest)
-        on_cpu = Segment(self.geometry, self.values, self.algorithm)
-        expected = on_cpu.nearest(storage.on_host(queries), k, limits, *rest)
-        # Past a limit, either may or may not list a row.
-        counts = expected.distances <= (np.inf if limits is None else limits[:, None])
-        assert_same_bits([part[counts] for part in found], [part[counts] for part in expected])
+    def search_on_both(self, queries, *given, **options):
+        found = search(self, queries, *given, **options)
+        if self.method.is_on_gpu:
+            on_cpu = object.__new__(Searcher)
+            create(on_cpu, self.take(np.arange(len(self))), self.metric, self.params)
+            assert_same_bits(found, search(on_cpu, queries, *given, **options))
         return found
 
     patch.setattr(Searcher, "__init__", create_on_gpu)
-    patch.setattr(cuda.CudaSegment, "nearest", search_on_both)
+    patch.setattr(Searcher, "nearest", search_on_both)
 
 
 def pytest_terminal_summary(terminalreporter, config):

@@ -9,8 +9,10 @@ import pytest
 import scipy.sparse as sp
 from awkward import KINDS, awkward
 from gpu import IS_INTERPRETED, assert_same_bits, only_on_a_real_gpu
+from plans import steps_of
 
-from nearkin._search import Filter, Searcher, segment
+from nearkin._search import Filter, Searcher
+from nearkin._search.plan import cache
 
 METRICS = ("euclidean", "sqeuclidean", "cosine", "inner_product")
 CASES = [
@@ -113,11 +115,11 @@ def any_filter(rng, n_queries, n_rows):
 @pytest.mark.parametrize("is_streamed", [False, True])
 @pytest.mark.parametrize("seed", range(3))
 def test_filters_and_changes(seed, is_streamed, queries_on_gpu, monkeypatch):
-    from nearkin._search.cuda import memory
+    from nearkin._search.indexes.cuda import memory
 
     if is_streamed:
         monkeypatch.setattr(memory, "free_bytes", lambda: 450_000)
-        monkeypatch.setattr(segment, "_CALL_COST", 0)
+        monkeypatch.setattr(cache, "_CALL_COST", 0)
     rng = np.random.default_rng(seed)
 
     def draw(count):
@@ -135,12 +137,12 @@ def test_filters_and_changes(seed, is_streamed, queries_on_gpu, monkeypatch):
             gone = np.unique(rng.integers(0, len(searchers[0]), 60))
             searchers = [searcher.without(gone) for searcher in searchers]
     assert queries_on_gpu["answered"] and not queries_on_gpu["left"]
-    assert (searchers[0]._parts[0].segment.block_rows() is not None) == is_streamed
+    assert ("one block" in str(steps_of(searchers[0].nearest, queries, 1)[0])) == is_streamed
     np.testing.assert_array_equal(*(searcher.rows for searcher in searchers))
 
 
 def test_batches_and_threads_do_not_change_an_answer(queries_on_gpu, monkeypatch):
-    from nearkin._search.cuda import memory, scan
+    from nearkin._search.indexes.cuda import memory, scan
 
     monkeypatch.setattr(scan, "_WORKING_BYTES", 2**21)
     monkeypatch.setattr(memory, "_PIECE_BYTES", 500)

@@ -28,7 +28,7 @@ from nearkin._estimators import model_of
 from nearkin._estimators.saving import ESTIMATORS
 from nearkin._persist import FORMAT_VERSION, is_model_file, read
 from nearkin._persist.records import RECORDS
-from nearkin._search.approximate import segment
+from nearkin._search.indexes.lists import trained
 
 SAMPLES = Path(__file__).parent / "models"
 
@@ -96,7 +96,7 @@ CASES = {
 def fitted(case):
     estimator, parameters, rows, y, more = CASES[case]
     # So few rows would be searched exactly, and the sample would hold no index.
-    with mock.patch.object(segment, "_FEWEST_ROWS", 0):
+    with mock.patch.object(trained, "_FEWEST_ROWS", 0):
         return getattr(nearkin, estimator)(**parameters).fit(rows, y, **more)
 
 
@@ -214,7 +214,7 @@ def test_a_loaded_model_goes_on_learning(path):
 def test_an_approximate_index_is_not_trained_again(path, monkeypatch):
     model = fitted("approximate")
     nearkin.save(model, path)
-    monkeypatch.setattr(segment, "cluster", lambda *_: pytest.fail("trained again"))
+    monkeypatch.setattr(trained, "cluster", lambda *_: pytest.fail("trained again"))
     loaded = nearkin.load(path)
     assert "homes" in model_of(loaded).references.searcher.state(), (
         "the model chose exact search, so this shows nothing"

@@ -10,7 +10,7 @@ from click.testing import CliRunner
 import nearkin
 from nearkin._estimators import model_of
 from nearkin._model.boosted import hash_cells
-from nearkin._search.approximate import segment
+from nearkin._search.indexes.lists import trained
 from nearkin.cli import main
 
 ID, LABEL, CITY, WORD = "SECRET-ID", "yeti", "Atlantis", "zanzibarish"
@@ -91,7 +91,7 @@ def make(kind, table, tmp_path):
     "kind", ["plain", "approximate", "tuned approximate", "boosted", "text", "train"]
 )
 def test_a_removed_row_leaves_nothing(kind, way, tmp_path, monkeypatch):
-    monkeypatch.setattr(segment, "_FEWEST_ROWS", 0)
+    monkeypatch.setattr(trained, "_FEWEST_ROWS", 0)
     table, folder = patients(), tmp_path / "models"
     model, path = make(kind, table, tmp_path), folder / "m.nearkin"
     folder.mkdir()

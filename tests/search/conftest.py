@@ -1,6 +1,6 @@
 import pytest
 
-from nearkin._search import forms
+from nearkin._search.plan import forms
 
 
 @pytest.fixture(autouse=True)

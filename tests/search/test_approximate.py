@@ -2,6 +2,7 @@
 
 import pickle
 import tracemalloc
+from functools import partial
 
 import numpy as np
 import pytest
@@ -11,9 +12,9 @@ from numpy.testing import assert_array_equal
 import nearkin
 from nearkin._kernels.quantizers import integers
 from nearkin._search import Filter, Searcher
-from nearkin._search.approximate import ApproximateSearcher, audit
-from nearkin._search.approximate.index import Effort
-from nearkin._search.filters import NO_FILTER
+from nearkin._search.indexes.lists import audit
+from nearkin._search.indexes.lists.index import Effort
+from nearkin._search.job import Job
 
 N_ROWS, N_QUERIES, N_COLUMNS, K = 20_000, 1_000, 81, 10
 
@@ -29,9 +30,16 @@ def on_topic(topic, n_rows, seed=0):
 ROWS, QUERIES = on_topic(0, N_ROWS), on_topic(0, N_QUERIES)
 
 
+approximate = partial(Searcher, algorithm="approximate")
+
+
+def lists_of(searcher):
+    return searcher._store.lists
+
+
 @pytest.fixture(scope="module")
 def searcher():
-    return ApproximateSearcher(ROWS)
+    return approximate(ROWS)
 
 
 @pytest.fixture
@@ -70,11 +78,11 @@ def assert_same(got, expected):
 )
 def test_fresh_queries_reach_the_recall_that_was_measured(metric, recall, convert, unaudited):
     rows, queries = convert(ROWS), convert(QUERIES)
-    searcher = ApproximateSearcher(rows, metric, recall=recall)
+    searcher = approximate(rows, metric, recall=recall)
     assert recall <= searcher.measured_recall < 1
     assert searcher.measured_recall - 0.01 <= recall_of(searcher, queries) < 1 - (1 - recall) / 20
     every_list = Effort(10**6, 1e-6, 1e-6)
-    found = searcher._head.lists.nearest(queries, K, every_list, NO_FILTER, 2)
+    found = lists_of(searcher).index.nearest_in_lists(Job(queries, K, n_jobs=2), every_list)
     assert_same(found, Searcher(rows, metric).nearest(queries, K))
 
 
@@ -87,7 +95,7 @@ def test_another_k_is_calibrated_when_first_asked(searcher, k, unaudited):
 def test_recall_holds_when_every_row_has_copies(copies, k, jitter, unaudited):
     rows = np.repeat(on_topic(0, 24_000 // copies), copies, axis=0)
     rows += jitter * np.random.default_rng(0).normal(size=rows.shape)
-    assert_calibrated(ApproximateSearcher(rows, n_neighbors=k), QUERIES, k)
+    assert_calibrated(approximate(rows, n_neighbors=k), QUERIES, k)
 
 
 @pytest.mark.parametrize(
@@ -107,8 +115,8 @@ def test_recall_holds_for_queries_unlike_the_rows(searcher, queries, unaudited):
 
 
 def test_the_audit_repairs_what_calibration_missed(searcher):
-    misled = ApproximateSearcher(ROWS, state=searcher.state())
-    misled._head._efforts[K] = Effort(2, 0.01, 0.01, 1.0, 0.01)
+    misled = approximate(ROWS, state=searcher.state())
+    lists_of(misled)._efforts[K] = Effort(2, 0.01, 0.01, 1.0, 0.01)
     assert recall_of(misled, QUERIES[:50]) < 0.7
     assert_calibrated(misled, QUERIES)
 
@@ -116,13 +124,13 @@ def test_the_audit_repairs_what_calibration_missed(searcher):
 @pytest.mark.parametrize("n_added", [1_000, 5_000], ids=["searched exactly", "trained again"])
 def test_recall_holds_for_added_rows_on_a_new_topic(searcher, n_added, unaudited):
     grown = searcher.extended(on_topic(1, n_added))
-    assert (grown._head is searcher._head) == (n_added == 1_000)
+    assert (lists_of(grown).segment is lists_of(searcher).segment) == (n_added == 1_000)
     assert recall_of(grown, on_topic(1, 300)) >= 0.94
     assert_calibrated(grown, QUERIES)
 
 
 def test_a_small_model_gets_lists_as_it_grows():
-    searcher = ApproximateSearcher(ROWS[:9_000])
+    searcher = approximate(ROWS[:9_000])
     for start in (9_000, 10_000):
         searcher = pickle.loads(pickle.dumps(searcher)).extended(ROWS[start : start + 1_000])
     assert_calibrated(searcher, QUERIES)
@@ -140,7 +148,7 @@ def test_removals_add_up_to_training_again_though_saved_in_between(searcher, una
 def test_no_centroid_keeps_a_removed_row(metric):
     rows = ROWS.copy()
     rows[:30] = 40 * np.random.default_rng(0).normal(size=(30, rows.shape[1]))
-    searcher = ApproximateSearcher(rows, metric, recall=0.7)
+    searcher = approximate(rows, metric, recall=0.7)
     homes, centroids = map(searcher.state().get, ("homes", "centroids"))
     smaller = searcher.without(np.arange(15)).without(np.arange(15))
     after = smaller.state()["centroids"]
@@ -151,7 +159,7 @@ def test_no_centroid_keeps_a_removed_row(metric):
 
 def test_changed_rows_answer_the_same_once_saved(searcher):
     changed = searcher.without(np.arange(0, N_ROWS, 19)).extended(QUERIES[:500] + 50)
-    assert changed._head is searcher._head
+    assert lists_of(changed).segment is lists_of(searcher).segment
     assert changed.nearest(QUERIES[:1] + 50, 1).rows.item() == len(changed) - 500
     assert_calibrated(changed, QUERIES)
     found = changed.nearest(QUERIES, K)
@@ -187,8 +195,8 @@ def test_tight_clusters_far_from_the_origin_get_finer_codes():
     random = np.random.default_rng(1)
     centres = random.normal(1e12, 60, (10, N_COLUMNS))
     rows, queries = (part + random.choice(centres, len(part)) for part in (ROWS, QUERIES))
-    searcher = ApproximateSearcher(rows)
-    assert type(searcher._head.lists.encoder.quantizer) is integers.Int16
+    searcher = approximate(rows)
+    assert type(lists_of(searcher).index.encoder.quantizer) is integers.Int16
     assert_calibrated(searcher, queries)
 
 
@@ -220,14 +228,14 @@ def test_training_rows_leave_themselves_out(searcher):
     ids=["few rows", "few columns", "full recall", "other metric", "constant", "noise", "sparse"],
 )
 def test_exact_search_is_used_where_nothing_is_gained(rows, options):
-    searcher = ApproximateSearcher(rows, **options)
+    searcher = approximate(rows, **options)
     assert searcher.measured_recall == 1
     exact = Searcher(rows, searcher.metric)
     assert_same(searcher.nearest(rows[:50], K), exact.nearest(rows[:50], K))
 
 
 def test_answers_repeat_on_any_number_of_threads_and_in_any_batch(searcher):
-    again, found = ApproximateSearcher(ROWS, n_jobs=3), searcher.nearest(QUERIES, K, 1)
+    again, found = approximate(ROWS, n_jobs=3), searcher.nearest(QUERIES, K, 1)
     assert_array_equal(again.state()["homes"], searcher.state()["homes"])
     assert_same(again.nearest(QUERIES, K, 3), found)
     assert_array_equal(again.nearest(QUERIES[7:8], K).rows, found.rows[7:8])
@@ -235,17 +243,17 @@ def test_answers_repeat_on_any_number_of_threads_and_in_any_batch(searcher):
 
 
 def test_a_large_memory_map_keeps_its_codes_out_of_memory(searcher, tmp_path, monkeypatch):
-    monkeypatch.setattr("nearkin._search.storage._LARGE_MAP", 0)
+    monkeypatch.setattr("nearkin._search.store.arrays._LARGE_MAP", 0)
     np.save(tmp_path / "rows.npy", ROWS)
     tracemalloc.start()
-    mapped = ApproximateSearcher(np.load(tmp_path / "rows.npy", mmap_mode="r"))
+    mapped = approximate(np.load(tmp_path / "rows.npy", mmap_mode="r"))
     kept, _ = tracemalloc.get_traced_memory()
     tracemalloc.stop()
     assert kept < ROWS.size
     assert_same(mapped.nearest(QUERIES, K), searcher.nearest(QUERIES, K))
     assert_array_equal(mapped.within(QUERIES, 5).rows, searcher.within(QUERIES, 5).rows)
     smaller = mapped.without(np.arange(0, N_ROWS, 2))
-    assert smaller._head is mapped._head
+    assert lists_of(smaller).segment is lists_of(mapped).segment
     assert_calibrated(smaller, QUERIES)
 
 
@@ -253,7 +261,7 @@ def test_a_saved_or_pickled_model_is_not_trained_again(tmp_path, monkeypatch):
     model = nearkin.KNeighborsClassifier(algorithm="approximate").fit(ROWS, ROWS[:, 0] > 0)
     nearkin.save(model, tmp_path / "model.nearkin")
     for name in "cluster", "least_effort":
-        monkeypatch.delattr(f"nearkin._search.approximate.segment.{name}")
+        monkeypatch.delattr(f"nearkin._search.indexes.lists.trained.{name}")
     for copy in nearkin.load(tmp_path / "model.nearkin"), pickle.loads(pickle.dumps(model)):
         assert copy.recall_ == model.recall_ < 1
         assert_array_equal(copy.kneighbors(QUERIES), model.kneighbors(QUERIES))
@@ -274,4 +282,4 @@ def test_a_saved_or_pickled_model_is_not_trained_again(tmp_path, monkeypatch):
 def test_damaged_state_is_refused(searcher, name, damage):
     state = searcher.state()
     with pytest.raises(ValueError, match=f"damaged.*{name}"):
-        ApproximateSearcher(ROWS, state=state | {name: damage(state[name])})
+        approximate(ROWS, state=state | {name: damage(state[name])})

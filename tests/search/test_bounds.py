@@ -11,21 +11,21 @@ import pytest
 import scipy.sparse as sp
 from awkward import refined
 from numba.core.caching import NullCache
+from plans import index_of
 
 from nearkin._kernels import norms
 from nearkin._kernels.compile import kernel
 from nearkin._kernels.ir.cpu import HAS_AVX2, HAS_DOT
 from nearkin._kernels.quantizers import base, integers
 from nearkin._search import Searcher, make_searcher
-from nearkin._search.driver import count_work, search_within
-from nearkin._search.duplicates import Distinct
 from nearkin._search.encoding import encoder
 from nearkin._search.encoding.normalizer import Normalizer, as_rows, as_tiles
 from nearkin._search.encoding.projection import Projection
-from nearkin._search.filters import NO_FILTER
 from nearkin._search.indexes.inverted import InvertedIndex
 from nearkin._search.indexes.scan import Scan
-from nearkin._search.metric_names import geometry_of
+from nearkin._search.job import Job
+from nearkin._search.metrics.table import geometry_of
+from nearkin._search.store.duplicates import Distinct
 
 needs_avx2 = pytest.mark.skipif(not HAS_AVX2, reason="this quantizer needs AVX2")
 needs_dot = pytest.mark.skipif(not HAS_DOT, reason="this quantizer needs VNNI or Arm's dot product")
@@ -64,7 +64,7 @@ def lost(index, rows, queries, metric, params=None):
     """Count the queries i that miss row i at exactly its distance."""
     own = np.arange(queries.shape[0])
     radii = refined(rows, queries, own[:, None], metric, params).distances
-    found = search_within(index, queries, radii[:, 0].copy(), NO_FILTER, 1)
+    found = index.within(Job(queries, 1, n_jobs=1, limits=radii[:, 0].copy()), True)
     return sum(i not in found.rows[found.starts[i] : found.starts[i + 1]] for i in own)
 
 
@@ -328,7 +328,7 @@ def test_a_pseudo_inverse_is_indexed_for_rows_and_queries_however_far(rng):
         oracle.distances(rows, queries, "mahalanobis", **params),
     )
     np.testing.assert_array_equal(found.rows, oracle.nearest(matrix, 5)[1])
-    assert count_work(model._parts[0].segment.plan.built, queries, 5)[0] < 20
+    assert index_of(model.nearest, queries, 5).count_work(queries, 5).n_refined < 20
     far = queries + np.outer(rng.normal(size=200) * 1e7, [0, 0, 0, 1, 1, 1, 1, 0])
     for searcher, asked in (model, far), (model.extended(far), queries):
         everyone = np.tile(np.arange(len(searcher)), (len(asked), 1))

@@ -7,8 +7,11 @@ import numpy as np
 import oracle
 import pytest
 import scipy.sparse as sp
+from plans import index_of, steps_of
 
-from nearkin._search import Filter, make_searcher, parts, segment, subsets
+from nearkin._search import Filter, make_searcher
+from nearkin._search.plan import cache, subsets
+from nearkin._search.store import store
 
 
 def as_form(rows, form):
@@ -66,11 +69,11 @@ def test_filters_against_oracle(form, conditions):
 @pytest.mark.parametrize("route", range(3), ids=["in place", "gathered", "refined"])
 @pytest.mark.parametrize("form", ["brute", "kd_tree", "sparse"])
 def test_every_route_gives_the_same_answer_among_many_duplicates(form, route, monkeypatch):
-    def routes(part, sizes, n_asking, k, same_group):
+    def ways(part, job, kept, sizes, n_asking):
         mixed = np.where(np.arange(len(sizes)) % 3, route, np.arange(len(sizes)) // 3 % 3)
-        return mixed if same_group else mixed % 2
+        return mixed if job.where.same_group else mixed % 2
 
-    monkeypatch.setattr(subsets, "_routes", routes)
+    monkeypatch.setattr(subsets, "_ways", ways)
     monkeypatch.setattr(subsets, "_MOST_GATHERED", 1.0 if route else 0.0)
     rng = np.random.default_rng(route)
     rows = rng.integers(0, 4, (3300, 4)).astype(float)
@@ -87,10 +90,10 @@ def test_every_route_gives_the_same_answer_among_many_duplicates(form, route, mo
 @pytest.mark.parametrize("form", ["auto", "kd_tree", "sparse", "streamed"])
 def test_any_sequence_of_changes_equals_a_fresh_searcher(form, seed, monkeypatch):
     """Every version made so far is kept, and the next change starts from any recent one."""
-    monkeypatch.setattr(parts, "_SMALL_VALUES", 0)
+    monkeypatch.setattr(store, "_SMALL_VALUES", 0)
     if form == "streamed":
-        monkeypatch.setattr(segment, "_is_too_large_to_index", lambda *_: True)
-        monkeypatch.setattr(segment, "_STREAMED_VALUES", 4000)
+        monkeypatch.setattr(cache, "_is_too_large_to_index", lambda *_: True)
+        monkeypatch.setattr(cache, "_STREAMED_VALUES", 4000)
     rng = np.random.default_rng(seed)
     metric = "inner_product" if seed % 3 == 2 else "euclidean"
 
@@ -127,15 +130,16 @@ def test_any_sequence_of_changes_equals_a_fresh_searcher(form, seed, monkeypatch
 def test_a_small_change_copies_no_rows_and_keeps_the_index(form):
     rows = np.random.default_rng(0).normal(size=(20_000, 20))
     searcher = make_searcher(as_form(rows, form))
-    searcher.nearest(rows[:500], 3)
-    index, batch = searcher._parts[0].segment.plan.built, as_form(rows[:5], form)
+    for _ in range(2):  # by the second search, the index is the one for a model that serves
+        index = index_of(searcher.nearest, rows[:500], 3)
+    batch = as_form(rows[:5], form)
     tracemalloc.start()
     for step in range(20):
         searcher = searcher.extended(batch).without([step, 9000])
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak < rows.nbytes / 20
-    assert searcher._parts[0].segment.plan.built is index
+    assert index_of(searcher.nearest, rows[:1], 3) is index
 
 
 def test_a_pickle_holds_no_removed_row():
@@ -153,8 +157,9 @@ def test_a_mask_is_gathered_once_and_again_when_edited():
         mask[:100] = turn > 1
         matrix = oracle.distances(rows, rows[:40])
         assert_filtered(searcher, rows[:40], matrix, Filter(allowed=mask), mask, 5)
-        gathered.append(searcher._parts[0].last_subset.part)
-    assert gathered[0] is gathered[1] is not gathered[2] is gathered[3] is not None
+        gathered.append(steps_of(searcher.nearest, rows[:40], 5, where=Filter(mask))[0].part)
+    assert gathered[0] is gathered[1] is not gathered[2] is gathered[3]
+    assert len(gathered[3]) == mask.sum()
 
 
 @pytest.mark.parametrize(

@@ -4,9 +4,12 @@ import numpy as np
 import oracle
 import pytest
 import scipy.sparse as sp
+from plans import names, recorded, steps_of
 from scipy.spatial.distance import cdist
 
-from nearkin._search import Filter, Searcher, forms, storage
+from nearkin._search import Filter, Searcher
+from nearkin._search.plan import forms
+from nearkin._search.store import arrays
 
 
 @pytest.fixture
@@ -27,11 +30,6 @@ def assert_matches(model, queries, matrix, rng):
     oracle.assert_same(model.within(queries, radii), oracle.within(matrix, radii))
 
 
-def other_form(model):
-    (other,) = model._parts[0].segment._other_forms
-    return other
-
-
 @pytest.mark.parametrize("metric", ["euclidean", "manhattan", "inner_product"])
 @pytest.mark.parametrize("dtype", ["f8", "u1"])
 def test_dense_rows_that_are_mostly_zero_are_inverted(metric, dtype, rng, monkeypatch):
@@ -40,10 +38,10 @@ def test_dense_rows_that_are_mostly_zero_are_inverted(metric, dtype, rng, monkey
     model = Searcher(rows, metric)
     for given in queries, sp.csr_array(queries):
         assert_matches(model, given, oracle.distances(rows, queries, metric), rng)
-    assert (other_form(model).plan.name, model._parts[0].segment.plan) == ("inverted", None)
-    full, served = rng.normal(size=(30, 260)), other_form(model)._served
+    assert names(steps_of(model.nearest, queries, 7)) == ["inverted index"]
+    full = rng.normal(size=(30, 260))
     assert_matches(model, full, oracle.distances(rows, full, metric), rng)
-    assert other_form(model)._served == served
+    assert "inverted index" not in names(steps_of(model.nearest, full, 7))
     assert isinstance(model.rows, np.ndarray)
 
 
@@ -55,16 +53,16 @@ def test_sparse_rows_that_are_nearly_full_are_scanned(metric, share, rng):
     model = Searcher(sp.csr_array(rows), metric)
     for given in queries, sp.csr_array(queries):
         assert_matches(model, given, matrix, rng)
-    assert not other_form(model).is_sparse
+    assert "inverted index" not in names(steps_of(model.nearest, sp.csr_array(queries), 7))
     assert sp.issparse(model.rows)
     assert_matches(model.without(np.arange(5)), queries, matrix[:, 5:], rng)
 
 
 @pytest.mark.parametrize("dtype", ["f8", "f2", "i4", "?"])
 def test_making_rows_sparse(dtype, rng, monkeypatch):
-    monkeypatch.setattr(storage, "_BLOCK_BYTES", 100)
+    monkeypatch.setattr(arrays, "_BLOCK_BYTES", 100)
     rows = counts(rng, (50, 30), 0.05).astype(dtype)
-    matrix = storage.to_sparse(rows)
+    matrix = arrays.to_sparse(rows)
     np.testing.assert_array_equal(matrix.toarray(), rows)
     assert matrix.has_canonical_format
     assert matrix.nnz == np.count_nonzero(rows)
@@ -74,12 +72,10 @@ def test_making_rows_sparse(dtype, rng, monkeypatch):
     ("metric", "form"),
     [("euclidean", sp.csr_array), ("jaccard", np.array), ("braycurtis", np.array)],
 )
-def test_empty_queries_are_searched_once(metric, form, rng, monkeypatch):
+def test_empty_queries_are_searched_once(metric, form, rng):
     rows, queries = (1.0 * (rng.random((n, 200)) < 0.02) for n in (900, 300))
     rows[:, 0], queries[::3] = 1, 0
-    model, asked = Searcher(form(rows), metric), []
-    search = (strays := model._parts[0].segment._strays).nearest
-    monkeypatch.setattr(strays, "nearest", lambda *a: asked.append(a[2].shape[0]) or search(*a))
-    found = model.nearest(form(queries), 5)
+    with recorded() as steps:
+        found = Searcher(form(rows), metric).nearest(form(queries), 5)
     oracle.assert_same(found, oracle.nearest(cdist(queries, rows, metric), 5))
-    assert asked == [queries.any(axis=1).sum() + 1]
+    assert [step.job.n_queries for step in steps] == [queries.any(axis=1).sum() + 1]

@@ -9,16 +9,16 @@ from awkward import KINDS, awkward, refined
 
 from nearkin._kernels.ir.cpu import HAS_AVX2
 from nearkin._kernels.quantizers import integers
-from nearkin._search import duplicates, threads
-from nearkin._search.driver import search_nearest, search_within
+from nearkin._search import threads
 from nearkin._search.encoding import encoder
 from nearkin._search.encoding.normalizer import Normalizer, spread_sample
 from nearkin._search.encoding.projection import Projection
-from nearkin._search.filters import NO_FILTER
 from nearkin._search.indexes import kdtree
 from nearkin._search.indexes.kdtree import KDTree
 from nearkin._search.indexes.scan import Scan
-from nearkin._search.metric_names import geometry_of
+from nearkin._search.job import Job
+from nearkin._search.metrics.table import geometry_of
+from nearkin._search.store import duplicates
 
 ANY_NORM = ("tree", "float32")
 SQUARES = (*ANY_NORM, "int16", "projected", "int8")
@@ -142,9 +142,10 @@ def test_index_against_oracle(case, name, dtype, monkeypatch):
         for k, n_jobs in ((1, 1), (7, 3), (45, 2)):
             expected = oracle.nearest(matrix, k)
             for batch in (slice(0, 20), slice(0, 1), slice(1, 8), slice(19, 20)):
-                found = search_nearest(index, queries[batch], k, None, NO_FILTER, n_jobs)
+                found = index.nearest(Job(queries[batch], k, n_jobs=n_jobs), False)[0]
                 oracle.assert_same(found, [part[batch] for part in expected])
         radii = np.minimum(matrix[np.arange(20), rng.integers(0, n_rows, 20)], 1e300)
         oracle.assert_same(
-            search_within(index, queries, radii, NO_FILTER, 2), oracle.within(matrix, radii)
+            index.within(Job(queries, 1, n_jobs=2, limits=radii), True),
+            oracle.within(matrix, radii),
         )

@@ -149,7 +149,7 @@ def test_fork_while_another_thread_builds_the_index():
         model = Searcher(rows)
         busy = threading.Thread(target=model.nearest, args=(rows, 3))
         busy.start()
-        while not model._parts[0].segment._lock.locks:
+        while not model._cache.of(model._store.whole)._lock.locks:
             pass
         if (child := os.fork()) == 0:
             signal.alarm(60)

@@ -13,22 +13,21 @@ import scipy.sparse as sp
 from awkward import KINDS, awkward
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from hypothesis.extra.numpy import arrays
+from hypothesis.extra import numpy as drawn
+from plans import index_of, names, recorded, steps_of
 from scipy.spatial.distance import cdist
 
 from nearkin._kernels.quantizers.integers import Int8
-from nearkin._search import Searcher, driver, merge_nearest, nearest_donors, segment, storage
+from nearkin._search import Searcher, merge_nearest, nearest_donors
+from nearkin._search.indexes import scoring
+from nearkin._search.plan import cache
+from nearkin._search.store import arrays
 from nearkin._types import Neighbours
 
 
 @pytest.fixture
 def rng():
     return np.random.default_rng(0)
-
-
-def chosen(model):
-    plan = model._parts[0].segment.plan
-    return plan and plan.name
 
 
 @pytest.mark.parametrize("kind", KINDS)
@@ -47,7 +46,7 @@ def test_automatic_choice_against_oracle(kind, columns, rng):
 )
 def test_any_finite_numbers(data, algorithm, metric):
     shape = data.draw(st.tuples(st.integers(2, 80), st.integers(1, 10)))
-    rows = data.draw(arrays(float, shape, elements=st.floats(-1e150, 1e150)))
+    rows = data.draw(drawn.arrays(float, shape, elements=st.floats(-1e150, 1e150)))
     k, matrix = data.draw(st.integers(1, shape[0])), oracle.distances(rows, rows, metric)
     model = Searcher(rows, metric, algorithm=algorithm)
     oracle.assert_same(model.within(rows, matrix[:, 0]), oracle.within(matrix, matrix[:, 0]))
@@ -58,15 +57,16 @@ def test_any_finite_numbers(data, algorithm, metric):
 def test_the_choice_follows_the_data(rng):
     def choice(rows, n_queries):
         model = Searcher(rows.astype(np.float32))
-        model.nearest(model.rows[:n_queries] + 0.01, 10)
-        return chosen(model)
+        return index_of(model.nearest, model.rows[:n_queries] + 0.01, 10).name
 
-    assert choice(rng.normal(size=(100, 4)), 30) is None
-    assert choice(rng.normal(size=(20000, 3)), 5000) == "tree"
-    assert choice(rng.normal(size=(20000, 32)), 2000) == "int16"
-    assert choice(rng.normal(size=(30000, 3)) @ rng.normal(size=(3, 32)), 30000) == "tree"
-    assert choice(rng.normal(size=(20000, 200)), 3000) == ("int8" if Int8 else "int16")
-    assert choice(rng.normal(size=(20000, 24)) @ rng.normal(size=(24, 500)), 3000) == "projected"
+    assert choice(rng.normal(size=(100, 4)), 30) == "no index"
+    assert choice(rng.normal(size=(20000, 3)), 5000) == "kd-tree"
+    assert choice(rng.normal(size=(20000, 32)), 2000) == "int16 scan"
+    assert choice(rng.normal(size=(30000, 3)) @ rng.normal(size=(3, 32)), 30000) == "kd-tree"
+    assert choice(rng.normal(size=(20000, 200)), 3000) == ("int8 scan" if Int8 else "int16 scan")
+    assert (
+        choice(rng.normal(size=(20000, 24)) @ rng.normal(size=(24, 500)), 3000) == "projected scan"
+    )
 
 
 @pytest.mark.parametrize("kind", KINDS)
@@ -78,7 +78,7 @@ def test_one_point_a_call_against_oracle(kind, rng):
         oracle.assert_same(
             list(map(np.vstack, zip(*found, strict=True))), oracle.nearest(matrix, k)
         )
-    assert len(model._idle) == 1
+    assert not steps_of(model.nearest, rows[:1], 40)
     with pytest.raises(ValueError, match="NaN"):
         model.nearest(queries[:1] * np.nan, 40)
     with pytest.raises(ValueError, match="Cannot find"):
@@ -89,10 +89,9 @@ def test_one_point_a_call_against_oracle(kind, rng):
 
 def test_a_model_called_again_builds_an_index(rng):
     model = Searcher(rng.normal(size=(30000, 20)))
-    first = model.nearest(model.rows[:1], 3)
-    assert chosen(model) is None
-    oracle.assert_same(model.nearest(model.rows[:1], 3), first)
-    assert chosen(model) is not None
+    with recorded() as steps:
+        oracle.assert_same(model.nearest(model.rows[:1], 3), model.nearest(model.rows[:1], 3))
+    assert [name == "no index" for name in names(steps)] == [True, False]
 
 
 @pytest.mark.parametrize("algorithm", ["auto", "brute", "kd_tree"])
@@ -115,7 +114,7 @@ def test_each_row_leaves_out_itself_and_not_its_duplicates(rng):
 
 
 def test_radius_results_that_outgrow_their_batch_and_are_sorted(rng, monkeypatch):
-    monkeypatch.setattr(driver, "_MOST_PAIRS", 100)
+    monkeypatch.setattr(scoring, "_MOST_PAIRS", 100)
     rows = rng.integers(0, 9, (400, 3)).astype(float)
     distances, order = oracle.nearest(oracle.distances(rows, rows[:30]), 400)
     found = Searcher(rows).within(rows[:30], np.inf, sort=True)
@@ -132,7 +131,7 @@ def test_added_rows_are_searched_as_if_fitted_at_once(as_type, rng):
         matrix, k = oracle.distances(rows[:count], rows[-9:]), min(count, 12)
         oracle.assert_same(model.nearest(rows[-9:], k), oracle.nearest(matrix, k))
         oracle.assert_same(model.within(rows[-9:], 1.5), oracle.within(matrix, 1.5))
-    assert 0 < len(model._parts) < 5
+    assert 0 < len(steps_of(model.nearest, rows[-9:], k)) < 5
     with pytest.raises(ValueError, match="NaN"):
         model.extended(rows[:1] * np.nan)
     oracle.assert_same(
@@ -142,15 +141,17 @@ def test_added_rows_are_searched_as_if_fitted_at_once(as_type, rng):
 
 @pytest.mark.parametrize("dtype", ["f4", "f2", "u1"])
 def test_a_memory_map_is_searched_in_place_in_blocks(dtype, rng, tmp_path, monkeypatch):
-    monkeypatch.setattr(segment, "_STREAMED_VALUES", 30000)
-    monkeypatch.setattr(storage, "_LARGE_MAP", 1000)
+    monkeypatch.setattr(cache, "_STREAMED_VALUES", 30000)
+    monkeypatch.setattr(arrays, "_LARGE_MAP", 1000)
     rows, queries = awkward("lattice", rng, 5003, 40, 20, dtype)
     np.save(tmp_path / "rows.npy", rows)
     mapped = np.load(tmp_path / "rows.npy", mmap_mode="r")
     model, matrix = Searcher(mapped), oracle.distances(rows, queries)
     oracle.assert_same(model.nearest(queries, 9), oracle.nearest(matrix, 9))
     assert np.shares_memory(model.rows, mapped)
-    assert model._parts[0].segment.plan is None
+    first, again = (steps_of(model.nearest, queries, 9) for _ in range(2))
+    assert [len(step.part) for step in first] == [1216] * 4 + [139]
+    assert first[0].index is not again[0].index
 
 
 def test_memory_that_its_owner_can_edit_or_close_is_copied(tmp_path):
@@ -165,8 +166,9 @@ def test_memory_that_its_owner_can_edit_or_close_is_copied(tmp_path):
 RADIUS_SEARCH = """
 import sys, numpy as np
 from benchmarks.measure import measure
-from nearkin._search import Searcher, driver
-driver._MOST_PAIRS = 2**16
+from nearkin._search.indexes import scoring
+from nearkin._search import Searcher
+scoring._MOST_PAIRS = 2**16
 rows = np.random.default_rng(0).random((4000, 3))
 model = Searcher(rows)
 model.within(rows[:500], 0.1, 1)
@@ -308,6 +310,6 @@ def test_one_point_a_call_among_few_rows(metric, rng):
         oracle.assert_same(
             list(map(np.vstack, zip(*found, strict=True))), oracle.nearest(matrix, k)
         )
-        assert [search.k for search in model._idle] == [k]
+        assert not steps_of(model.nearest, queries[:1], k)
     with pytest.raises(ValueError, match="infinity"):
         model.nearest(queries[:1] + np.inf, 200)

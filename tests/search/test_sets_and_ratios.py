@@ -5,16 +5,18 @@ import oracle
 import pytest
 import scipy.sparse as sp
 from awkward import KINDS, awkward
+from plans import index_of, names, steps_of
 from scipy.spatial.distance import cdist
 
-from nearkin._search import Filter, Searcher, segment
+from nearkin._search import Filter, Searcher
+from nearkin._search.plan import cache
 
 SETS = ["jaccard", "dice", "rogerstanimoto", "russellrao", "sokalsneath", "yule"]
 
 
 @pytest.fixture(autouse=True)
 def always_index(monkeypatch):
-    monkeypatch.setattr(segment.Segment, "_is_better_unindexed", lambda *_: False)
+    monkeypatch.setattr(cache.SegmentCache, "is_better_unindexed", lambda *_: False)
 
 
 def sets(rng, count, columns):
@@ -58,8 +60,7 @@ def test_hamming_uses_bits_only_between_zeros_and_ones():
     matrix = oracle.distances(rows, queries, "hamming")
     assert_matches(model, queries + 0.0, matrix)
     oracle.assert_same(model.within(queries, 0.1), oracle.within(matrix, 0.1))
-    first = model._parts[0].segment
-    assert (first.plan, first._other_forms[0].plan.name) == (None, "bits")
+    assert names(steps_of(model.nearest, queries, 9)) == ["bit scan"]
     allowed = rng.random(2500) < 0.8
     expected = oracle.nearest(np.where(allowed, matrix, np.inf), 9)
     oracle.assert_same(model.nearest(queries, 9, where=Filter(allowed=allowed)), expected)
@@ -80,7 +81,9 @@ def test_ratios_against_scipy(metric, algorithm):
             queries[3:5] = -rows[:2]
             model = Searcher(rows, metric, algorithm=algorithm)
             assert_matches(model, queries, cdist(queries, rows, metric))
-            assert (model._parts[0].segment.plan.name == "tree") == (algorithm == "kd_tree")
+            assert (index_of(model.nearest, queries, 1).name == "kd-tree") == (
+                algorithm == "kd_tree"
+            )
 
 
 @pytest.mark.parametrize("metric", ["canberra", "braycurtis"])
@@ -91,6 +94,6 @@ def test_ratios_of_numbers_that_float32_rounds_apart(metric):
     matrix, model = cdist(queries, rows, metric), Searcher(rows, metric)
     radii = matrix.diagonal()
     oracle.assert_same(model.within(queries, radii), oracle.within(matrix, radii))
-    geometry = model._parts[0].segment.geometry
+    geometry = model.method.geometry
     object.__setattr__(geometry, "absolute_error", geometry.absolute_error / 20)
     assert len(model.within(queries, radii).rows) < len(queries)

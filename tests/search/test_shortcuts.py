@@ -5,20 +5,22 @@ import oracle
 import pytest
 import scipy.sparse as sp
 from awkward import KINDS, awkward
+from plans import index_of, recorded
 
 from nearkin._kernels.collectors.base import REFINED
 from nearkin._kernels.tree import LEAF_SIZE
-from nearkin._search import Filter, Searcher, duplicates, threads
-from nearkin._search.driver import Job, count_work, search_nearest
+from nearkin._search import Filter, Searcher, threads
 from nearkin._search.encoding import encoder
 from nearkin._search.encoding.normalizer import Normalizer
 from nearkin._search.encoding.projection import fit_projection
-from nearkin._search.filters import NO_FILTER
 from nearkin._search.indexes import inverted, kdtree
 from nearkin._search.indexes.leaves import leaf_order
+from nearkin._search.indexes.passes import Pass
 from nearkin._search.indexes.scan import Scan
-from nearkin._search.metric_names import geometry_of
+from nearkin._search.job import Job
+from nearkin._search.metrics.table import geometry_of
 from nearkin._search.results import no_neighbours, sort_neighbourhoods
+from nearkin._search.store import duplicates
 from nearkin._types import Neighbourhoods
 
 
@@ -41,8 +43,7 @@ def int16_scan(values):
 
 def unproven(index, queries, k):
     count = len(queries)
-    limits, best = np.full(count, np.inf), no_neighbours(count, k)
-    return Job(index).nearest(queries, limits, np.arange(count), best)
+    return Pass(index, Job(queries, k)).nearest(index, no_neighbours(count, k), np.arange(count))
 
 
 @pytest.mark.parametrize("k", [1, 10, 33, 700])
@@ -52,7 +53,7 @@ def test_speculation_seldom_fails_on_rows_in_no_order(k, rng):
     assert len(unproven(index, queries, k)) <= 6
     assert index.speculation_pause <= 0
     expected = oracle.nearest(oracle.distances(rows, queries), k)
-    oracle.assert_same(search_nearest(index, queries, k, None, NO_FILTER, 2), expected)
+    oracle.assert_same(index.nearest(Job(queries, k, n_jobs=2), False)[0], expected)
 
 
 @pytest.mark.parametrize("k", [10, 100])
@@ -61,7 +62,7 @@ def test_speculation_pauses_when_the_first_rows_are_the_nearest(k, rng):
     rows[300:] += 9
     assert 0 < len(unproven(int16_scan(rows), queries, k)) < 300
     index, expected = int16_scan(rows), oracle.nearest(oracle.distances(rows, queries), k)
-    oracle.assert_same(search_nearest(index, queries, k, None, NO_FILTER, 2), expected)
+    oracle.assert_same(index.nearest(Job(queries, k, n_jobs=2), False)[0], expected)
     assert len(unproven(index, queries, k)) == 0
     assert 0 < index.speculation_pause < 40 * len(queries)
 
@@ -79,29 +80,35 @@ def test_queries_far_outside_the_rows_refine_few(metric, kind, served_before, rn
     model, queries = Searcher(rows, metric), np.vstack([far_queries(kind, usual), usual[:50]])
     if served_before:
         model.nearest(rows[:6000], 10)
-    jobs, start = [], Job.__init__
+    passes, start = [], Pass.__init__
     monkeypatch.setattr(
-        Job, "__init__", lambda job, *a, **k: jobs.append(job) or start(job, *a, **k)
+        Pass, "__init__", lambda one, *a, **k: passes.append(one) or start(one, *a, **k)
     )
-    found = model.nearest(queries, 10)
-    assert sum(c[REFINED] for job in jobs for c in job.counters) < 400 * len(queries)
+    with recorded() as steps:
+        found = model.nearest(queries, 10)
+    assert sum(c[REFINED] for one in passes for c in one.counters) < 400 * len(queries)
     expected = oracle.nearest(oracle.distances(rows, queries[::130], metric), 10)
     oracle.assert_same([part[::130] for part in found], expected)
     if metric == "euclidean":  # later queries still get integer codes
-        assert model._parts[0].segment.plan.name != "float32"
+        assert steps[0].index.name != "float32 scan"
 
 
 def test_strays_of_the_strays_and_a_filter(rng):
     rows, usual = rng.normal(size=(20_000, 24)), rng.normal(size=(300, 24))
     model, groups = Searcher(rows), rng.integers(500, size=20_000)
     model.nearest(rows[:3000], 5)
+    where, plans = Filter(groups=groups, query_groups=groups[:300]), []
     for scales in ([1, 1e2], [1, 1e2, 1e5], [1e9, 1]):
         queries = usual * np.resize(scales, (300, 1))
-        found = model.nearest(queries, 5, where=Filter(groups=groups, query_groups=groups[:300]))
+        with recorded() as steps:
+            found = model.nearest(queries, 5, where=where)
+        plans.append(steps)
         matrix = oracle.distances(rows, queries[:12])
         matrix[groups[:12, None] == groups] = np.inf
         oracle.assert_same([part[:12] for part in found], oracle.nearest(matrix, 5))
-    assert model._parts[0].segment._strays._index is not None
+    usual_step, stray_step = plans[0]
+    assert "far outside the rows" in str(stray_step)
+    assert stray_step.index is not usual_step.index
 
 
 @pytest.mark.parametrize("metric", ["cosine", "correlation", "inner_product"])
@@ -109,9 +116,13 @@ def test_queries_with_no_direction_get_the_first_rows_allowed(metric, rng):
     rows, queries = rng.normal(size=(5000, 12)), rng.normal(size=(200, 12))
     queries[::2] = 7 * (metric == "correlation")
     model, usual = Searcher(rows, metric), Searcher(rows, metric).nearest(queries[1::2], 4)
-    found = model.nearest(queries, 4)
+    with recorded() as steps:
+        found = model.nearest(queries, 4)
     oracle.assert_same([part[1::2] for part in found], usual)
-    assert model._parts[0].segment._served == 100
+    assert [(step.job.n_queries, "no direction" in str(step)) for step in steps] == [
+        (100, True),
+        (100, False),
+    ]
     assert (found.rows[::2] == np.arange(4)).all()
     assert (found.distances[::2] == (metric != "inner_product")).all()
     late = model.nearest(queries, 4, where=Filter(allowed=np.arange(5000) >= 300))
@@ -127,7 +138,7 @@ def test_threads_share_the_rows_when_queries_are_few(k, rng, monkeypatch):
     assert len(index.split_rows(len(queries), 3)) == 3
     assert not index.split_rows(500, 3)
     oracle.assert_same(
-        search_nearest(index, queries, k, None, NO_FILTER, 3), oracle.nearest(matrix, k)
+        index.nearest(Job(queries, k, n_jobs=3), False)[0], oracle.nearest(matrix, k)
     )
 
 
@@ -151,7 +162,7 @@ def test_one_column_is_cut_exactly(rng):
 @pytest.mark.parametrize("kind", ["gaussian", "sorted", "outliers", "mixed scales", "offset"])
 def test_a_narrow_tree_visits_few_nodes(kind, rng):
     rows, queries = awkward(kind, rng, 50_000, 100, 3)
-    measured, scored = count_work(kdtree.KDTree(*parts(rows), 2), queries[:-1], 10)
+    measured, scored = kdtree.KDTree(*parts(rows), 2).count_work(queries[:-1], 10)[:2]
     assert measured < 15
     assert scored < 20
 
@@ -174,9 +185,10 @@ def test_sparse_columns_from_rare_to_full(metric, rng, monkeypatch):
     monkeypatch.setattr(threads, "_WORTH_A_THREAD", 1)
     dense = rng.normal(size=(740, 60)) * (rng.random((740, 60)) < 3 / np.arange(1, 61))
     model = Searcher(sp.csr_array(dense[:700]), metric)
-    found = model.nearest(sp.csr_array(dense[700:]), 8, 3)
-    assert len(model._parts[0].segment.plan.built._dense.values) == 5
-    assert len(model._parts[0].segment.plan.built._postings.starts) == 3
+    with recorded() as steps:
+        found = model.nearest(sp.csr_array(dense[700:]), 8, 3)
+    assert len(steps[-1].index._dense.values) == 5
+    assert len(steps[-1].index._postings.starts) == 3
     oracle.assert_same(found, Searcher(dense[:700], metric).nearest(dense[700:], 8))
 
 
@@ -194,7 +206,7 @@ def test_sparse_rows_that_share_few_columns_or_none(metric, k, rng):
         within = plain.within(queries, radii, where=where)
         oracle.assert_same(model.within(queries, radii, where=where), within)
     if metric in ("cosine", "inner_product"):
-        n_refined = count_work(model._parts[0].segment.plan.built, queries, k)[0]
+        n_refined = index_of(model.nearest, queries, k).count_work(queries, k).n_refined
         assert n_refined < 2 * k + 20
 
 
@@ -224,17 +236,16 @@ def test_an_odd_first_batch_does_not_choose_the_index_for_good(rng):
     line = np.outer(rng.normal(size=20_000), np.ones(24)) + 9 * np.eye(24)[0]
     rows, usual = np.vstack([line, rng.normal(size=(20_000, 24))]), rng.normal(size=(300, 24))
     model = Searcher(rows)
-    segment = model._parts[0].segment
     for _ in range(3):
-        model.nearest(line, 5)
-    assert segment.plan.name == "tree"
+        index = index_of(model.nearest, line, 5)
+    assert index.name == "kd-tree"
     expected = oracle.nearest(oracle.distances(rows, usual[:5]), 5)
     for _ in range(30):
         oracle.assert_same([part[:5] for part in model.nearest(usual, 5)], expected)
-    assert segment.plan.name != "tree"
+    assert index_of(model.nearest, usual, 5).name != "kd-tree"
     for _ in range(10):
-        model.nearest(line[:3000], 5)
-    assert segment.plan.name == "tree"
+        index = index_of(model.nearest, line[:3000], 5)
+    assert index.name == "kd-tree"
 
 
 def test_a_projection_keeps_what_tells_neighbours_apart(rng):
@@ -248,12 +259,12 @@ def test_a_projection_keeps_what_tells_neighbours_apart(rng):
 def test_a_batch_of_mostly_strays_scans_only_for_the_others(rng, monkeypatch):
     rows, queries = rng.normal(size=(3000, 16)), rng.normal(size=(100, 16))
     queries[5:] *= 1000
-    index, strays, sizes = int16_scan(rows), [], []
+    index, sizes = int16_scan(rows), []
     search = index.search
     monkeypatch.setattr(index, "search", lambda e, c: sizes.append(len(c.proven)) or search(e, c))
-    found = search_nearest(index, queries, 3, None, NO_FILTER, 1, strays)
+    found, strays = index.nearest(Job(queries, 3, n_jobs=1), may_leave=True)
     assert sizes == [5]
-    np.testing.assert_array_equal(np.concatenate(strays), np.arange(5, 100))
+    np.testing.assert_array_equal(strays, np.arange(5, 100))
     expected = oracle.nearest(oracle.distances(rows, queries[:5]), 3)
     oracle.assert_same([part[:5] for part in found], expected)
 
@@ -279,11 +290,10 @@ def test_a_large_batch_that_a_projection_cannot_bound_gets_another_index(rng):
     rows = (rng.normal(size=(30_000, 12)) @ rng.normal(size=(12, 300))).astype(np.float32)
     rows += rng.normal(size=rows.shape).astype(np.float32) / 10
     model = Searcher(rows, algorithm="brute")
-    segment = model._parts[0].segment
-    model.nearest(rows[:12_000], 5)
-    assert segment.plan.name == "projected"
+    assert index_of(model.nearest, rows[:12_000], 5).name == "projected scan"
     shifted = rows[:6000] + 300 * np.eye(300, dtype=np.float32)[0]
-    found = model.nearest(shifted, 5)
-    assert segment.plan.name != "projected"
+    with recorded() as steps:
+        found = model.nearest(shifted, 5)
+    assert steps[0].index.name != "projected scan"
     expected = oracle.nearest(oracle.distances(rows, shifted[:2]), 5)
     oracle.assert_same([part[:2] for part in found], expected)

@@ -11,7 +11,8 @@ from sklearn.utils.metaestimators import available_if
 from nearkin._estimators.declaration import estimator
 from nearkin._estimators.searching import NearestSearching
 from nearkin._model import Model
-from nearkin._search.storage import numpy_type
+from nearkin._search import metric_named
+from nearkin._search.store.arrays import numpy_type
 from nearkin._types import Array, FloatArray, Matrix, Neighbours
 
 # These three are scikit-learn's values, so that scores and verdicts agree with its own.
@@ -148,8 +149,8 @@ class LocalOutlierFactor(NearestSearching, neighbors.LocalOutlierFactor):
 
     def _check_parameters(self) -> None:
         super()._check_parameters()
-        if self.metric == "inner_product":
-            raise ValueError("Densities need distances of 0 or more, so not inner_product's.")
+        if metric_named(self.metric).is_signed:
+            raise ValueError(f"Densities need distances of 0 or more, so not {self.metric}'s.")
 
     def _state(self) -> dict[str, Any]:
         return super()._state() | {

@@ -14,10 +14,9 @@ from sklearn.neighbors import VALID_METRICS
 
 from nearkin._estimators.turns import turn_at
 from nearkin._model import WEIGHTS
+from nearkin._search import METRICS, metric_named
 
 TREES = ("kd_tree", "ball_tree")
-#: The metrics whose distances are never negative. The only other is "inner_product".
-METRIC_NAMES = sorted({name for names in VALID_METRICS.values() for name in names})
 NAMED_POWERS = {1: "manhattan", 2: "euclidean", math.inf: "chebyshev"}
 
 
@@ -57,7 +56,7 @@ RULES: dict[str, tuple[Rule, ...]] = {
     "include_self": (_BOOLEAN, _one_of("auto")),
     "leaf_size": (_COUNT,),
     "metric": (
-        _one_of(*METRIC_NAMES, "inner_product"),
+        _one_of(*sorted(METRICS)),
         _CALLABLE,
         _instance("a DistanceMetric", DistanceMetric),
     ),
@@ -74,7 +73,7 @@ RULES: dict[str, tuple[Rule, ...]] = {
     "weights": (_one_of(*WEIGHTS), _CALLABLE, _NONE),
 }
 _RULES_WITH_RECALL = RULES | {"algorithm": (_ALGORITHM, _one_of("approximate"))}
-_RULES_FOR_INNER_PRODUCT = {
+_RULES_FOR_SIGNED_METRICS = {
     "radius": (_NONE, _number("a float", lambda value: not math.isnan(value))),
     "weights": (
         Rule(
@@ -117,8 +116,8 @@ class ChecksParameters:
 def check_parameters(parameters: dict[str, Any], owner: str) -> None:
     """Refuse any of `parameters` that breaks its rules. `owner` is named in the message."""
     table = _RULES_WITH_RECALL if "recall" in parameters else RULES
-    if isinstance(metric := parameters.get("metric"), str) and metric == "inner_product":
-        table = table | _RULES_FOR_INNER_PRODUCT
+    if metric_named(parameters.get("metric")).is_signed:
+        table = table | _RULES_FOR_SIGNED_METRICS
     for name, value in parameters.items():
         if name not in table:
             continue

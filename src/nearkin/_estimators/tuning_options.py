@@ -6,9 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from nearkin._estimators.parameters import METRIC_NAMES, check_parameters, effective_metric
+from nearkin._estimators.parameters import check_parameters, effective_metric
 from nearkin._model import WEIGHTS
 from nearkin._model.local_fits import LOCAL_FITS
+from nearkin._search import METRICS
 from nearkin._tables import SCALINGS, Schema
 from nearkin._tuning.options import Options
 from nearkin._tuning.repeats import DUPLICATES
@@ -17,10 +18,7 @@ from nearkin._tuning.spaces import FEATURE_WEIGHTS
 CV_NAMES = ("auto", "random", "loo", "time")
 # With more, the trees' scores alone would decide, and in the end overflow.
 MAX_BOOST = 1000
-# These need parameters, or distances in place of a table.
-_METRICS = [
-    n for n in METRIC_NAMES if n not in ("precomputed", "pyfunc", "mahalanobis", "seuclidean")
-]
+_METRICS = sorted(name for name, metric in METRICS.items() if metric.may_tune)
 
 
 def check_options(params: dict[str, Any], owner: str) -> None:

@@ -7,7 +7,7 @@ import numpy as np
 from nearkin._model.growing import appended
 from nearkin._model.voters import choose_voters
 from nearkin._search.results import ranges
-from nearkin._search.tombstones import NO_TOMBSTONES, Tombstones
+from nearkin._search.store.tombstones import NO_TOMBSTONES, Tombstones
 from nearkin._types import Array, BoolArray, FloatArray, IntArray
 
 #: The most sets that are listed as moved: the cost of copying that list at each change against

@@ -21,6 +21,7 @@ from nearkin._model.votes import Vote
 from nearkin._model.weights import split_by_query
 from nearkin._search import Filter, on_device
 from nearkin._search.results import padded_with_nearest, starts_of
+from nearkin._search.threads import spans
 from nearkin._types import Array, FloatArray, IntArray, Matrix, Neighbours, PicklesFields
 
 if TYPE_CHECKING:
@@ -262,7 +263,10 @@ class Model(PicklesFields, ABC):
 
     def _count(self, queries: Queries, read: Reader, *, sort: bool) -> list[Array]:
         results: list[Array] = []
-        for batch, ballots in self._batches(queries, sort):
+        n_ballots: list[int] = []
+        for batch in self._batches(queries, n_ballots):
+            ballots = self._ballots(queries, batch, sort)
+            n_ballots.append(len(ballots.rows))
             if queries.where is not None and self.vote.radius is None:
                 barred = ballots.rows[ballots.starts[:-1]] < 0
                 if barred.any():
@@ -277,30 +281,30 @@ class Model(PicklesFields, ABC):
                 result[batch] = part
         return results
 
-    def _batches(self, queries: Queries, sort: bool) -> Iterator[tuple[Any, Ballots]]:
-        """Yield some of the queries, as an index, with their ballots, until all have voted."""
+    def _batches(self, queries: Queries, n_ballots: list[int]) -> Iterator[Any]:
+        """Yield some of the queries, as an index, until all have voted.
 
-        def ballots(batch: Any) -> Ballots:
-            return self._ballots(queries, batch, sort)
-
-        n_queries, most_voters = queries.n_queries, self.references.n_voters
+        The caller adds to `n_ballots` the number that each batch has cast.
+        """
+        n_queries = queries.n_queries
+        most_voters = self.references.n_voters
         if self.vote.radius is None:
             most_voters = self._checked_k(self.vote.k, queries, most_voters)
         size = max(1, BATCH_BALLOTS // most_voters)
         if n_queries <= size:
-            yield EVERY_QUERY, ballots(EVERY_QUERY)
+            yield EVERY_QUERY
         elif self.vote.radius is None:
-            for start in range(0, n_queries, size):
-                yield (batch := slice(start, start + size)), ballots(batch)
+            yield from spans(n_queries, size)
         else:
             # In a random order, the ballots of the queries so far tell how many the next will get.
             order = np.random.default_rng(0).permutation(n_queries)
-            size, done, n_ballots = max(size, FIRST_RADIUS_BATCH), 0, 1
+            size = max(size, FIRST_RADIUS_BATCH)
+            done = 0
             while done < n_queries:
-                rows = np.sort(order[done : done + size])
-                yield rows, (cast := ballots(rows))
-                done, n_ballots = done + len(rows), n_ballots + len(cast.rows)
-                size = max(1, min(BATCH_BALLOTS * done // n_ballots, RADIUS_BATCH_GROWTH * done))
+                yield np.sort(order[done : done + size])
+                done += size
+                fitting = BATCH_BALLOTS * done // (1 + sum(n_ballots))
+                size = max(1, min(fitting, RADIUS_BATCH_GROWTH * done))
 
     def _ballots(self, queries: Queries, batch: Any, sort: bool) -> Ballots:
         return self.references.ballots(self._search(queries, batch), self.vote, sort)

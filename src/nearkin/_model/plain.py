@@ -11,7 +11,7 @@ from nearkin._model.ballots import Ballots
 from nearkin._model.model import EVERY_QUERY, Model, Queries
 from nearkin._model.references import Search
 from nearkin._model.rows import Rows
-from nearkin._search.storage import is_tensor
+from nearkin._search.store.arrays import is_tensor
 from nearkin._types import FloatArray, IntArray, Matrix, Neighbourhoods, Neighbours
 
 if TYPE_CHECKING:

@@ -11,7 +11,7 @@ from nearkin._model.growing import appended
 from nearkin._model.ids import Ids
 from nearkin._model.key_index import KeyIndex
 from nearkin._model.targets import Classes, Targets
-from nearkin._search.tombstones import NO_TOMBSTONES, Tombstones
+from nearkin._search.store.tombstones import NO_TOMBSTONES, Tombstones
 from nearkin._types import Array, FloatArray, IntArray, Matrix
 
 #: A table is worth copying once this share of its slots is of removed rows. A larger share copies

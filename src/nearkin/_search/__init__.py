@@ -1,22 +1,25 @@
 """Arrays in, neighbours out.
 
-``make_searcher`` returns a ``Searcher``, which checks input and holds the rows in segments.
-For each segment, ``planner`` picks one of the ``indexes`` and ``driver`` runs queries through it in
-threads. ``metric_names`` says what each metric's name means.
+A ``Searcher`` checks its input and makes a ``Job`` of each call. ``plan.route`` turns that into
+steps, each of which puts some queries to one of the ``indexes`` over some rows of the ``store``.
+``run`` carries the steps out and merges what they find. ``metrics`` says what each name means.
 """
 
 from nearkin._search.donors import nearest_donors
 from nearkin._search.factory import check_device, make_searcher, on_device
 from nearkin._search.filters import Filter
+from nearkin._search.metrics.table import METRICS, metric_named
 from nearkin._search.results import merge_nearest
 from nearkin._search.searcher import Searcher
 
 __all__ = [
+    "METRICS",
     "Filter",
     "Searcher",
     "check_device",
     "make_searcher",
     "merge_nearest",
+    "metric_named",
     "nearest_donors",
     "on_device",
 ]

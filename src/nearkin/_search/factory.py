@@ -1,12 +1,12 @@
-"""The one place that chooses between exact and approximate search, and moves one to a GPU."""
+"""Make a searcher on the device that a user asks for, or move one there."""
 
 import warnings
 from collections.abc import Mapping
 from typing import Any
 
-from nearkin._search.cuda import require_gpu
+from nearkin._search.indexes.cuda.support import require_gpu
 from nearkin._search.searcher import Searcher
-from nearkin._types import Array, Matrix
+from nearkin._types import Matrix
 
 
 def check_device(device: str, algorithm: str) -> None:
@@ -29,37 +29,15 @@ def on_device(searcher: Searcher, device: str) -> Searcher:
 
 
 def make_searcher(
-    rows: Matrix,
-    metric: Any = "euclidean",
-    params: Mapping[str, Any] | None = None,
-    *,
-    algorithm: str = "auto",
-    device: str = "cpu",
-    recall: float = 0.95,
-    n_neighbors: int = 10,
-    n_jobs: int | None = None,
-    copy: bool = True,
-    state: dict[str, Array] | None = None,
+    rows: Matrix, metric: Any = "euclidean", params: Mapping[str, Any] | None = None, **options: Any
 ) -> Searcher:
-    """Return a searcher over the rows: approximate if ``algorithm`` says so, otherwise exact.
-
-    ``recall`` and ``n_neighbors`` are what approximate search is calibrated for. Given the
-    ``state()`` of a searcher over the same rows, it trains nothing.
-    """
-    check_device(device, algorithm)
-    if algorithm != "approximate":
-        searcher = Searcher(
-            rows, metric, params, algorithm=algorithm, device=device, copy=copy, n_jobs=n_jobs
+    """Return a ``Searcher``, and tell the user if the device that they asked for cannot serve."""
+    check_device(options.get("device", "cpu"), options.get("algorithm", "auto"))
+    searcher = Searcher(rows, metric, params, **options)
+    if searcher.method.gpu_obstacle:
+        warnings.warn(
+            f"The GPU does not serve {searcher.method.gpu_obstacle}, so the CPU searches this "
+            "model. The answers are the same.",
+            stacklevel=2,
         )
-        if searcher.gpu_obstacle:
-            warnings.warn(
-                f"The GPU does not serve {searcher.gpu_obstacle}, so the CPU searches this model. "
-                "The answers are the same.",
-                stacklevel=2,
-            )
-        return searcher
-    from nearkin._search.approximate import ApproximateSearcher
-
-    return ApproximateSearcher(
-        rows, metric, params, recall, copy=copy, n_neighbors=n_neighbors, n_jobs=n_jobs, state=state
-    )
+    return searcher

@@ -8,9 +8,12 @@ import scipy.sparse as sp
 
 from nearkin._kernels.collectors import row_filter
 from nearkin._kernels.collectors.row_filter import RowFilter, mark_admitted
-from nearkin._search.storage import for_kernels
-from nearkin._search.tombstones import NO_TOMBSTONES
+from nearkin._search.store.arrays import for_kernels
+from nearkin._search.store.tombstones import NO_TOMBSTONES
 from nearkin._types import Array, BoolArray, IntArray, Matrix
+
+#: Entries of a mask from which the share that it allows is judged.
+_MASK_SAMPLE = 509
 
 
 def _readable(values: Array | None, dtype: Any) -> Array:
@@ -105,6 +108,12 @@ class Filter:
             excluded=_readable(excluded, np.intp),
             conditions=conditions,
         )
+
+
+def share_allowed(mask: Array) -> float:
+    """Estimate from a sample the share of a mask that is set. It is never zero."""
+    sample = mask[:: 1 + len(mask) // _MASK_SAMPLE]
+    return max(float(np.count_nonzero(sample)), 0.5) / len(sample)
 
 
 def admitted(where: RowFilter, rows: IntArray, starts: IntArray | None = None) -> BoolArray:

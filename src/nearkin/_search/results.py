@@ -5,7 +5,11 @@ from collections.abc import Sequence
 import numpy as np
 
 from nearkin._kernels.collectors.order import merge, shell_sort
+from nearkin._search.threads import map_threads, spans, threads_for
 from nearkin._types import Array, IntArray, Neighbourhoods, Neighbours
+
+#: Neighbours that one task sorts, and the time for each, in nanoseconds.
+_SORTED_AT_ONCE, _SORT_COST = 2**16, 50
 
 
 def no_neighbours(n_queries: int, k: int) -> Neighbours:
@@ -22,6 +26,17 @@ def sort_neighbourhoods(found: Neighbourhoods) -> None:
     """Put each query's neighbours in order, in place."""
     room = np.diff(found.starts).max(initial=0) + 1
     shell_sort(found, Neighbourhoods(np.empty(room), *np.empty((2, room), np.intp)))
+
+
+def sort_in_threads(found: Neighbourhoods, n_jobs: int | None) -> None:
+    """Like ``sort_neighbourhoods``, for a result that may be large."""
+    n_queries, n_found = len(found.starts) - 1, len(found.rows)
+
+    def sort(run: slice) -> None:
+        sort_neighbourhoods(found._replace(starts=found.starts[run.start : run.stop + 1]))
+
+    runs = spans(n_queries, 1 + n_queries * _SORTED_AT_ONCE // (1 + n_found))
+    map_threads(sort, runs, threads_for(_SORT_COST * n_found, n_jobs))
 
 
 def merge_nearest(parts: Sequence[Neighbours], k: int) -> Neighbours:

@@ -9,7 +9,7 @@ import numpy as np
 import pyarrow as pa
 import scipy.sparse as sp
 
-from nearkin._search.storage import on_host
+from nearkin._search.store.arrays import on_host
 from nearkin._tables.arrow import ARROW_REFUSALS, as_vectors, element_names, simplified
 from nearkin._tables.columns import Column
 from nearkin._tables.spellings import Values

@@ -12,7 +12,7 @@ from nearkin._model.merged import MergedSet
 from nearkin._model.row_weights import class_factors, row_weights
 from nearkin._model.tuned import TunedModel, TuningResult
 from nearkin._search import make_searcher
-from nearkin._search.storage import is_frozen
+from nearkin._search.store.arrays import is_frozen
 from nearkin._search.threads import one_blas_thread
 from nearkin._tuning.boosting import FINAL_BAGS
 from nearkin._tuning.candidates import make_grid

@@ -10,8 +10,8 @@ from nearkin._kernels.collectors.base import ErrorBound
 from nearkin._kernels.quantizers.base import Panels
 from nearkin._search.encoding.encoder import EncodedRows
 from nearkin._search.encoding.normalizer import as_tiles
-from nearkin._search.geometry import Geometry
 from nearkin._search.memory import allocate
+from nearkin._search.metrics.geometry import Geometry
 from nearkin._search.threads import map_threads, spans
 from nearkin._types import Array
 

@@ -17,8 +17,8 @@ from nearkin._kernels.quantizers.base import (
 from nearkin._kernels.rows import DenseRows
 from nearkin._search.encoding.normalizer import NO_SIZES, Normalizer, as_rows, as_tiles, point_slack
 from nearkin._search.encoding.projection import Projection
-from nearkin._search.geometry import Geometry, query_units, to_one_length
 from nearkin._search.memory import allocate
+from nearkin._search.metrics.geometry import Geometry, query_units, to_one_length
 from nearkin._search.threads import map_threads, spans
 from nearkin._types import Array, FloatArray
 

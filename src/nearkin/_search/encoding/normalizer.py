@@ -8,10 +8,10 @@ from nearkin._kernels import norms
 from nearkin._kernels.quantizers.points import MAX_COORDINATE, STRIP, Axes, normalize
 from nearkin._kernels.rows import DenseRows
 from nearkin._sampling import evenly_spaced
-from nearkin._search.duplicates import as_slots
-from nearkin._search.geometry import Geometry, plain_rows
 from nearkin._search.memory import allocate
-from nearkin._search.storage import from_kernels
+from nearkin._search.metrics.geometry import Geometry, plain_rows
+from nearkin._search.store.arrays import from_kernels
+from nearkin._search.store.duplicates import as_slots
 from nearkin._search.threads import map_threads, spans
 from nearkin._types import Array, FloatArray
 

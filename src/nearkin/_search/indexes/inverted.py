@@ -19,12 +19,12 @@ from nearkin._kernels.sparse import (
     search_postings,
 )
 from nearkin._kernels.sparse_rows import SparseRows
-from nearkin._search.duplicates import NO_DUPLICATES
 from nearkin._search.encoding.normalizer import point_slack
-from nearkin._search.geometry import Geometry, query_units, to_one_length
-from nearkin._search.indexes.base import SAFE_SLACKS, Index
+from nearkin._search.indexes.scoring import SAFE_SLACKS, ScoringIndex
 from nearkin._search.memory import allocate
-from nearkin._search.storage import to_sparse
+from nearkin._search.metrics.geometry import Geometry, query_units, to_one_length
+from nearkin._search.store.arrays import to_sparse
+from nearkin._search.store.duplicates import NO_DUPLICATES
 from nearkin._search.threads import map_threads, spans, threads_for
 from nearkin._types import Array, FloatArray, Matrix
 
@@ -56,12 +56,14 @@ def _row_sums(values: Array, starts: Array) -> FloatArray:
     return sums
 
 
-class InvertedIndex(Index):
+class InvertedIndex(ScoringIndex):
     """Scores a pair as each point's own total, corrected for the columns that they share.
 
     That can cancel: in float64 it is off by under ``2**-50`` of the two totals for each column.
     ``own_totals`` takes that off beforehand, so a score never exceeds the points' true total.
     """
+
+    name = "inverted index"
 
     def __init__(self, geometry: Geometry, rows: SparseRows, n_jobs: int | None = 1) -> None:
         self.geometry, self.rows, self.work = geometry, rows, np.zeros(len(COUNTERS), np.int64)

@@ -11,13 +11,14 @@ from nearkin._kernels.collectors.base import Slots
 from nearkin._kernels.quantizers.base import NO_STARTS, Panels
 from nearkin._kernels.rows import DenseRows
 from nearkin._kernels.tree import FAN_OUT, LEAF_SIZE
-from nearkin._search.duplicates import Distinct
 from nearkin._search.encoding.encoder import EncodedRows, float32_encoder, panels_in_a_block
 from nearkin._search.encoding.normalizer import Normalizer
-from nearkin._search.geometry import Geometry, plain_rows
-from nearkin._search.indexes.base import EncodedIndex, index_allowance, new_hits
+from nearkin._search.indexes.base import index_allowance
 from nearkin._search.indexes.leaves import leaf_order
+from nearkin._search.indexes.scoring import EncodedIndex, new_hits
 from nearkin._search.memory import allocate
+from nearkin._search.metrics.geometry import Geometry, plain_rows
+from nearkin._search.store.duplicates import Distinct
 from nearkin._search.threads import map_threads, spans, threads_for
 from nearkin._types import Array, Matrix
 
@@ -65,6 +66,7 @@ def _empty_boxes(n_leaves: int, n_columns: int) -> tuple[Array, Array]:
 
 
 class KDTree(EncodedIndex):
+    name = "kd-tree"
     active_queries, panels_at_once = 2, FAN_OUT
 
     def __init__(

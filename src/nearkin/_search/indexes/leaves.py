@@ -6,8 +6,8 @@ from nearkin._kernels.quantizers.points import STRIP, Axes
 from nearkin._kernels.rows import DenseRows
 from nearkin._kernels.splits import MOST_BUCKETS, MOST_SAMPLED, Workspace, split
 from nearkin._kernels.tree import LEAF_SIZE
-from nearkin._search.duplicates import as_slots
 from nearkin._search.memory import allocate
+from nearkin._search.store.duplicates import as_slots
 from nearkin._search.threads import map_threads
 from nearkin._types import Array
 

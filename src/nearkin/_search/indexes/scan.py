@@ -9,10 +9,10 @@ import numpy as np
 from nearkin._kernels.collectors.base import Slots
 from nearkin._kernels.rows import DenseRows
 from nearkin._kernels.scan import ACTIVE_QUERIES, scan
-from nearkin._search.costs import READ_BYTE
-from nearkin._search.duplicates import Distinct, as_slots
 from nearkin._search.encoding.encoder import Encoder
-from nearkin._search.indexes.base import EncodedIndex, Index, new_hits
+from nearkin._search.indexes.costs import READ_BYTE
+from nearkin._search.indexes.scoring import EncodedIndex, ScoringIndex, new_hits
+from nearkin._search.store.duplicates import Distinct, as_slots
 from nearkin._search.threads import threads_for_calls
 
 #: Codes that stay in the second-level cache while a batch of queries passes over them.
@@ -28,6 +28,7 @@ _SPECULATING_ROWS = 4096
 
 
 class Scan(EncodedIndex):
+    name = "scan"
     active_queries, least_batch = ACTIVE_QUERIES, 96
 
     def __init__(
@@ -46,7 +47,7 @@ class Scan(EncodedIndex):
         starts = starts[np.argsort(np.arange(len(starts)) * _GOLDEN_RATIO % 1)]
         self._blocks = np.stack([starts, np.minimum(starts + size, count)], axis=1)
 
-    def split_rows(self, n_queries: int, n_jobs: int | None) -> Sequence[Index]:
+    def split_rows(self, n_queries: int, n_jobs: int | None) -> Sequence[ScoringIndex]:
         cost = max(n_queries * self.query_cost, self.panels.words.nbytes * READ_BYTE)
         count = min(threads_for_calls(cost, n_jobs), len(self._blocks))
         if count < 2 or n_queries >= count * _FEW_QUERIES:
