@@ -20,10 +20,12 @@ lint: .venv/.test
 docs: .venv/.test
 	$(BIN)/python docs/build_api.py
 
-# The tests again, on the newest Python that uv finds (or NEWEST=3.16) and the newest dependencies.
+# The tests again, on the newest Python that uv finds (or NEWEST=3.16) and the newest dependencies,
+# even a Numba past the cap in pyproject.toml.
 test-newest: $(BIN)/uv
 	$(BIN)/uv venv --clear --python $(or $(NEWEST),3) .venv-newest
-	$(BIN)/uv pip install --python .venv-newest --upgrade --overrides $(OVERRIDES) -e ".[test]"
+	echo numba | cat - $(OVERRIDES) > .venv-newest/overrides.txt
+	$(BIN)/uv pip install --python .venv-newest --upgrade --overrides .venv-newest/overrides.txt -e ".[test]"
 	.venv-newest/bin/pytest -q -n $(WORKERS) --maxprocesses 8 --dist loadfile
 
 # The tests again, on the oldest version of each dependency that pyproject.toml allows

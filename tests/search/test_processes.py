@@ -2,6 +2,7 @@
 
 import os
 import platform
+import re
 import shutil
 import signal
 import subprocess
@@ -36,10 +37,10 @@ print("loaded" if refine_all.stats.cache_hits else "compiled")
 posix = pytest.mark.skipif(os.name != "posix", reason="needs fork and signals")
 
 
-def start(code, source=None, **env):
+def start(code, source=None, head=HEAD, **env):
     paths = [source, Path(oracle.__file__).parent, Path(nearkin.__file__).parents[1]]
     env = os.environ | {"PYTHONPATH": os.pathsep.join(map(str, filter(None, paths)))} | env
-    command = [sys.executable, "-c", HEAD + textwrap.dedent(code)]
+    command = [sys.executable, "-c", head + textwrap.dedent(code)]
     return subprocess.Popen(command, env=env, stdout=subprocess.PIPE, text=True)
 
 
@@ -253,3 +254,32 @@ def test_the_integer_tiles_compile_for_other_cpus(cpu, features, register, byte_
     assert "vpmaddwd" in words or "vpdpwssd" in words
     assert byte_product in bytes_
     assert "vpsadbw" in differences
+
+
+def test_a_numba_that_lacks_a_hook_gives_the_same_answers_with_a_warning():
+    code = """
+        import warnings
+        import numba.core.dispatcher, numpy as np, oracle
+        del numba.core.dispatcher._DispatcherBase.get_overload
+        with warnings.catch_warnings(record=True, action="always") as said:
+            from nearkin._search import Searcher
+        print(*(each.message for each in said))
+        rows = np.random.default_rng(0).integers(0, 9, (3000, 4)) + 0.0
+        expected = oracle.nearest(oracle.distances(rows, rows[:50]), 5)
+        for algorithm in ("brute", "kd_tree"):
+            model = Searcher(rows, algorithm=algorithm)
+            oracle.assert_same(model.nearest(rows[:50], 5), expected)
+        for _ in range(3):
+            oracle.assert_same(model.nearest(rows[:1], 5), [part[:1] for part in expected])
+    """
+    assert "get_overload" in run(code, head="")
+
+
+def test_only_one_package_uses_what_numba_does_not_document():
+    source = Path(nearkin.__file__).parent
+    users = {
+        path.parent.name
+        for path in source.rglob("*.py")
+        if re.search(r"numba\.core(?! import cgutils$)", path.read_text(), re.MULTILINE)
+    }
+    assert users == {"internals"}

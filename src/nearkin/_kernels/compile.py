@@ -1,159 +1,51 @@
 """The compile options of every kernel, and the four ways to have a function compiled."""
 
-import contextlib
 import functools
-import os
-from collections.abc import Callable, Iterator
+import warnings
+from collections.abc import Callable
 from typing import Any
 
-from llvmlite import binding as llvm
-from numba import config, njit, types
-from numba.core import codegen, compiler
-from numba.core.compiler_lock import global_compiler_lock
-from numba.extending import overload_method
+import numba
 
-from nearkin._kernels.cache import KernelCache
-from nearkin._kernels.ir.references import Reference, by_reference, mark_constant
+backend: Any
+try:
+    from nearkin._kernels import internals as backend
+except (ImportError, AttributeError) as error:
+    from nearkin._kernels import plain_numba as backend
 
-# A child forked while another thread compiles would wait for that thread's lock for ever.
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(
-        before=global_compiler_lock.acquire,
-        after_in_parent=global_compiler_lock.release,
-        after_in_child=global_compiler_lock.release,
+    warnings.warn(
+        f"Numba {numba.__version__} has changed in a way that nearkin does not know ({error}). The "
+        "answers are the same, but searches are slower and each process compiles its own. Upgrade "
+        "nearkin, or install the Numba that it asks for.",
+        stacklevel=1,
     )
 
-
-@contextlib.contextmanager
-def _jit_enabled() -> Iterator[None]:
-    """Kernels cannot run as Python, so NUMBA_DISABLE_JIT applies only to other people's code."""
-    with global_compiler_lock:
-        setting, config.DISABLE_JIT = config.DISABLE_JIT, False
-        try:
-            yield
-        finally:
-            config.DISABLE_JIT = setting
-
-
-class _KernelLibrary(codegen.JITCodeLibrary):
-    """A kernel's code, optimised once and with its loops as written.
-
-    Most loops here are short or already in vectors. Unrolling one adds a remainder loop, which is
-    one more branch to mispredict, and a longer wait on an empty cache.
-    """
-
-    def add_ir_module(self, module: Any) -> None:
-        mark_constant(module, self.codegen.target_data)
-        super().add_ir_module(module)
-
-    def _optimize_functions(self, module: Any) -> None:
-        """Only shrink the code, which every caller will copy."""
-        module.data_layout = self.codegen._data_layout
-        passes = llvm.create_new_module_pass_manager()
-        passes.add_sroa_pass()
-        passes.add_simplify_cfg_pass()
-        passes.add_instruction_combine_pass()
-        passes.run(module, self._pass_builder())
-
-    def _optimize_final_module(self) -> None:
-        builder = self._pass_builder()
-        builder.getModulePassManager().run(self._final_module, builder)
-
-    def _pass_builder(self) -> Any:
-        options = llvm.create_pipeline_tuning_options(speed_level=3)
-        options.loop_unrolling = options.loop_vectorization = options.slp_vectorization = False
-        options.loop_interleaving = False
-        return llvm.create_pass_builder(self.codegen._tm, options)
-
-
-class _LinkOnlyLibrary(_KernelLibrary):
-    """Code that is only linked into kernels, and optimised there.
-
-    Numba would optimise it and make machine code at every level of the call tree, which doubles
-    the wait on an empty cache.
-    """
-
-    def _optimize_final_module(self) -> None:
-        pass
-
-    def _finalize_final_module(self) -> None:
-        self._finalized = True
-
-
-#: Numba's passes for what kernels never use: closures, ``with``, array expressions and the like.
-_IDLE_PASSES = {
-    *("WithLifting", "InlineClosureLikes", "MakeFunctionToJitFunction", "InlineInlinables"),
-    *("FindLiterallyCalls", "LiteralUnroll", "LiteralPropagationSubPipelinePass"),
-    *("RewriteDynamicRaises", "NopythonRewrites"),
-}
-
-
-class _Compiler(compiler.Compiler):
-    def define_pipelines(self) -> Any:
-        (pipeline,) = super().define_pipelines()
-        pipeline.passes = [each for each in pipeline.passes if each[0].__name__ not in _IDLE_PASSES]
-        pipeline.finalize()
-        return [pipeline]
-
-
-class _KernelCompiler(_Compiler):
-    def __init__(self, typing: Any, target: Any, _library: Any, *rest: Any) -> None:
-        library = _KernelLibrary(target.codegen(), "kernel")
-        library.enable_object_caching()
-        super().__init__(typing, target, library, *rest)
-
-
-class _InnerCompiler(_Compiler):
-    def __init__(self, typing: Any, target: Any, _library: Any, *rest: Any) -> None:
-        # With no machine code there is no entry point. Any unique built-in serves as its key.
-        target = target.subtarget(get_executable=lambda *_: object().__dir__)
-        super().__init__(typing, target, _LinkOnlyLibrary(target.codegen(), "inner"), *rest)
-
-
-# Without Numba's runtime a kernel cannot allocate, and pays for no reference counts.
-_OPTIONS = {"_nrt": False, "error_model": "numpy", "fastmath": False, "no_cfunc_wrapper": True}
-_INNER = _OPTIONS | {"no_cpython_wrapper": True, "pipeline_class": _InnerCompiler}
-_INLINED = _INNER | {"forceinline": True}
+_OPTIONS = {"error_model": "numpy", "fastmath": False}
+_INLINED = _OPTIONS | {"forceinline": True}
 #: The names of the compiled methods. Numba is told of each once, whichever classes have it.
 _METHODS: set[str] = set()
 
 
-@_jit_enabled()
 def kernel(function: Callable[..., Any]) -> Any:
     """Compile a function that Python calls: cached on disk, and free of the GIL."""
-    dispatcher = njit(nogil=True, pipeline_class=_KernelCompiler, **_OPTIONS)(function)
-    dispatcher._cache = KernelCache(function)
-    typeof = dispatcher.typeof_pyval
-    dispatcher.typeof_pyval = lambda value: by_reference(typeof(value))
-    dispatcher.compile = _jit_enabled()(dispatcher.compile)
-    return dispatcher
-
-
-@_jit_enabled()
-def _inner(function: Callable[..., Any], options: dict[str, Any]) -> Any:
-    """One compiled copy serves all callers, whichever arguments they give as constants."""
-    dispatcher = njit(**options)(function)
-    choose = dispatcher.get_call_template
-    dispatcher.get_call_template = lambda given, named: choose(
-        [*map(types.unliteral, given)], named
-    )
-    return dispatcher
+    return backend.kernel(function, _OPTIONS | {"nogil": True})
 
 
 def inlined(function: Callable[..., Any]) -> Any:
     """Compile a function that only kernels call, into its callers."""
-    return _inner(function, _INLINED)
+    return backend.inner(function, _INLINED)
 
 
 def outlined(function: Callable[..., Any]) -> Any:
     """Compile a function that only kernels call, too large or rare to force inline."""
-    return _inner(function, _INNER)
+    return backend.inner(function, _OPTIONS)
 
 
 def compiled(method: Callable[..., Any]) -> Any:
     """Let kernels call a method of a named tuple. The tuple's class picks it, while compiling."""
-    if (name := method.__name__) not in _METHODS:
+    name = method.__name__
+    if name not in _METHODS:
         _METHODS.add(name)
         choose = functools.wraps(method)(lambda self, *_: getattr(self.instance_class, name, None))
-        overload_method(Reference, name, jit_options=_INLINED, strict=False)(choose)
+        backend.method(name, choose, _INLINED)
     return method

@@ -5,14 +5,13 @@ from typing import Any
 from llvmlite import binding as llvm
 from llvmlite import ir
 from numba import config
-from numba.core import codegen
-from numba.core.registry import cpu_target
 
+from nearkin._kernels.compile import backend
 from nearkin._kernels.ir.values import I8, I32, Value, bits_in, call
 
-_FEATURES = (
-    codegen.get_host_cpu_features() if config.CPU_FEATURES is None else config.CPU_FEATURES
-).split(",")
+_FEATURES = (backend.host_features() if config.CPU_FEATURES is None else config.CPU_FEATURES).split(
+    ","
+)
 HAS_AVX2 = "+avx2" in _FEATURES
 #: 32-bit lanes in one vector register.
 LANES = 16 if "+avx512bw" in _FEATURES else 8 if HAS_AVX2 else 4
@@ -31,8 +30,7 @@ def _has_arm_dot() -> bool:
     """The CPU's name implies this feature and no list shows it, so see whether LLVM uses it."""
     if not llvm.get_process_triple().startswith(("aarch64", "arm64")):
         return False
-    machine = cpu_target.target_context.codegen()._tm
-    return "sdot" in machine.emit_assembly(llvm.parse_assembly(_ARM_PROBE))
+    return "sdot" in backend.assembly_of(llvm.parse_assembly(_ARM_PROBE))
 
 
 #: Whether one instruction multiplies four pairs of bytes into each lane: x86's VNNI, or Arm's.

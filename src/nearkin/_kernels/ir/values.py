@@ -14,8 +14,6 @@ from llvmlite import ir
 from numba import types
 from numba.core import cgutils
 
-from nearkin._kernels.ir.references import Reference
-
 I8, I16, I32, I64 = (ir.IntType(bits) for bits in (8, 16, 32, 64))
 F32, F64 = ir.FloatType(), ir.DoubleType()
 
@@ -268,7 +266,7 @@ def wrap(context: Any, builder: Any, kind: Any, raw: Any) -> Any:
     """Wrap an intrinsic's argument. A named tuple keeps its class, and so its methods."""
     if isinstance(kind, types.Array):
         return ArrayValue(context, builder, kind, raw)
-    if isinstance(kind, Reference):
+    if hasattr(kind, "emit_field"):  # a named tuple that is passed by reference
         names = kind.target.fields
         read = ((kind.field_type(name), kind.emit_field(builder, raw, name)) for name in names)
         return kind.instance_class(*(wrap(context, builder, *field) for field in read))

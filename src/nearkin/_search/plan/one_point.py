@@ -7,12 +7,12 @@ here instead.
 
 import math
 from collections.abc import Callable
-from functools import partial
 from typing import Any
 
 import numpy as np
 
 from nearkin._kernels.collectors.order import refine_all
+from nearkin._kernels.compile import backend
 from nearkin._kernels.norms import POINT_ERROR
 from nearkin._kernels.quantizers.points import MAX_COORDINATE
 from nearkin._kernels.tree import search_tree
@@ -34,12 +34,6 @@ _MOST_COLUMNS = 32
 _SLOWEST_QUERY = 1e6
 
 
-def _bound_call(kernel: Any, *arguments: Any) -> Callable[[], None]:
-    """Calling the compiled code directly spares Numba working out the arguments' types again."""
-    kernel(*arguments)
-    return partial(kernel.get_overload(tuple(map(kernel.typeof_pyval, arguments))), *arguments)
-
-
 class OnePoint:
     """Refines every row, for one query and one k. One thread may use it at a time."""
 
@@ -53,7 +47,9 @@ class OnePoint:
     def _prepare(self, segment: Segment, kept: SegmentCache) -> Callable[[], None]:
         given = kept.geometry.metric, plain_rows(segment.values), plain_rows(self._query)
         everyone = np.arange(len(segment)), np.array([[0, len(segment)]])
-        return _bound_call(refine_all, *given, *everyone, NO_FILTER, new_sort_buffer(), self._best)
+        return backend.bound_call(
+            refine_all, *given, *everyone, NO_FILTER, new_sort_buffer(), self._best
+        )
 
     def _run(self, values: list[float]) -> bool:
         """Search for the query, which has these values. Say whether the result is sound."""
@@ -83,7 +79,7 @@ class _OnePointInTree(OnePoint):
         self._point, self._slack = tiles[0, :, 0], collector.bound.slack
         self._proven = collector.proven
         estimating = collector._replace(slack_factor=tree.slack_factor)
-        return _bound_call(search_tree, *tree.arguments(tiles, estimating))
+        return backend.bound_call(search_tree, *tree.arguments(tiles, estimating))
 
     def _run(self, values: list[float]) -> bool:
         point = [

@@ -21,7 +21,7 @@ from numba.core import caching, serialize
 
 _CHECKSUM_BYTES = hashlib.sha256().digest_size
 _SOURCES = hashlib.sha256(
-    b"".join(path.read_bytes() for path in sorted(Path(__file__).parent.rglob("*.py")))
+    b"".join(path.read_bytes() for path in sorted(Path(__file__).parents[1].rglob("*.py")))
 ).hexdigest()[:12]
 
 
