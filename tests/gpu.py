@@ -85,6 +85,7 @@ def pytest_configure(config):
     def create_on_gpu(self, *given, **options):
         is_exact = options.get("algorithm") != "approximate"
         create(self, *given, **options | ({"device": "cuda"} if is_exact else {}))
+        self.method = self.method._replace(gpu_obstacle=None)  # nobody asked, so nobody is warned
 
     def search_on_both(self, queries, *given, **options):
         found = search(self, queries, *given, **options)

@@ -259,8 +259,8 @@ def test_the_integer_tiles_compile_for_other_cpus(cpu, features, register, byte_
 def test_a_numba_that_lacks_a_hook_gives_the_same_answers_with_a_warning():
     code = """
         import warnings
-        import numba.core.dispatcher, numpy as np, oracle
-        del numba.core.dispatcher._DispatcherBase.get_overload
+        import numba.core.caching, numpy as np, oracle
+        del numba.core.caching.CompileResultCacheImpl
         with warnings.catch_warnings(record=True, action="always") as said:
             from nearkin._search import Searcher
         print(*(each.message for each in said))
@@ -272,7 +272,7 @@ def test_a_numba_that_lacks_a_hook_gives_the_same_answers_with_a_warning():
         for _ in range(3):
             oracle.assert_same(model.nearest(rows[:1], 5), [part[:1] for part in expected])
     """
-    assert "get_overload" in run(code, head="")
+    assert "CompileResultCacheImpl" in run(code, head="")
 
 
 def test_only_one_package_uses_what_numba_does_not_document():
