@@ -92,7 +92,7 @@ class Copies(NamedTuple):
 
     def sets_at(self, points: IntArray) -> IntArray:
         """Return the sets whose points are some of the searcher's rows. -1 stays -1."""
-        return self.emptied.padded_rows_at(points)
+        return self.emptied.rows_at(points)
 
     def places_of(self, sets: IntArray) -> IntArray:
         """Return the places of some sets' tallies."""

@@ -60,13 +60,11 @@ class Rows:
         """Return an index of the slots at some positions, by default all. -1 stays -1."""
         if positions is None:
             return self.removed.live(self.n_slots) if self.removed.n_removed else slice(None)
-        return self.removed.padded_rows_at(positions)
+        return self.removed.rows_at(positions)
 
     def positions(self, slots: IntArray) -> IntArray:
         """Return the positions of the rows in some slots. -1 stays -1."""
-        if not self.removed.n_removed:
-            return slots
-        return np.where(slots < 0, -1, self.removed.ranks_of(slots))
+        return self.removed.ranks_of(slots)
 
     def weights_at(self, slots: Any) -> FloatArray | None:
         return None if self.weights is None else self.weights[slots]

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -78,7 +79,7 @@ class Geometry:
         """Bound the float64 distance's relative error: a sum, and 1 - cosine's four lost bits."""
         return (self.metric.norm.columns + 16) * 2.0**-46 / min(self.metric.norm.p, 1)
 
-    @property
+    @cached_property
     def refine_cost(self) -> float:
         """About how long one float64 distance takes, in nanoseconds."""
         per_column = 15 if isinstance(self.metric.norm, norms.Lp) else 0.25

@@ -5,7 +5,7 @@ docs/architecture.md has the steps for adding a metric.
 
 import math
 from collections.abc import Callable, Mapping
-from functools import partial
+from functools import lru_cache, partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -87,11 +87,18 @@ def inverse_covariance(params: Params, columns: int) -> Array:
 
 def _power(p: float | None, params: Params, rows: Matrix) -> Geometry:
     """Minkowski's distance, with this power or else that of the parameters."""
+    p = p or float(params.get("p", 2))
     n_columns = rows.shape[1]
-    weights = None
-    if "w" in params:
-        weights = _checked_weights(_parameter(params, "w", (n_columns,)), "w")
-    return _minkowski(p or float(params.get("p", 2)), weights, float(n_columns))
+    if "w" not in params:
+        return _unweighted(p, n_columns)
+    weights = _checked_weights(_parameter(params, "w", (n_columns,)), "w")
+    return _minkowski(p, weights, float(n_columns))
+
+
+@lru_cache(maxsize=16)
+def _unweighted(p: float, n_columns: int) -> Geometry:
+    """Making a geometry takes a good part of the time of a small fit."""
+    return _minkowski(p, None, float(n_columns))
 
 
 def _standardised(params: Params, rows: Matrix) -> Geometry:

@@ -59,11 +59,12 @@ class OnePoint:
 
     def nearest(self, query: Array) -> Neighbours | None:
         """Return None for a query that needs the usual path: invalid, huge, or unproven."""
-        if not math.hypot(*(values := query.tolist()[0])) <= self._largest:
+        (values,) = query.tolist()
+        if not math.hypot(*values) <= self._largest:
             return None
-        self._query[:] = query
+        self._query[...] = query
         distances, rows = self._best
-        is_sound = self._run(values) and distances[0, -1] < math.inf
+        is_sound = self._run(values) and distances.item(-1) < math.inf
         return Neighbours(distances.copy(), rows.copy()) if is_sound else None
 
 
@@ -85,12 +86,13 @@ class _OnePointInTree(OnePoint):
         point = [
             (x - centre) * scale for x, (centre, scale) in zip(values, self._axes, strict=True)
         ]
-        if not (size := sum(map(abs, point))) < MAX_COORDINATE / 2:
+        size = sum(map(abs, point))
+        if not size < MAX_COORDINATE / 2:
             return False
         self._point[:] = point
         self._slack[0] = size * (2 * POINT_ERROR) + UNDERFLOW  # as in ``point_slack``
         self._search()
-        return bool(self._proven[0])
+        return self._proven.item(0)
 
 
 def _search_for(segment: Segment, kept: SegmentCache, k: int) -> OnePoint | None:

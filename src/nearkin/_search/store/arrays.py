@@ -15,6 +15,8 @@ from nearkin._types import Array, Matrix
 MOST_ROWS = 2**31 - 64
 #: Bytes copied and checked at a time: small enough to be checked from the cache.
 _BLOCK_BYTES = 2**20
+#: Up to this size, aligning an array and cutting it into blocks would take longer than copying it.
+_SMALL_BYTES = 2**15
 #: A memory map of more bytes than this is searched in place, even if writable, and keeps no index.
 _LARGE_MAP = 2**27
 #: Types that kernels read as they are. uint16 is absent because it stands for float16 there.
@@ -106,7 +108,7 @@ def is_frozen(array: Array) -> bool:
 
 
 def stored_type(dtype: np.dtype[Any]) -> np.dtype[Any]:
-    dtype = dtype.newbyteorder("=")
+    dtype = dtype if dtype.isnative else dtype.newbyteorder("=")
     return dtype if dtype in _NATIVE else np.dtype(np.int32 if dtype == np.uint16 else np.float64)
 
 
@@ -114,6 +116,10 @@ def _own_dense(rows: Array, value_range: ValueRange, copy: bool, n_jobs: int | N
     dtype = stored_type(rows.dtype)
     usable = dtype == rows.dtype and rows.flags.c_contiguous and rows.flags.aligned
     in_place = usable and (not copy or is_frozen(rows) or is_large_map(rows))
+    if rows.nbytes <= _SMALL_BYTES:
+        owned = rows if in_place else rows.astype(dtype, order="C")
+        check_values(owned, value_range)
+        return owned
     owned = rows if in_place else allocate(rows.shape, dtype)
 
     def take(block: slice) -> None:
@@ -156,6 +162,8 @@ def check_shape(rows: Matrix) -> None:
 def own(rows: Matrix, value_range: ValueRange, copy: bool, n_jobs: int | None = None) -> Matrix:
     """Return checked rows on the host, which editing the caller's array does not change."""
     check_shape(rows)
+    if type(rows) is np.ndarray:
+        return _own_dense(rows, value_range, copy, n_jobs)
     if sp.issparse(rows):
         return canonical(rows, value_range)
     if is_tensor(rows):

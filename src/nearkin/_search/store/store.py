@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import TYPE_CHECKING, Self
 
 import numpy as np
@@ -38,7 +39,7 @@ class Store:
         last = self.parts[-1]
         return last.first + len(last)
 
-    @property
+    @cached_property
     def whole(self) -> Part | None:
         """The only part, if there is just one and it has lost no row."""
         first = self.parts[0]

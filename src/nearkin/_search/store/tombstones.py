@@ -1,10 +1,11 @@
 """Mark removed rows, so that the others need be neither copied nor indexed again."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from nearkin._kernels.collectors.row_filter import REMOVED_BEFORE, REMOVED_BITS
+from nearkin._kernels.collectors.row_filter import REMOVED_BITS
+from nearkin._kernels.tombstones import to_ranks, to_rows
 from nearkin._types import Array, BoolArray, IntArray
 
 #: Rows in a block: the bits of one word.
@@ -57,28 +58,19 @@ class Tombstones(NamedTuple):
         return self.table[REMOVED_BITS, rows // BLOCK] >> rows % BLOCK & 1 == 0
 
     def ranks_of(self, rows: IntArray) -> IntArray:
-        if not self.n_removed:
-            return rows
-        words, before = self.table[:, rows // BLOCK]
-        return rows - before - np.bitwise_count((words & ~(-1 << rows % BLOCK)).view(np.uint64))
+        """Return the ranks of live rows, in an array of any shape. -1 stays."""
+        return self._translated(to_ranks, rows)
 
     def rows_at(self, ranks: IntArray) -> IntArray:
-        if not self.n_removed:
-            return ranks
-        if len(ranks) > self.table.shape[1]:
-            return np.flatnonzero(_is_live(self.table[REMOVED_BITS]))[ranks]
-        live_before = np.arange(self.table.shape[1]) * BLOCK - self.table[REMOVED_BEFORE]
-        blocks = np.searchsorted(live_before, ranks, "right") - 1
-        live_so_far = _is_live(self.table[REMOVED_BITS, blocks]).reshape(-1, BLOCK).cumsum(axis=1)
-        places = (live_so_far > (ranks - live_before[blocks])[:, None]).argmax(axis=1)
-        return blocks * BLOCK + places
+        """Return the rows that have these ranks, in an array of any shape. -1 stays."""
+        return self._translated(to_rows, ranks)
 
-    def padded_rows_at(self, ranks: IntArray) -> IntArray:
-        """Like `rows_at`, for a search's result: it may have any shape, and -1 stays -1."""
+    def _translated(self, kernel: Any, numbers: IntArray) -> IntArray:
         if not self.n_removed:
-            return ranks
-        rows = self.rows_at(np.maximum(ranks, 0).ravel())
-        return np.where(ranks < 0, -1, rows.reshape(ranks.shape))
+            return numbers
+        out = np.array(numbers, np.intp, order="C")
+        kernel(self.table, out.ravel())
+        return out
 
 
 NO_TOMBSTONES = Tombstones(np.empty((2, 0), np.intp), 0)
