@@ -83,26 +83,26 @@ def after_small_additions() -> Callable[[], Any]:
         searcher = Searcher(rows[:1_000])
         for start in range(1_000, len(rows), 1_000):
             searcher = searcher.extended(rows[start : start + 1_000])
-        return searcher.nearest(queries, K)
+        return [searcher.nearest(query[None], K) for query in queries]
 
     return add_and_search
 
 
 def after_odd_queries() -> Callable[[], Any]:
     """A tree suits the first queries, which lie along a line, and none of the later ones."""
-    line = np.outer(gaussian(50_000, 1, 0).rows, np.ones(24, np.float32)) + 9 * np.eye(24, 24)[0]
-    rows, usual, _ = gaussian(50_000, 24, 500)
+    line = np.outer(gaussian(50_000, 1, 0).rows, np.ones(24)) + 9 * np.eye(24)[0]
+    rows, usual, _ = gaussian(50_000, 24, 500, np.float64)
 
     def search() -> None:
         searcher = Searcher(np.vstack([line, rows]))
-        for queries in [line, line, *[usual] * 10]:
+        for queries in [line, line, *[usual] * 40]:
             searcher.nearest(queries, K)
 
     return search
 
 
 def own_rows() -> Callable[[], Any]:
-    rows = gaussian(200_000, 3, 0).rows
+    rows = copies().rows
     return lambda: Searcher(rows).nearest(None, K)
 
 
@@ -126,18 +126,21 @@ def in_place(part: Any, job: Any, kept: Any, sizes: Any, n_asking: Any) -> Any:
 # fmt: off
 PATHS = [
     SpecialPath("One point, in a tree", "200k x 3, one query a call",
-                one_by_one(lambda: gaussian(200_000, 3, 2_000)), "searcher.nearest_to_point", never),
+                one_by_one(lambda: gaussian(200_000, 3, 2_000)),
+                "searcher.nearest_to_point", never),
     SpecialPath("One point, few rows", "300 x 8, one query a call",
                 one_by_one(lambda: gaussian(300, 8, 2_000)), "searcher.nearest_to_point", never),
-    SpecialPath("No index", "100k x 32, one query", fit_and_search(lambda: gaussian(100_000, 32, 1)),
+    SpecialPath("No index", "100k x 32, one query",
+                fit_and_search(lambda: gaussian(100_000, 32, 1)),
                 "plan.cache.SegmentCache.is_better_unindexed", never),
     SpecialPath("Threads share the rows", "300k x 256, one query a call",
                 one_by_one(lambda: gaussian(300_000, 256, 50)),
                 "indexes.scan.Scan.split_rows", never),
-    SpecialPath("Queries in order", "2M x 3, 500k",
-                fit_and_search(lambda: gaussian(2_000_000, 3, 500_000)),
+    SpecialPath("Queries in order", "2M x 6, 500k",
+                fit_and_search(lambda: gaussian(2_000_000, 6, 500_000)),
                 "indexes.kdtree._FEWEST_ORDERED", math.inf),
-    SpecialPath("Speculation", "100k x 32, k=200", fit_and_search(usual, k=200),
+    SpecialPath("Speculation", "100k x 16, k=1,000",
+                fit_and_search(lambda: gaussian(100_000, 16, 1_000), k=1_000),
                 "indexes.scan._SPECULATING_ROWS", math.inf),
     SpecialPath("Projection", "MNIST", fit_and_search(lambda: datasets.mnist(np.uint8, 5_000)),
                 "plan.chooser._WORTH_PROJECTING", math.inf),
@@ -170,9 +173,9 @@ PATHS = [
                 "plan.subsets._ways", in_place),
     SpecialPath("Groups refined", "100k x 32, 1,000 groups", fit_and_search(usual, **groups(1_000)),
                 "plan.subsets._ways", in_place),
-    SpecialPath("Own row found and dropped", "200k x 3, each row's others", own_rows,
+    SpecialPath("Own row found and dropped", "100k x 16, mostly copies, X=None", own_rows,
                 "filters.Filter.own_rows", never),
-    SpecialPath("Added rows joined", "100 additions, then 1,000 queries", after_small_additions,
+    SpecialPath("Added rows joined", "100 additions, then one query a call", after_small_additions,
                 "store.store.Store.joined_from", lambda store, _: store),
 ]
 # fmt: on
