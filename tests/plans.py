@@ -1,33 +1,23 @@
-"""Watch the plans that searches follow, as a user can: through the logger."""
+"""Watch the plans that searches follow."""
 
-import logging
 from contextlib import contextmanager
+from unittest import mock
 
-from nearkin._search.plan.step import Step
-
-
-class _Recorder(logging.Handler):
-    def __init__(self):
-        super().__init__()
-        self.steps = []
-
-    def emit(self, record):
-        self.steps += [each for each in record.args if isinstance(each, Step)]
+from nearkin._search import run
 
 
 @contextmanager
 def recorded():
     """Give a list, to which each step that any search takes is added."""
-    logger = logging.getLogger("nearkin")
-    level = logger.level
-    recorder = _Recorder()
-    logger.setLevel(logging.DEBUG)
-    logger.addHandler(recorder)
-    try:
-        yield recorder.steps
-    finally:
-        logger.removeHandler(recorder)
-        logger.setLevel(level)
+    steps = []
+
+    def recording(plan):
+        for step in plan:
+            steps.append(step)
+            yield step
+
+    with mock.patch.object(run, "_logged", recording):
+        yield steps
 
 
 def steps_of(search, *given, **options):

@@ -1,7 +1,7 @@
 """The one float64 definition of each metric.
 
 A metric is a subclass of ``Minkowski``, whose methods say what it must provide.
-``_search.metric_names`` gives it a name, and the norm by which the indexes score it.
+``_search.metrics.table`` gives it a name, and the norm by which the indexes score it.
 """
 
 import math

@@ -86,7 +86,7 @@ def _timed(plan: Plan) -> Plan:
     start = time.perf_counter()
     for step in plan:
         planned = time.perf_counter()
-        LOGGER.debug("%s", step)
+        LOGGER.debug("%s", str(step))  # A handler that kept the step would keep its index.
         yield step
         del step
         done = time.perf_counter()
