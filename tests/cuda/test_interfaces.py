@@ -14,7 +14,7 @@ from gpu import assert_same_bits
 from sklearn.base import clone
 
 import nearkin
-from nearkin._search.store import arrays
+from nearkin import _tensors
 from nearkin.cli.commands import main
 
 rng = np.random.default_rng(0)
@@ -55,13 +55,8 @@ def test_tensors_are_copied_and_never_fetched(dtype, torch, device, monkeypatch)
     expected = nearkin.NearestNeighbors().fit(on_host)
     queries = rows.clone()
     fetched = []
-    fetch = arrays.on_host
-
-    def spy(given):
-        fetched.append(len(given) * arrays.is_tensor(given))
-        return fetch(given)
-
-    monkeypatch.setattr(arrays, "on_host", spy)
+    fetch = _tensors._fetched
+    monkeypatch.setattr(_tensors, "_fetched", lambda t: fetched.append(len(t)) or fetch(t))
     model = nearkin.NearestNeighbors(device="cuda").fit(rows)
     wide.zero_()
     assert_same_bits(model.kneighbors(queries), expected.kneighbors(on_host))

@@ -15,8 +15,8 @@ from nearkin import (
     NearestNeighbors,
     plot,
 )
+from nearkin._drawing.style import class_colours
 from nearkin.plot._plane import project
-from nearkin.plot._style import class_colours
 
 MAPS = [
     plot.decision_regions,

@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 
 from nearkin import KNeighborsClassifier, KNeighborsRegressor, plot
-from nearkin.plot._style import shorten
+from nearkin._drawing.style import shorten
 
 NAMES = ["<script>", '"; DROP', "$x^$", "=1+1", "_hidden", r"a\$b$"]
 frame = pd.DataFrame(np.random.default_rng(0).normal(size=(30, 6)), columns=NAMES)

@@ -5,7 +5,8 @@ import pytest
 
 from nearkin._workflow.baselines import _beside
 from nearkin._workflow.confidence import Clusters
-from nearkin._workflow.records import Baseline, ClassScores, Scores
+from nearkin._workflow.records import Baseline
+from nearkin._workflow.score_records import ClassScores, Scores
 from nearkin._workflow.scores import Scoring
 from nearkin._workflow.verdict import verdict
 

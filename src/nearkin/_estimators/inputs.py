@@ -14,7 +14,7 @@ from sklearn.neighbors import BallTree, KDTree
 from sklearn.utils import assert_all_finite, check_array
 from sklearn.utils.validation import validate_data
 
-from nearkin._search.store.arrays import is_tensor, numpy_type, on_host
+from nearkin._tensors import is_tensor, numpy_type, on_host
 from nearkin._types import Array, FloatArray, Matrix
 
 NUMERIC_KINDS = "fiub"

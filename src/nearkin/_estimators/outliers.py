@@ -12,7 +12,7 @@ from nearkin._estimators.declaration import estimator
 from nearkin._estimators.searching import NearestSearching
 from nearkin._model import Model
 from nearkin._search import metric_named
-from nearkin._search.store.arrays import numpy_type
+from nearkin._tensors import numpy_type
 from nearkin._types import Array, FloatArray, Matrix, Neighbours
 
 # These three are scikit-learn's values, so that scores and verdicts agree with its own.

@@ -50,7 +50,7 @@ def no_such_column(name: str, names: Sequence[str], unused: Sequence[str]) -> Va
 
 def numbered_names(count: int) -> list[str]:
     """Return the names given to columns that have none."""
-    return [f"column{position}" for position in range(1, count + 1)]
+    return distinct_names([""] * count)
 
 
 def distinct_names(header: Sequence[str]) -> list[str]:

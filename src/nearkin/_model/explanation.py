@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from nearkin._text import brief
 from nearkin._types import Array, BoolArray, FloatArray
 
 # A printed explanation shows this many queries, neighbours, columns and letters of a value.
@@ -128,5 +129,4 @@ def _brief(value: Any) -> str:
     elif isinstance(value, np.datetime64):
         value = np.datetime_as_string(value, "auto")
     text = f"{value:.6g}" if isinstance(value, float | np.floating) else str(value)
-    text = text if len(text) <= SHOWN_LETTERS else text[: SHOWN_LETTERS - 3] + "..."
-    return "".join(letter if letter.isprintable() else " " for letter in text)
+    return brief(text, SHOWN_LETTERS)

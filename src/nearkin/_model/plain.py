@@ -11,7 +11,7 @@ from nearkin._model.ballots import Ballots
 from nearkin._model.model import EVERY_QUERY, Model, Queries
 from nearkin._model.references import Search
 from nearkin._model.rows import Rows
-from nearkin._search.store.arrays import is_tensor
+from nearkin._tensors import is_tensor
 from nearkin._types import FloatArray, IntArray, Matrix, Neighbourhoods, Neighbours
 
 if TYPE_CHECKING:
@@ -28,9 +28,10 @@ class PlainModel(Model):
     @cached_property
     def schema(self) -> "Schema":
         from nearkin._tables import Column, Schema  # Only a table needs Arrow.
+        from nearkin._tables.columns import unnamed
 
         searcher = self.references.searcher
-        names = self.names or [f"x{place}" for place in range(searcher.n_columns)]
+        names = self.names or list(map(unnamed, range(searcher.n_columns)))
         columns = [Column(name, "number", place, []) for place, name in enumerate(names)]
         named = self.names is not None
         return Schema(columns, {}, names, named, is_matrix=not named or searcher.is_sparse)

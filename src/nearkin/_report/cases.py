@@ -11,6 +11,8 @@ from markupsafe import Markup
 from PIL import Image
 from scipy.stats import mode
 
+from nearkin._drawing.pictures import as_pictures
+from nearkin._drawing.rows import dense, numeric_columns
 from nearkin._report.summary import format_value
 from nearkin._sampling import random_rows
 from nearkin._tables import duplicate_groups
@@ -18,8 +20,6 @@ from nearkin._types import Array, FloatArray, IntArray
 from nearkin._workflow.inputs import take
 from nearkin._workflow.records import Evaluation, Examples, Rows, Training
 from nearkin._workflow.showing import id_table
-from nearkin.plot._images import as_pictures
-from nearkin.plot._rows import dense, numeric_columns
 
 # More of each says more, and makes the page longer and heavier.
 MAX_CASES = 6

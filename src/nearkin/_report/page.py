@@ -7,11 +7,11 @@ import jinja2
 from markupsafe import Markup
 
 from nearkin import __version__
+from nearkin._drawing.style import shorten
 from nearkin._io.atomic import atomic_write
 from nearkin._report import cases, figures, summary
 from nearkin._workflow.records import Evaluation, Training
 from nearkin._workflow.verdict import SCORES, format_score
-from nearkin.plot._style import shorten
 
 # Longer names and sentences are cut, so that no cell of a data file can swell the page.
 NAME_LENGTH = 40

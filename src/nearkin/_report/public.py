@@ -8,6 +8,7 @@ import numpy as np
 import pyarrow as pa
 import scipy.sparse as sp
 
+from nearkin._drawing.rows import plottable
 from nearkin._estimators.answers import read_answers
 from nearkin._io.records import Data
 from nearkin._model import Model
@@ -22,7 +23,6 @@ from nearkin._workflow.progress import Progress
 from nearkin._workflow.records import Description, Examples, Rows
 from nearkin._workflow.summaries import summarise
 from nearkin._workflow.targets import in_model_spelling
-from nearkin.plot._rows import plottable
 
 
 def report(model: Any, X: Any, y: Any, path: str | os.PathLike[str]) -> None:

@@ -8,8 +8,10 @@ from typing import Any
 
 import numpy as np
 
+from nearkin._drawing.style import shorten
 from nearkin._model.leaks import Leak
-from nearkin._workflow.records import ClassScores, ColumnSummary, Evaluation, Histogram, Training
+from nearkin._workflow.records import ColumnSummary, Evaluation, Histogram, Training
+from nearkin._workflow.score_records import ClassScores
 from nearkin._workflow.verdict import (
     SCORES,
     format_number,
@@ -18,7 +20,6 @@ from nearkin._workflow.verdict import (
     vote_sentences,
     with_the_way_back,
 )
-from nearkin.plot._style import shorten
 
 # Longer lists are cut to the entries that most need attention.
 MAX_CLASSES = 40

@@ -12,6 +12,7 @@ from nearkin._search.indexes.pairwise import check_precomputed
 from nearkin._search.metrics.geometry import Geometry
 from nearkin._search.metrics.table import Metric, geometry_of, metric_named
 from nearkin._search.store import arrays
+from nearkin._tensors import is_tensor, on_host
 from nearkin._types import Matrix
 
 
@@ -36,7 +37,7 @@ class Method(NamedTuple):
         traits = metric_named(metric)
         params = {name: value for name, value in params.items() if value is not None}
         if traits.is_precomputed and rows.shape[0] != rows.shape[-1]:
-            check_precomputed(arrays.on_host(rows))
+            check_precomputed(on_host(rows))
             raise ValueError(f"Precomputed matrix must be square. Its shape is {rows.shape}.")
         geometry = geometry_of(metric, params, rows)
         is_named = isinstance(metric, str) and not traits.is_precomputed
@@ -55,11 +56,11 @@ class Method(NamedTuple):
 
     def checked(self, rows: Matrix, copy: bool, n_jobs: int | None) -> Matrix:
         """Return valid rows or queries. A tensor stays on the GPU if the search is there too."""
-        if self.is_on_gpu and arrays.is_tensor(rows) and not copy:
+        if self.is_on_gpu and is_tensor(rows) and not copy:
             arrays.check_shape(rows)
             arrays.check_tensor(rows, self.value_range)
             return rows
         if self.traits.is_precomputed:
-            rows = arrays.on_host(rows)
+            rows = on_host(rows)
             check_precomputed(rows)
         return arrays.own(rows, self.value_range, copy, n_jobs)

@@ -21,6 +21,7 @@ from nearkin._search.plan.route import route, route_within
 from nearkin._search.run import LOGGER, run_nearest, run_within
 from nearkin._search.store import arrays
 from nearkin._search.store.store import Store
+from nearkin._tensors import on_host
 from nearkin._types import Array, FloatArray, IntArray, Matrix, Neighbourhoods, Neighbours
 
 
@@ -143,7 +144,7 @@ class Searcher:
         """Return a searcher with these rows appended, in time that follows their number."""
         if self.method.traits.is_precomputed:
             raise ValueError("Rows cannot be added to a precomputed matrix; fit it again.")
-        rows = self._checked(arrays.on_host(rows))
+        rows = self._checked(on_host(rows))
         if len(self) + rows.shape[0] > arrays.MOST_ROWS:
             raise ValueError(f"A model holds at most {arrays.MOST_ROWS} rows.")
         geometry = self.method.geometry
@@ -260,7 +261,7 @@ class Searcher:
 
         With ``distances=False``, and no ``sort``, the result's distances may be left empty.
         """
-        checked = arrays.on_host(self._checked(queries, n_jobs))
+        checked = on_host(self._checked(queries, n_jobs))
         where = self._checked_filter(where, queries)
         count = checked.shape[0]
         radii = np.asarray(radius, np.float64)

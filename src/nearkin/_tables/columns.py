@@ -121,3 +121,8 @@ class Column(PicklesFields):
         if n_rows < 2 or self.missing_share**n_rows >= BLANK_BY_CHANCE:
             return None
         return f'Column "{self.name}" is blank, though it had values in training.'
+
+
+def unnamed(place: object) -> str:
+    """Return what a column of a bare array is called, as in scikit-learn."""
+    return f"x{place}"

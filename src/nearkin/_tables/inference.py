@@ -12,7 +12,7 @@ import scipy.sparse as sp
 from nearkin._tables import aside
 from nearkin._tables.arrow import as_tags, is_readable, vector_name
 from nearkin._tables.cells import TextCells
-from nearkin._tables.columns import KINDS, Column
+from nearkin._tables.columns import KINDS, Column, unnamed
 from nearkin._tables.inputs import Input, open_input
 from nearkin._tables.reader import ColumnReader, Reading
 from nearkin._tables.schema import Schema, cells_of, warn_of, without_infinity
@@ -80,7 +80,7 @@ def fit_schema(
 def _choices(kinds: Mapping[Any, str], table: Input) -> dict[str, str]:
     if not isinstance(kinds, Mapping) or not all(kind in CHOICES for kind in kinds.values()):
         raise ValueError(f"column_kinds must map columns to one of {CHOICES}; got {kinds!r}.")
-    names = [str(key) if str(key) in table.names or table.named else f"x{key}" for key in kinds]
+    names = [str(key) if str(key) in table.names or table.named else unnamed(key) for key in kinds]
     if unknown := [key for key, name in zip(kinds, names, strict=True) if name not in table.names]:
         raise ValueError(f"column_kinds names columns that X lacks: {unknown}.")
     return dict(zip(names, kinds.values(), strict=True))

@@ -9,10 +9,10 @@ import numpy as np
 import pyarrow as pa
 import scipy.sparse as sp
 
-from nearkin._search.store.arrays import on_host
 from nearkin._tables.arrow import ARROW_REFUSALS, as_vectors, element_names, simplified
-from nearkin._tables.columns import Column
+from nearkin._tables.columns import Column, unnamed
 from nearkin._tables.spellings import Values
+from nearkin._tensors import on_host
 from nearkin._types import Matrix
 
 #: Up to this many rows of a frame are read as Python objects, which spares each column several
@@ -109,7 +109,7 @@ def _array(X: Any) -> Input:
         rows.eliminate_zeros()
     else:
         rows = np.asarray(X)
-    names = [f"x{place}" for place in range(rows.shape[1])]
+    names = list(map(unnamed, range(rows.shape[1])))
     matrix = rows if rows.dtype.kind in "fiub" else None
     return Input(names, False, rows.shape[0], lambda place: _to_arrow(rows[:, place]), matrix)
 

@@ -5,6 +5,8 @@ import re
 import unicodedata
 from collections.abc import Iterable, Sequence
 
+from nearkin._text import brief
+
 #: Just three zeros after a mark may be thousands.
 _PADDED_INTEGER = re.compile(r"(-?)0*(\d+)(?:[.,](?!000$)0+)?")
 
@@ -56,5 +58,4 @@ def look_alikes(texts: Iterable[str]) -> list[str]:
 
 def shown(text: str) -> str:
     """Return a cell in quotes, short and on one line, for a message."""
-    plain = "".join(letter if letter.isprintable() else " " for letter in text[:40])
-    return f'"{plain}{"..." * (len(text) > 40)}"'
+    return f'"{brief(text, 43)}"'

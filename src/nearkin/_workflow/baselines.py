@@ -14,7 +14,8 @@ from nearkin._types import Array, Matrix
 from nearkin._workflow.confidence import is_clear
 from nearkin._workflow.inputs import take
 from nearkin._workflow.models import task_of
-from nearkin._workflow.records import Baseline, Examples, Scores
+from nearkin._workflow.records import Baseline, Examples
+from nearkin._workflow.score_records import Scores
 from nearkin._workflow.scores import Scoring
 
 #: The linear model sees about this many rows x columns x classes. More is fairer to it but slower.

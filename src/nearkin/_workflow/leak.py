@@ -10,7 +10,8 @@ from nearkin._types import IntArray
 from nearkin._workflow.confidence import Clusters
 from nearkin._workflow.inputs import take
 from nearkin._workflow.models import task_of
-from nearkin._workflow.records import Examples, Scores
+from nearkin._workflow.records import Examples
+from nearkin._workflow.score_records import Scores
 from nearkin._workflow.scores import Scoring
 
 #: Below this share of repeated rows the leak is smaller than the noise in measuring it.

@@ -7,7 +7,7 @@ from nearkin._model import Model
 from nearkin._tables import Column
 from nearkin._workflow.paths import Source, source_name
 from nearkin._workflow.queries import QueryReader
-from nearkin._workflow.records import Task
+from nearkin._workflow.score_records import Task
 
 _PREDICTORS = ("KNeighborsClassifier", "KNeighborsRegressor")
 

@@ -12,7 +12,7 @@ from nearkin._model.leaks import has_rare_classes
 from nearkin._types import Array, FloatArray
 from nearkin._workflow import confidence
 from nearkin._workflow.confidence import Clusters
-from nearkin._workflow.records import ClassScores, Scores, Task
+from nearkin._workflow.score_records import ClassScores, Scores, Task
 from nearkin._workflow.thresholds import positive_class, threshold_table
 
 

@@ -3,7 +3,7 @@
 import numpy as np
 
 from nearkin._types import BoolArray, FloatArray, IntArray
-from nearkin._workflow.records import Threshold
+from nearkin._workflow.score_records import Threshold
 
 #: The first class is the positive one only if it holds less than this share of the rows. Nearer to
 #: a half, a few more rows could swap the classes between the tested model and the saved one.

@@ -6,15 +6,16 @@ from typing import TYPE_CHECKING, Any
 import click
 from rich.cells import cell_len
 
+from nearkin._text import shortened
 from nearkin._workflow.records import (
     ColumnSummary,
     Description,
     Evaluation,
     ModelDescription,
-    Scores,
     TargetSummary,
     Training,
 )
+from nearkin._workflow.score_records import Scores
 from nearkin._workflow.verdict import (
     SCORES,
     format_estimate,
@@ -182,7 +183,7 @@ def _values(column: ColumnSummary) -> str:
 
 
 def _short(text: str, width: int = CELL_WIDTH) -> str:
-    return text if len(text) <= width else text[: width - 3] + "..."
+    return shortened(text, width)
 
 
 def _say(line: str, bold: bool = False) -> None:

@@ -10,20 +10,20 @@ from matplotlib.axes import Axes
 from matplotlib.cm import ScalarMappable
 from matplotlib.collections import LineCollection
 
-from nearkin._estimators import KNeighborsClassifier, KNeighborsRegressor
-from nearkin._model import Model, Numbers
-from nearkin._sampling import random_rows
-from nearkin._search import Searcher
-from nearkin._types import Array, FloatArray, IntArray
-from nearkin.plot import _style as style
-from nearkin.plot._plane import Plane, lay_flat, pixel_centres
-from nearkin.plot._rows import (
+from nearkin._drawing import style
+from nearkin._drawing.rows import (
     as_queries,
     one_output,
     one_target,
     plottable,
     training_rows,
 )
+from nearkin._estimators import KNeighborsClassifier, KNeighborsRegressor
+from nearkin._model import Model, Numbers
+from nearkin._sampling import random_rows
+from nearkin._search import Searcher
+from nearkin._types import Array, FloatArray, IntArray
+from nearkin.plot._plane import Plane, lay_flat, pixel_centres
 
 # More rows give a fuller picture, but hide each other and swell a vector file.
 REGION_ROWS = 600

@@ -8,14 +8,14 @@ import scipy.sparse as sp
 from matplotlib.axes import Axes
 from scipy.linalg import eigh
 
-from nearkin._model import Model
-from nearkin._types import FloatArray, Matrix
-from nearkin.plot._rows import (
+from nearkin._drawing.rows import (
     column_names,
     dense,
     numeric_columns,
 )
-from nearkin.plot._style import literal, short_numbers
+from nearkin._drawing.style import literal, short_numbers
+from nearkin._model import Model
+from nearkin._types import FloatArray, Matrix
 
 
 @dataclass(frozen=True)

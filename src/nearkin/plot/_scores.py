@@ -7,12 +7,12 @@ from matplotlib import colors, ticker
 from matplotlib.axes import Axes
 from sklearn.metrics import precision_recall_curve
 
-from nearkin._sampling import random_rows
-from nearkin._types import Array, FloatArray, IntArray
-from nearkin.plot import _style as style
-from nearkin.plot._rows import (
+from nearkin._drawing import style
+from nearkin._drawing.rows import (
     one_output,
 )
+from nearkin._sampling import random_rows
+from nearkin._types import Array, FloatArray, IntArray
 
 #: With more classes than this the counts are too small to read.
 MAX_CLASSES = 30

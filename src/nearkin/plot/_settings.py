@@ -9,13 +9,9 @@ from matplotlib import colors, ticker
 from matplotlib.axes import Axes
 from sklearn.metrics import get_scorer
 
-from nearkin._estimators import KNeighborsRegressor, with_k
-from nearkin._model import Model, Numbers
-from nearkin._model.tuned import TunedModel, TuningResult
-from nearkin._sampling import random_rows
-from nearkin.plot import _style as style
-from nearkin.plot._images import image_shape
-from nearkin.plot._rows import (
+from nearkin._drawing import style
+from nearkin._drawing.pictures import image_shape
+from nearkin._drawing.rows import (
     as_queries,
     column_names,
     numeric_columns,
@@ -24,6 +20,10 @@ from nearkin.plot._rows import (
     plottable,
     training_rows,
 )
+from nearkin._estimators import KNeighborsRegressor, with_k
+from nearkin._model import Model, Numbers
+from nearkin._model.tuned import TunedModel, TuningResult
+from nearkin._sampling import random_rows
 
 #: Each value of k costs a plain model one more search.
 SCORED_KS = (1, 2, 3, 5, 7, 10, 15, 20, 30, 50)

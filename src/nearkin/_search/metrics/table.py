@@ -16,7 +16,8 @@ from nearkin._kernels.quantizers.base import Float32WithNaN, Float32WithStarts
 from nearkin._kernels.quantizers.points import to_unit_vectors
 from nearkin._search.metrics.geometry import Geometry, exact_metric, set_geometry
 from nearkin._search.metrics.mahalanobis import mahalanobis
-from nearkin._search.store.arrays import ValueRange, for_kernels, on_host
+from nearkin._search.store.arrays import ValueRange, for_kernels
+from nearkin._tensors import on_host
 from nearkin._types import Array, FloatArray, Matrix
 
 type Params = Mapping[str, Any]

@@ -26,6 +26,7 @@ from nearkin._search.store import arrays
 from nearkin._search.store.duplicates import Distinct, find_distinct
 from nearkin._search.store.parts import Part, Segment
 from nearkin._search.threads import ProcessLock, threads_for
+from nearkin._tensors import is_tensor
 from nearkin._types import BoolArray, Matrix
 
 #: A model that is searched twice is taken to be serving, and gets the index for this many queries.
@@ -279,7 +280,7 @@ class SegmentCache:
 
     @property
     def _is_on_gpu(self) -> bool:
-        return self._gpu_scan is not None or arrays.is_tensor(self._segment.held)
+        return self._gpu_scan is not None or is_tensor(self._segment.held)
 
     def suits_gpu(self, job: Job) -> bool:
         """Say no to sparse queries, and to a job that is done before its rows could be sent."""

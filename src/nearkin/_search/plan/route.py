@@ -15,10 +15,10 @@ from nearkin._search.job import Job
 from nearkin._search.plan import subsets
 from nearkin._search.plan.cache import Cache, SegmentCache
 from nearkin._search.plan.step import Copies, Plan, Reasons, Step
-from nearkin._search.store import arrays
 from nearkin._search.store.duplicates import find_duplicates, has_many_duplicates
 from nearkin._search.store.parts import Part
 from nearkin._search.store.store import Store
+from nearkin._tensors import on_host
 from nearkin._types import Array
 
 #: A query with no direction is as far from one row as from any other, so its neighbours are the
@@ -89,7 +89,7 @@ def _off_gpu(part: Part, job: Job, cache: Cache) -> Plan:
 def _on_cpu(part: Part, job: Job, cache: Cache, why: Reasons) -> Plan:
     """Cut the rows into blocks, if they are too many to keep an index of."""
     if cache.method.is_on_gpu:
-        job = job._replace(queries=arrays.on_host(job.queries))
+        job = job._replace(queries=on_host(job.queries))
     for block, more in _blocks(part, cache.of(part).block_rows):
         if job.where.is_active:
             yield from _filtered(block, job, cache, why + more)

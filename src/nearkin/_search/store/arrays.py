@@ -1,7 +1,6 @@
 """Check arrays, and hold training rows where the caller cannot change them."""
 
 import mmap
-import sys
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -9,6 +8,7 @@ import scipy.sparse as sp
 
 from nearkin._search.memory import allocate
 from nearkin._search.threads import map_threads, spans, threads_for
+from nearkin._tensors import is_tensor, numpy_type, on_host
 from nearkin._types import Array, Matrix
 
 #: Slots and rows are int32.
@@ -51,29 +51,6 @@ def check_values(values: Array, value_range: ValueRange) -> None:
             f"{value_range.largest:.0e} this metric overflows or loses its digits. "
             "Rescale the data."
         )
-
-
-def is_tensor(rows: Any) -> bool:
-    """Say whether this is a PyTorch tensor on a GPU, without importing PyTorch."""
-    torch = sys.modules.get("torch")
-    return torch is not None and isinstance(rows, torch.Tensor) and rows.is_cuda
-
-
-def on_host(rows: Any) -> Any:
-    """Return a tensor's values as an array that nothing else refers to, and all else as it is."""
-    if not is_tensor(rows):
-        return rows
-    array = allocate(tuple(rows.shape), numpy_type(rows))
-    sys.modules["torch"].from_numpy(array).copy_(rows.detach())
-    return array
-
-
-def numpy_type(rows: Matrix) -> np.dtype[Any]:
-    """Return the type of an array or a tensor. float32 holds the floats that NumPy lacks."""
-    if not is_tensor(rows):
-        return rows.dtype
-    name = str(rows.dtype).removeprefix("torch.")
-    return np.dtype(np.float32 if name.startswith(("bfloat16", "float8")) else name)
 
 
 def check_tensor(values: Any, value_range: ValueRange) -> None:

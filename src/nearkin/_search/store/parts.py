@@ -16,6 +16,7 @@ from nearkin._search.filters import NO_NUMBERS
 from nearkin._search.store import arrays
 from nearkin._search.store.tombstones import BLOCK, NO_TOMBSTONES, Tombstones
 from nearkin._search.threads import spans
+from nearkin._tensors import on_host
 from nearkin._types import Array, IntArray, Matrix
 
 #: A segment is copied without its removed rows once they are this share of it. A larger share
@@ -40,7 +41,7 @@ class Segment:
     @cached_property
     def values(self) -> Matrix:
         """The rows, on the host."""
-        return arrays.on_host(self.held)
+        return on_host(self.held)
 
     @property
     def n_values(self) -> int:

@@ -9,6 +9,7 @@ import numpy as np
 
 from nearkin._search.store import arrays
 from nearkin._search.store.parts import Part, Segment, joined
+from nearkin._tensors import is_tensor
 from nearkin._types import IntArray, Matrix
 
 if TYPE_CHECKING:
@@ -54,7 +55,7 @@ class Store:
     def take(self, numbers: IntArray) -> Matrix:
         """Return some rows, without copying the others."""
         whole = self.whole
-        if whole is not None and not arrays.is_tensor(whole.segment.held):
+        if whole is not None and not is_tensor(whole.segment.held):
             return whole.segment.values[numbers]
         homes = np.searchsorted([part.first for part in self.parts], numbers, "right") - 1
         pieces = [

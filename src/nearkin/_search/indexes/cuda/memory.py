@@ -5,6 +5,7 @@ import torch
 
 from nearkin._search.store import arrays
 from nearkin._search.threads import map_threads, spans, threads_for
+from nearkin._tensors import is_tensor, numpy_type
 from nearkin._types import Array, Matrix
 
 DEVICE = "cuda"
@@ -22,7 +23,7 @@ def free_bytes() -> int:
 
 def stored_type(rows: Matrix) -> torch.dtype:
     """Return the type in which the GPU holds an array's or a tensor's values, exactly."""
-    dtype = arrays.stored_type(arrays.numpy_type(rows))
+    dtype = arrays.stored_type(numpy_type(rows))
     # PyTorch can do little with 32 unsigned bits.
     return torch.float64 if dtype == np.uint32 else getattr(torch, dtype.name)
 
@@ -32,7 +33,7 @@ def upload(
 ) -> torch.Tensor:
     """Return a contiguous copy on the GPU of some rows, whether an array or a tensor."""
     out = torch.empty(values.shape, dtype=stored_type(values), device=device or DEVICE)
-    if arrays.is_tensor(values):
+    if is_tensor(values):
         return out.copy_(values.detach())
     _send(values, out, n_jobs)
     return out

@@ -10,6 +10,7 @@ from nearkin._search.indexes.base import Index
 from nearkin._search.metrics.geometry import Geometry
 from nearkin._search.metrics.table import Metric
 from nearkin._search.store import arrays
+from nearkin._tensors import is_tensor
 from nearkin._types import Matrix
 
 #: The first generation whose tensor cores Triton supports: Ampere.
@@ -79,4 +80,4 @@ def build(geometry: Geometry, rows: Matrix, n_jobs: int | None) -> Index:
     """Return an index of rows that are on the GPU, or that it has room for."""
     from nearkin._search.indexes.cuda import memory, scan
 
-    return scan.CudaScan(geometry, rows if arrays.is_tensor(rows) else memory.upload(rows, n_jobs))
+    return scan.CudaScan(geometry, rows if is_tensor(rows) else memory.upload(rows, n_jobs))

@@ -10,6 +10,7 @@ from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
 
+from nearkin._text import brief
 from nearkin._types import FloatArray
 
 INK = "#1c2830"
@@ -44,11 +45,7 @@ def prepare(ax: Axes | None) -> Axes:
 
 def shorten(value: object, length: int) -> str:
     """Return a value as one printable line of at most `length` characters."""
-    text = str(value)
-    if len(text) > length:
-        tail = length // 3  # Long names often differ only at the end.
-        text = f"{text[: length - tail - 1]}…{text[-tail:]}"
-    return "".join(letter if letter.isprintable() else " " for letter in text)
+    return brief(value, length, keep_end=True)
 
 
 def literal(value: object, length: int = LABEL_LENGTH) -> str:

@@ -1,0 +1,1 @@
+"""What the plots and the report share."""
