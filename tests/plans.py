@@ -1,6 +1,7 @@
 """Watch the plans that searches follow."""
 
 from contextlib import contextmanager
+from types import SimpleNamespace
 from unittest import mock
 
 from nearkin._search import run
@@ -10,13 +11,8 @@ from nearkin._search import run
 def recorded():
     """Give a list, to which each step that any search takes is added."""
     steps = []
-
-    def recording(plan):
-        for step in plan:
-            steps.append(step)
-            yield step
-
-    with mock.patch.object(run, "_logged", recording):
+    log = SimpleNamespace(before=steps.append, after=lambda: None)
+    with mock.patch.object(run, "_new_log", lambda: log):
         yield steps
 
 

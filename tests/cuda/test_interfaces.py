@@ -103,6 +103,20 @@ def test_what_the_gpu_does_not_serve_runs_on_the_cpu(torch, device, queries_on_g
     assert not queries_on_gpu
 
 
+def test_pytorchs_modes_do_not_matter(torch, device, monkeypatch):
+    from nearkin._search.indexes.cuda import memory
+
+    monkeypatch.setattr(memory, "_PIECE_BYTES", 500)
+    monkeypatch.setattr(memory, "_COPY_COST", 1e3)
+    expected = nearkin.NearestNeighbors().fit(X).kneighbors(QUERIES)
+    with torch.inference_mode(), torch.device(device):
+        model = nearkin.NearestNeighbors(device="cuda").fit(X)
+        assert_same_bits(model.kneighbors(QUERIES), expected)
+    assert_same_bits(model.kneighbors(QUERIES), expected)
+    with pytest.raises(ValueError, match="only exactly"):
+        model.set_params(algorithm="approximate")
+
+
 def test_a_model_moves_between_devices(queries_on_gpu, tmp_path):
     model = nearkin.KNeighborsClassifier(device="cuda").fit(X, LABELS).remove([5, 6])
     expected = model.kneighbors(QUERIES)

@@ -10,6 +10,7 @@ import scipy.sparse as sp
 from awkward import KINDS, awkward
 from gpu import IS_INTERPRETED, assert_same_bits, only_on_a_real_gpu
 from plans import steps_of
+from scipy.special import softmax
 
 from nearkin._search import Filter, Searcher
 from nearkin._search.plan import cache
@@ -88,6 +89,14 @@ def test_a_row_of_zeros_does_not_send_cosine_queries_to_the_cpu(queries_on_gpu):
     rows[:30] = 0
     assert_agree(both(rows[:-10], "cosine"), rows[-10:], 5)
     assert queries_on_gpu == {"answered": 10, "left": 0}
+
+
+def test_cosine_on_rows_that_nearly_all_point_one_way(device):
+    logits = np.random.default_rng(0).normal(size=(500, 5)) * 2
+    logits[:, 0] += 60
+    logits[::10, 1] += 120
+    rows = softmax(logits, axis=1)
+    assert_agree(both(rows, "cosine"), rows[:20], 3)
 
 
 def test_queries_that_tie_with_most_rows_are_left_to_the_cpu(queries_on_gpu):

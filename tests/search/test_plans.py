@@ -32,9 +32,19 @@ def test_the_logger_tells_of_a_filtered_query_on_a_changed_model(caplog):
     assert said[::2] == [
         "50 queries, 3 nearest of 19,998 rows: kd-tree; passing over 2 removed rows; "
         "testing candidates against the filter",
-        "50 queries, 3 nearest of 7 rows: kd-tree; testing candidates against the filter",
+        "50 queries, 3 nearest of 7 rows: kd-tree; from row 19,998 on; "
+        "testing candidates against the filter",
     ]
     assert all(line.endswith("ms to search") for line in said[1::2])
+
+
+def test_each_time_follows_its_own_step(caplog):
+    searcher = Searcher(ROWS, algorithm="brute")
+    with caplog.at_level(logging.DEBUG, "nearkin"):
+        searcher.nearest(np.vstack([ROWS[:300], 1e4 * ROWS[:3]]), 5)
+    said = [record.getMessage() for record in caplog.records if record.levelno == logging.DEBUG]
+    assert [line.endswith("ms to search") for line in said] == [False, True, False, True]
+    assert said[2].startswith("3 queries")
 
 
 def test_each_way_of_searching_has_a_name():
@@ -47,7 +57,7 @@ def test_each_way_of_searching_has_a_name():
     groups = np.arange(len(ROWS)) % 2_000
     where = Filter(groups=groups, query_groups=groups[:9], same_group=True)
     (step,) = steps_of(Searcher(ROWS).nearest, ROWS[:9], 2, where=where)
-    assert "no index; each query's group is small" in str(step)
+    assert "no index, only the rows of its group" in str(step)
 
 
 @pytest.mark.parametrize(("n_queries", "n_jobs"), [(500, 1), (500, 3), (2, 3)])

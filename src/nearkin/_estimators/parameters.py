@@ -14,7 +14,7 @@ from sklearn.neighbors import VALID_METRICS
 
 from nearkin._estimators.turns import turn_at
 from nearkin._model import WEIGHTS
-from nearkin._search import METRICS, metric_named
+from nearkin._search import METRICS, check_device, metric_named
 
 TREES = ("kd_tree", "ball_tree")
 NAMED_POWERS = {1: "manhattan", 2: "euclidean", math.inf: "chebyshev"}
@@ -100,14 +100,13 @@ class ChecksParameters:
         self
         """
         with turn_at(self):
-            if "n_features_in_" not in vars(self):
-                return BaseEstimator.set_params(self, **params)
-            trial = BaseEstimator.set_params(copy(self), **params)
-            trial._check_parameters()
-            if "device" in params:
-                trial._model = trial._model.on(params["device"])
-            self.__dict__ = vars(trial)
-            return self
+            if "n_features_in_" in vars(self):
+                trial = BaseEstimator.set_params(copy(self), **params)
+                trial._check_parameters()
+                if "device" in vars(trial) and params.keys() & {"device", "algorithm"}:
+                    check_device(trial.device, trial.algorithm)
+                    vars(self)["_model"] = trial._model.on(trial.device)
+            return BaseEstimator.set_params(self, **params)
 
     def _check_parameters(self) -> None:
         check_parameters(vars(self), type(self).__name__)

@@ -1,4 +1,4 @@
-"""The one way to leave training rows out of a search."""
+"""Which training rows the queries of one call may have."""
 
 from dataclasses import dataclass, replace
 from typing import Any, Self

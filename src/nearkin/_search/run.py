@@ -17,12 +17,15 @@ LOGGER = logging.getLogger("nearkin")
 def run_nearest(plan: Plan, job: Job) -> Neighbours:
     """Return each query's k nearest among the rows of all steps, filled up with (infinity, -1)."""
     best: Neighbours | None = None
-    plans = [_logged(plan)]
+    log = _new_log()
+    plans = [plan]
     while plans:
         step = next(plans[-1], None)
         if step is None:
             plans.pop()
             continue
+        if log:
+            log.before(step)
         found, unanswered = step.index.nearest(_asked(step, best), step.retry is not None)
         if len(unanswered):
             found.distances[unanswered] = np.inf
@@ -33,8 +36,10 @@ def run_nearest(plan: Plan, job: Job) -> Neighbours:
             answered = step.copies.job
             found, unanswered = step.copies.spread(found, unanswered)
         best = _merged(best, found, answered, job)
+        if log:
+            log.after()
         if step.retry is not None and len(unanswered):
-            plans.append(_logged(step.retry(answered.take(unanswered))))
+            plans.append(step.retry(answered.take(unanswered)))
         del step  # A block's index is freed before the next one is built.
     return best or results.no_neighbours(job.n_queries, job.k)
 
@@ -42,10 +47,15 @@ def run_nearest(plan: Plan, job: Job) -> Neighbours:
 def run_within(plan: Plan, job: Job, with_distances: bool) -> Neighbourhoods:
     """Return the rows within each query's radius, in row order."""
     each = []
-    for step in _logged(plan):
+    log = _new_log()
+    for step in plan:
+        if log:
+            log.before(step)
         found = step.index.within(_asked(step, None), with_distances)
         step.part.renumber(found.rows)
         each.append(found)
+        if log:
+            log.after()
         del step
     return results.side_by_side(each, job.n_queries)
 
@@ -77,19 +87,22 @@ def _merged(best: Neighbours | None, found: Neighbours, answered: Job, whole: Jo
     return best
 
 
-def _logged(plan: Plan) -> Plan:
-    return _timed(plan) if LOGGER.isEnabledFor(logging.DEBUG) else plan
+class _Log:
+    """Tells of each step before it runs, and of its times after."""
 
+    def __init__(self) -> None:
+        self._start = self._planned = time.perf_counter()
 
-def _timed(plan: Plan) -> Plan:
-    """Log each step before it runs, and its times once the next is asked for."""
-    start = time.perf_counter()
-    for step in plan:
-        planned = time.perf_counter()
+    def before(self, step: Step) -> None:
+        self._planned = time.perf_counter()
         LOGGER.debug("%s", str(step))  # A handler that kept the step would keep its index.
-        yield step
-        del step
+
+    def after(self) -> None:
         done = time.perf_counter()
-        times = 1000 * (planned - start), 1000 * (done - planned)
+        times = 1000 * (self._planned - self._start), 1000 * (done - self._planned)
         LOGGER.debug("  %.2f ms to choose and build the index, %.2f ms to search", *times)
-        start = done
+        self._start = done
+
+
+def _new_log() -> _Log | None:
+    return _Log() if LOGGER.isEnabledFor(logging.DEBUG) else None

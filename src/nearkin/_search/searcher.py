@@ -196,7 +196,7 @@ class Searcher:
             return (where or Filter()).without_own(np.arange(len(self)), len(self))
         return where
 
-    def _store_to_search(self) -> Store:
+    def _tidied_store(self) -> Store:
         """Return the store, having made one part of all that were added since the last search."""
         if self.method.geometry is None:
             return self._compacted()
@@ -240,7 +240,7 @@ class Searcher:
         row_filter = NO_FILTER if where is None else where.for_kernels(checked.shape[0])
         n_own = int(own is not None)
         job = Job(checked, int(k) + n_own, row_filter, n_jobs, None, n_own)
-        found = run_nearest(route(self._store_to_search(), job, self._cache), job)
+        found = run_nearest(route(self._tidied_store(), job, self._cache), job)
         if self.method.geometry is not None:
             self.method.geometry.finish(found, checked)
         if own is None:
@@ -273,7 +273,7 @@ class Searcher:
         radii = np.full(count, np.minimum(radii, np.finfo(float).max))
         row_filter = NO_FILTER if where is None else where.for_kernels(count)
         job = Job(checked, RADIUS_K, row_filter, n_jobs, radii)
-        plan = route_within(self._store_to_search(), job, self._cache)
+        plan = route_within(self._tidied_store(), job, self._cache)
         found = run_within(plan, job, distances or sort)
         if sort:
             results.sort_in_threads(found, n_jobs)

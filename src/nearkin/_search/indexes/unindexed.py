@@ -57,7 +57,7 @@ class EveryRow(Index):
 class Candidates(Index):
     """Refines for each query its own (start, stop) run of distinct candidates. -1 is no row."""
 
-    name = "no index"
+    name = "no index, only the rows of its group"
 
     def __init__(
         self, geometry: Geometry, rows: Any, candidates: IntArray, runs: IntArray, row_cost: float

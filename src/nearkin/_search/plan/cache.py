@@ -284,6 +284,7 @@ class SegmentCache:
 
     def suits_gpu(self, job: Job) -> bool:
         """Say no to sparse queries, and to a job that is done before its rows could be sent."""
+        support.require_gpu()  # An unpickled model must not work for small jobs alone.
         if sp.issparse(job.queries):
             return False
         return self._is_on_gpu or not self.is_quicker_than_a_call(job.n_queries, job.k)

@@ -7,7 +7,6 @@ here instead.
 
 import math
 from collections.abc import Callable
-from typing import Any
 
 import numpy as np
 
@@ -21,7 +20,7 @@ from nearkin._search.filters import NO_FILTER
 from nearkin._search.indexes.kdtree import KDTree
 from nearkin._search.indexes.passes import Pass, new_sort_buffer
 from nearkin._search.job import Job
-from nearkin._search.metrics.geometry import plain_rows
+from nearkin._search.metrics.geometry import Geometry, plain_rows
 from nearkin._search.plan.cache import Cache, SegmentCache
 from nearkin._search.results import no_neighbours
 from nearkin._search.store.parts import Segment
@@ -37,16 +36,16 @@ _SLOWEST_QUERY = 1e6
 class OnePoint:
     """Refines every row, for one query and one k. One thread may use it at a time."""
 
-    def __init__(self, segment: Segment, kept: SegmentCache, k: int) -> None:
+    def __init__(self, geometry: Geometry, values: Array, k: int) -> None:
         self.k = k
-        self._largest = kept.geometry.value_range.largest
-        self._query = np.zeros((1, segment.values.shape[1]))
+        self._largest = geometry.value_range.largest
+        self._query = np.zeros((1, values.shape[1]))
         self._best = no_neighbours(1, k)
-        self._search = self._prepare(segment, kept)
+        self._search = self._prepare(geometry, values)
 
-    def _prepare(self, segment: Segment, kept: SegmentCache) -> Callable[[], None]:
-        given = kept.geometry.metric, plain_rows(segment.values), plain_rows(self._query)
-        everyone = np.arange(len(segment)), np.array([[0, len(segment)]])
+    def _prepare(self, geometry: Geometry, values: Array) -> Callable[[], None]:
+        given = geometry.metric, plain_rows(values), plain_rows(self._query)
+        everyone = np.arange(len(values)), np.array([[0, len(values)]])
         return backend.bound_call(
             refine_all, *given, *everyone, NO_FILTER, new_sort_buffer(), self._best
         )
@@ -71,8 +70,12 @@ class OnePoint:
 class _OnePointInTree(OnePoint):
     """Searches the segment's tree instead."""
 
-    def _prepare(self, segment: Segment, kept: SegmentCache) -> Callable[[], None]:
-        tree: Any = kept.serving_index()
+    def __init__(self, tree: KDTree, k: int) -> None:
+        self._tree = tree
+        super().__init__(tree.geometry, tree.rows.values, k)
+
+    def _prepare(self, geometry: Geometry, values: Array) -> Callable[[], None]:
+        tree = self._tree
         axes = tree.encoder.normalizer.axes
         self._axes = list(zip(axes.centre.tolist(), axes.scales.tolist(), strict=True))
         given = self._query, np.full(1, np.inf), np.zeros(1, np.intp), self._best
@@ -104,8 +107,8 @@ def _search_for(segment: Segment, kept: SegmentCache, k: int) -> OnePoint | None
         return None
     index = kept.serving_index()
     if isinstance(index, KDTree) and geometry.norm.columns <= _MOST_COLUMNS:
-        return _OnePointInTree(segment, kept, k) if index.query_cost < _SLOWEST_QUERY else None
-    return OnePoint(segment, kept, k) if kept.is_quicker_than_a_call(1, k) else None
+        return _OnePointInTree(index, k) if index.query_cost < _SLOWEST_QUERY else None
+    return OnePoint(geometry, segment.values, k) if kept.is_quicker_than_a_call(1, k) else None
 
 
 def nearest_to_point(store: Store, query: Array, k: int, cache: Cache) -> Neighbours | None:

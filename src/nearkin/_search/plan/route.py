@@ -50,10 +50,13 @@ def route_within(store: Store, job: Job, cache: Cache) -> Plan:
         for block, why in _blocks(part, cache.of(part).block_rows):
             allowed, its_job, why = subsets.narrowed(block, job, cache, why)
             if allowed is not None:
-                kept, its_job, why = _in_form(cache.of(allowed), its_job, why)
-                index = kept.index_for(its_job._replace(k=min(job.k, len(allowed))))
-                yield Step(allowed, index, its_job, why)
+                yield _within(allowed, its_job, cache, why)
         cache.of(part).is_searched = True
+
+
+def _within(part: Part, job: Job, cache: Cache, why: Reasons) -> Step:
+    kept, job, why = _in_form(cache.of(part), job, why)
+    return Step(part, kept.index_for(_clipped(job, part)), job, why)
 
 
 def _pairwise(store: Store, job: Job, cache: Cache) -> Step:
@@ -111,7 +114,7 @@ def _filtered(whole: Part, job: Job, cache: Cache, why: Reasons) -> Plan:
     if shares.refined is not None:
         its_job, rows, runs = shares.refined
         index = Candidates(kept.geometry, kept.exact_rows(job.n_jobs), rows, runs, kept.refine_cost)
-        yield Step(part, index, its_job, (*why, "each query's group is small"))
+        yield Step(part, index, its_job, why)
 
 
 def _in_form(kept: SegmentCache, job: Job, why: Reasons) -> tuple[SegmentCache, Job, Reasons]:
@@ -132,7 +135,7 @@ def _segment(part: Part, job: Job, cache: Cache, why: Reasons) -> Plan:
     """Choose whether an index is worth having."""
     kept, job, why = _in_form(cache.of(part), _clipped(job, part), why)
     if kept.is_better_unindexed(job.n_queries, job.k):
-        yield Step(part, kept.every_row(job), job, (*why, "too little work to repay one"))
+        yield Step(part, kept.every_row(job), job, (*why, "too little work to repay an index"))
         return
     blank = NO_QUERIES if kept.is_sparse else kept.geometry.without_direction(job.queries)
     if len(blank):

@@ -57,6 +57,10 @@ class Step:
         wanted = f"{self.job.k} nearest" if self.job.limits is None else "neighbours in a radius"
         n_removed = self.part.removed.n_removed
         remarks = list(self.reasons)
+        if self.job.n_own:
+            remarks.append("one of which may be the row that a query excludes")
+        if self.part.first:
+            remarks.append(f"from row {self.part.first:,} on")
         if n_removed:
             remarks.append(f"passing over {n_removed:,} removed rows")
         if self.job.where.is_active:

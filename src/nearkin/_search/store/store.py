@@ -66,26 +66,26 @@ class Store:
     def extended(self, rows: Matrix) -> "Store":
         """Add rows as a new part. As in a binary counter, each is copied only log(rows) times."""
         rows = arrays.stored_like(self.parts[-1].segment.held, rows)
-        kept = list(self.parts)
+        parts = list(self.parts)
         joining = [Part(Segment(rows), len(self))]
-        while kept and (
-            len(kept[-1]) < _SIZE_RATIO * sum(map(len, joining))
-            or kept[-1].segment.n_values < _SMALL_VALUES
+        while parts and (
+            len(parts[-1]) < _SIZE_RATIO * sum(map(len, joining))
+            or parts[-1].segment.n_values < _SMALL_VALUES
         ):
-            joining.insert(0, kept.pop())
-        return Store([*kept, joined(joining)])
+            joining.insert(0, parts.pop())
+        return Store([*parts, joined(joining)])
 
     def without(self, numbers: IntArray) -> "Store":
         """Remove the rows with these sorted numbers. Later rows move up."""
-        kept = []
+        parts = []
         first = 0
         for part in self.parts:
             start, stop = np.searchsorted(numbers, (part.first, part.first + len(part)))
             if stop - start < len(part):
                 part = part.without(numbers[start:stop] - part.first) if start < stop else part
-                kept.append(part if part.first == first else replace(part, first=first))
+                parts.append(part if part.first == first else replace(part, first=first))
                 first += len(part)
-        return Store(kept)
+        return Store(parts)
 
     def joined_from(self, place: int) -> Self:
         """Return the same rows, with the parts from this place on made one."""

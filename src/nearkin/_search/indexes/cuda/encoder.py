@@ -82,7 +82,7 @@ class Encoder:
         if geometry.unit_length and not geometry.is_inner_product:
             # A row of zeros is at a cosine distance of 1, a squared distance of 2, from any query.
             # Its point accounts for only half of that.
-            starts += (factors[slot_rows] == 0) * (encoder.scale**2 * _UNDERSTATED)
+            starts += (factors[slot_rows] == 0).double() * (encoder.scale**2 * _UNDERSTATED)
         return encoder, Points(codes, lengths.float()), starts.clamp(max=_LONGEST**2).float()
 
     def _scaled(self, lengths: torch.Tensor) -> torch.Tensor:

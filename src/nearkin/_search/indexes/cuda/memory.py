@@ -32,7 +32,8 @@ def upload(
     values: Matrix, n_jobs: int | None = 1, device: torch.device | None = None
 ) -> torch.Tensor:
     """Return a contiguous copy on the GPU of some rows, whether an array or a tensor."""
-    out = torch.empty(values.shape, dtype=stored_type(values), device=device or DEVICE)
+    with torch.inference_mode(False):  # or other threads could not write to it
+        out = torch.empty(values.shape, dtype=stored_type(values), device=device or DEVICE)
     if is_tensor(values):
         return out.copy_(values.detach())
     _send(values, out, n_jobs)
@@ -48,7 +49,7 @@ def _send(values: Array, out: torch.Tensor, n_jobs: int | None) -> None:
 
     def send(run: slice) -> None:
         with torch.cuda.stream(stream):
-            staged = torch.empty(out[run].shape, dtype=out.dtype, pin_memory=True)
+            staged = torch.empty(out[run].shape, dtype=out.dtype, device="cpu", pin_memory=True)
             staged.numpy()[:] = values[run]
             out[run].copy_(staged)
 

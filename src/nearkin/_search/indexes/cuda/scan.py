@@ -31,6 +31,8 @@ from nearkin._types import IntArray, Matrix, Neighbours
 _GROUPS = (scores.TILE, 32, 8)
 #: The most memory that a search works in, in bytes, and the most as a share of what is free.
 _WORKING_BYTES, _WORKING_SHARE = 2**32, 1 / 4
+#: A search that needs less does not take the time to ask what is free.
+_LITTLE_BYTES = 2**21
 #: Working memory for each of a query's groups, candidates and columns, in bytes.
 _GROUP_BYTES, _CANDIDATE_BYTES, _COLUMN_BYTES = 24, 80, 20
 #: What the index keeps for each row besides its code, with a filter's arrays, in bytes.
@@ -54,6 +56,13 @@ def _group_size(n_rows: int, k: int) -> int:
     Of k rows in shuffled slots, about ``k**2 / (2 * groups)`` pairs share a group.
     """
     return next((size for size in _GROUPS if size * size * k <= 4 * n_rows), _GROUPS[-1])
+
+
+def _batch_size(n_queries: int, query_bytes: int) -> int:
+    if n_queries * query_bytes <= _LITTLE_BYTES:
+        return n_queries
+    size = int(min(_WORKING_BYTES, memory.free_bytes() * _WORKING_SHARE)) // query_bytes
+    return size - size % scores.TILE if size > scores.TILE else max(1, size)
 
 
 class _Pairs(NamedTuple):
@@ -81,7 +90,6 @@ class CudaScan(Index):
             self._encoder, self._points, self._starts = Encoder.fit(
                 geometry, self._rows, self._slot_rows
             )
-            self._working_bytes = min(_WORKING_BYTES, int(memory.free_bytes() * _WORKING_SHARE))
             memory.wait()
 
     def nearest(self, job: Job, may_leave: bool) -> tuple[Neighbours, IntArray]:
@@ -96,12 +104,11 @@ class CudaScan(Index):
             + min(most, len(self._slot_rows)) * _CANDIDATE_BYTES
             + n_columns * _COLUMN_BYTES
         )
-        size = max(1, self._working_bytes // query_bytes)
-        size -= size % scores.TILE if size > scores.TILE else 0
         count = queries.shape[0]
         found = Neighbours(np.empty((count, k)), np.empty((count, k), np.intp))
         is_left = np.empty(count, bool)
         with torch.cuda.device_of(values):
+            size = _batch_size(count, query_bytes)
             slots = SlotFilter.of(job.where, self._slot_rows, n_rows)
             starts = torch.where(slots.is_allowed, self._starts, scores.BARRED)
             for run in spans(count, size):
