@@ -140,7 +140,8 @@ def _suspects(
 
     Each comes with the share that it leaves unexplained.
     """
-    classify, target = isinstance(sample.targets, Classes), sample.targets.values[rows, 0]
+    classify = isinstance(sample.targets, Classes)
+    target = sample.targets.values[rows, 0]
     limit = MAX_UNEXPLAINED_CLASSES if classify else MAX_UNEXPLAINED_NUMBERS
     # Changes of class come in pairs, with the noise of such counts. These many would by chance.
     n_changes = len(rows) - (np.bincount(target) ** 2).sum() / len(rows) if classify else np.inf

@@ -78,7 +78,8 @@ def find_series(times: Clue, clues: list[Clue]) -> Clue | None:
 def names_a_series(key: Clue, times: Clue) -> bool:
     if key.kind not in ("category", "number") or (key.values[:SERIES_DATES] % 1 > 0).any():
         return False
-    n_dates, n_keys = times.n_distinct, key.n_distinct
+    n_dates = times.n_distinct
+    n_keys = key.n_distinct
     needed = SERIES_SHARE * n_dates * n_keys
     is_possible = n_dates >= SERIES_DATES and n_keys > 1 and len(key.values) >= needed
     return is_possible and _n_sightings(key, times) >= needed
@@ -96,7 +97,8 @@ def _is_panel(times: Clue, key: Clue, is_a_period: bool) -> bool:
 def _is_followed(values: FloatArray) -> bool:
     """Whether the file is in the order of these values, as a whole or within each series."""
     steps = np.diff(values)
-    n_up, n_down = np.count_nonzero(steps > 0), np.count_nonzero(steps < 0)
+    n_up = np.count_nonzero(steps > 0)
+    n_down = np.count_nonzero(steps < 0)
     return bool(max(n_up, n_down) >= max(1, MIN_ONE_WAY * (n_up + n_down)))
 
 
@@ -119,7 +121,8 @@ def with_clocks(
     for clock in [each for each in clocks if each.clue.n_distinct >= MIN_DATES][:MAX_PROBES]:
         forward = by_time(policy, clock)
         split = forward.holdout(sample.groups, None, PROBED_FUTURE, probe.seed)
-        if optimism := probe.optimism(sample, *split):
+        optimism = probe.optimism(sample, *split)
+        if optimism:
             return forward._replace(leaks=(*policy.leaks, optimism.leak("time", [clock.clue.name])))
     return policy
 

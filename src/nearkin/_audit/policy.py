@@ -83,7 +83,8 @@ def _keys_left_open(
     policy: SplitPolicy, data: Dataset, sample: Sample, keys: list[Clue], probe: Probe
 ) -> tuple[Leak, ...]:
     """Return as doubts the leaks of keys that cross a split which has been settled otherwise."""
-    groups, open_policy = policy.groups, SplitPolicy(policy.duplicates)
+    groups = policy.groups
+    open_policy = SplitPolicy(policy.duplicates)
     if groups is not None:
         keys = [key for key in keys if key.name != policy.subject and _crosses(key, groups)]
     if not groups_are_small(sample.groups):  # They would leave a random split too few rows.
@@ -108,7 +109,8 @@ def _given_clock(name: str, clues: list[Clue]) -> orders.Clock:
             f'"{name}" cannot be the time, which is a column of dates or numbers that vary, and '
             "not the target"
         )
-    if (n_blank := int(np.isnan(clue.values).sum())) > len(clue.values) / 2:
+    n_blank = int(np.isnan(clue.values).sum())
+    if n_blank > len(clue.values) / 2:
         raise ValueError(f'"{name}" cannot be the time: it is blank in {n_blank:,} of the rows')
     return orders.Clock(clue, orders.find_series(clue, clues))
 

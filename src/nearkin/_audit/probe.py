@@ -53,7 +53,8 @@ class Answers(NamedTuple):
     def score(self, sample: Sample) -> float:
         """Return the score that `score_name` names."""
         targets = sample.targets
-        means, truth = self.best(sample)[0], targets.values[self.rows].T
+        means = self.best(sample)[0]
+        truth = targets.values[self.rows].T
         name = score_name(targets)
         if name == "rmse":
             return float(np.sqrt(np.mean((means - truth) ** 2)))
@@ -107,7 +108,8 @@ class Probe(NamedTuple):
     def ask(self, sample: Sample, space: Space, train: IntArray, asked: IntArray) -> Answers:
         """Let the `train` rows vote on the `asked` ones."""
         voters = sample.take(train)
-        points, queries = space.embed(voters.cells), space.embed(sample.cells[asked])
+        points = space.embed(voters.cells)
+        queries = space.embed(sample.cells[asked])
         votes = Votes(tuple(sorted({min(k, len(train)) for k in KS})), "inverse_square")
         searcher = Searcher(points, RECIPE.metric, copy=False)
         found = searcher.nearest(queries, votes.ks[-1], self.n_jobs)

@@ -36,7 +36,8 @@ def as_queries(model: Model, X: Any) -> Any:
     """Return a frame or sparse rows untouched, and name the columns of bare numbers."""
     if sp.issparse(X) or nw.dependencies.is_into_dataframe(X):
         return X
-    rows, names = np.atleast_2d(X), column_names(model)
+    rows = np.atleast_2d(X)
+    names = column_names(model)
     if model.schema.named and rows.shape[1] == len(names):
         return pa.table(dict(zip(names, rows.T, strict=True)))
     return rows

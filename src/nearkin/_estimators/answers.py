@@ -20,7 +20,8 @@ def read_answers(
     estimator: Any, y: Any, classes: Any, fit_params: dict[str, Any], n_rows: int | None = None
 ) -> tuple[Targets, FloatArray | None]:
     """Return the targets and the sample weights, of `n_rows` rows if that is known."""
-    if unknown := fit_params.keys() - {"sample_weight"}:
+    unknown = fit_params.keys() - {"sample_weight"}
+    if unknown:
         raise TypeError(f"Got unexpected keyword arguments {sorted(unknown)}.")
     y = target_array(y, n_rows, type(estimator).__name__)
     weights = sample_weights(fit_params.get("sample_weight"), len(y))
@@ -57,7 +58,8 @@ def read_rows(
     ids = read_ids(given_ids, model)
     if len(ids) != n_rows:
         raise ValueError(f"There are {n_rows:,} rows, but {len(ids):,} ids.")
-    if (repeat := ids.first_repeat()) is not None:
+    repeat = ids.first_repeat()
+    if repeat is not None:
         raise ValueError(f"ids must be unique, but row {repeat} repeats {ids.spelled(repeat)}.")
     return Rows(n_slots=n_rows, targets=targets, weights=weights, ids=ids)
 
@@ -84,7 +86,8 @@ def _encode(column: Array) -> tuple[Array, IntArray]:
     elif kind in "iub" and column.min() >= 0 and int(column.max()) < MAX_TABLED_LABEL:
         values = column.astype(np.intp, copy=False)
         present = np.bincount(values) > 0
-        classes, codes = present.nonzero()[0].astype(column.dtype), (present.cumsum() - 1)[values]
+        classes = present.nonzero()[0].astype(column.dtype)
+        codes = (present.cumsum() - 1)[values]
     else:
         classes = np.unique(column)
         codes = classes.searchsorted(column)

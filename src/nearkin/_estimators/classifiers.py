@@ -141,7 +141,8 @@ class RadiusNeighborsClassifier(Classifier, RadiusVoting, neighbors.RadiusNeighb
         model, queries = self._ask(X)
         shares = model.probabilities(queries, **filters)
         outputs = shares if isinstance(shares, list) else [shares]
-        if len(isolated := np.flatnonzero(~outputs[0].any(axis=1))):
+        isolated = np.flatnonzero(~outputs[0].any(axis=1))
+        if len(isolated):
             labels = self._labels_for(model, isolated)
             for table, classes, label in zip(outputs, model.classes or (), labels, strict=True):
                 table[isolated] = classes == label

@@ -191,7 +191,8 @@ class KNNImputer(ChecksParameters, impute.KNNImputer):
             known = donors[~self._mask_fit_X[:, column], column]
             values[~served & (columns == column)] = np.divide(known, len(known), dtype=float).sum()
         if served.any():
-            distances, rows = found.distances[served], found.rows[served]
+            distances = found.distances[served]
+            rows = found.rows[served]
             present = (rows >= 0).ravel().astype(np.float64)
             offers = np.where(present, donors[rows, columns[served, None]].ravel(), 0)
             places = Neighbours(distances, np.arange(rows.size).reshape(rows.shape))

@@ -142,7 +142,8 @@ def effective_metric(
         warnings.warn(message, SyntaxWarning, stacklevel=4)
     if metric not in ("minkowski", "p"):
         return metric, params
-    p, w = params.pop("p", p), params.pop("w", None)
+    p = params.pop("p", p)
+    w = params.pop("w", None)
     if not _POSITIVE.allows(p):
         raise ValueError(f"The Minkowski metric needs a number p above 0. Got {p!r} instead.")
     if w is None and p in NAMED_POWERS:

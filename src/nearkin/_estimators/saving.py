@@ -43,7 +43,8 @@ def save(
             f"cannot save a {type(model).__module__}.{name}: save(model, path) takes one of "
             "nearkin's own estimators, and the CV ones hold their preprocessing"
         )
-    state, parameters = model._state(), model.get_params(deep=False)
+    state = model._state()
+    parameters = model.get_params(deep=False)
     parameters.pop("device", None)  # The machine that opens the file may have no GPU.
     for key in parameters.keys() & _FIT_ONLY:
         try:

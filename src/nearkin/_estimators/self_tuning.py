@@ -389,7 +389,8 @@ class SelfTuning(Removable, BaseEstimator):
         return Tuner(self.duplicates, class_weight, self.algorithm, self.recall, seed, self.n_jobs)
 
     def _attributes(self, model: TunedModel) -> dict[str, Any]:
-        schema, tuning = model.schema, model.tuning
+        schema = model.schema
+        tuning = model.tuning
         return {
             "best_params_": tuning.params,
             "best_score_": tuning.score,

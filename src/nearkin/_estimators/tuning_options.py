@@ -56,7 +56,8 @@ def read_options(params: dict[str, Any], schema: Schema | None, owner: str) -> O
         f"a number from 0 to {MAX_BOOST}",
         lambda v: isinstance(v, Real) and 0 <= float(v) <= MAX_BOOST,
     )
-    if (log_target := params.get("log_target", "auto")) not in ("auto", True, False):
+    log_target = params.get("log_target", "auto")
+    if log_target not in ("auto", True, False):
         raise ValueError(f'log_target must be "auto", True or False; got {log_target!r}.')
     scalings = names("scaling", SCALINGS, lambda value: value is None)
     factors = None if schema is None else _given_factors(params["feature_weights"], schema)
@@ -106,7 +107,8 @@ def _given_factors(value: Any, schema: Schema) -> list[tuple[float, ...]] | None
         return None
     if isinstance(value, Mapping):
         by_name = {str(name): factor for name, factor in value.items()}
-        if unknown := sorted(by_name.keys() - set(schema.names)):
+        unknown = sorted(by_name.keys() - set(schema.names))
+        if unknown:
             raise ValueError(f"feature_weights names columns that X lacks: {unknown}.")
         value = [by_name.get(name, 1.0) for name in schema.names]
     factors = np.asarray(value, np.float64)

@@ -28,7 +28,8 @@ def turn_at(owner: object) -> Iterator[None]:
 
     A signal handler that interrupts this thread's own turn does not wait, as it would for ever.
     """
-    changed, queues = _changed, _queues
+    changed = _changed
+    queues = _queues
     ticket = threading.get_ident()
     if ticket in queues.get(id(owner), ()):
         yield

@@ -59,7 +59,8 @@ class BoostedTrees:
 
     def __post_init__(self) -> None:
         """The kernel checks nothing, and these arrays may come from a damaged file."""
-        splits, values = self.split_inputs, self.values
+        splits = self.split_inputs
+        values = self.values
         if not (
             (splits.dtype, self.thresholds.dtype, values.dtype) == (np.int32, *[np.float32] * 2)
             and values.shape[2:] == (1 << DEPTH,)
@@ -100,7 +101,8 @@ class BoostedTrees:
         if self.known_uses is None or self.known_uses.all():
             return self
         kept = self.known_uses > 0
-        known, held_out = self.known[kept], self.held_out[:, kept]
+        known = self.known[kept]
+        held_out = self.held_out[:, kept]
         return replace(self, known=known, held_out=held_out, known_uses=self.known_uses[kept])
 
 

@@ -64,7 +64,8 @@ def narrowed(values: Sequence[Any]) -> Array:
     """Return plain values as 64-bit integers if all are, and otherwise as objects."""
     values = [int(v) if isinstance(v, float) and v.is_integer() else v for v in values]
     if all(type(value) is int for value in values):
-        low, high = min(values, default=0), max(values, default=0)
+        low = min(values, default=0)
+        high = max(values, default=0)
         for dtype in (np.int64, np.uint64):
             if np.iinfo(dtype).min <= low and high <= np.iinfo(dtype).max:
                 return np.array(values, dtype)
@@ -102,7 +103,8 @@ def numbered_together(first: Array, second: Array, what: str) -> list[IntArray]:
 
 def _numbered_objects(first: Array, second: Array, what: str) -> list[IntArray]:
     numbers: dict[Any, int] = {}
-    results, sorts = [], []
+    results = []
+    sorts = []
     for part in (first, second):
         items = list(part) if part.dtype.kind in "Mm" else part.tolist()
         distinct = {item: plain_value(item) for item in dict.fromkeys(items)}

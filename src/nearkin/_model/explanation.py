@@ -81,7 +81,8 @@ class Explanation:
     def __repr__(self) -> str:
         shown = range(min(len(self.predictions), SHOWN_QUERIES))
         parts = [self._describe(query) for query in shown]
-        if hidden := len(self.predictions) - len(shown):
+        hidden = len(self.predictions) - len(shown)
+        if hidden:
             parts.append(f"... and {hidden:,} more queries")
         if any((self.shares[query][:SHOWN_NEIGHBOURS] < 0).any() for query in shown):
             parts.append(NEGATIVE_SHARES)
@@ -111,7 +112,8 @@ class Explanation:
         title = f"Query {query}: predicted {_brief(self.predictions[query])}"
         lines = [title + " (unlike the training data)" * bool(is_far)]
         lines += map("".join, zip(*padded, strict=True))
-        if (hidden := n_real - SHOWN_NEIGHBOURS) > 0:
+        hidden = n_real - SHOWN_NEIGHBOURS
+        if hidden > 0:
             rest = self.shares[query][SHOWN_NEIGHBOURS:].sum()
             lines.append(f"  ... and {hidden:,} more rows, with {rest:.1%} of the vote")
         return "\n".join(lines)

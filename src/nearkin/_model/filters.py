@@ -33,7 +33,8 @@ def make_filter(
         parts["allowed"] = mask
     if exclude is not None:
         parts["exclude"] = _exclusions(exclude, n_queries, n_rows)
-    if (pair := other_group if same_group is None else same_group) is not None:
+    pair = other_group if same_group is None else same_group
+    if pair is not None:
         parts["groups"], parts["query_groups"] = _group_numbers(pair, n_queries, n_rows)
     return Filter(**parts, same_group=same_group is not None) if parts else None
 
@@ -52,7 +53,8 @@ def row_numbers(rows: Any, n_rows: int, name: str) -> IntArray:
         )
     if not given.size:
         return given.astype(np.intp)
-    low, high = int(given.min()), int(given.max())
+    low = int(given.min())
+    high = int(given.max())
     if low < -n_rows or high >= n_rows:
         outside = high if high >= n_rows else low
         raise ValueError(f"{name} names row {outside}, but there are {n_rows:,} training rows.")

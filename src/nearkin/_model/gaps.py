@@ -118,7 +118,8 @@ class Gaps:
         return self._known[key]
 
     def _calibrated(self, gap: Array) -> Calibration | None:
-        model, states = self._model, gap[:-1]
+        model = self._model
+        states = gap[:-1]
         if model.references.n_voters - model.references.most_left_out() <= model.vote.k:
             return None
         rows, numbers = self._candidates

@@ -114,7 +114,8 @@ def _plain(values: Array) -> Array:
         return np.array(items, object)
     items = list(map(exact.plain_value, items))
     present = [item for item in items if item is not None]
-    if odd := [item for item in present if type(item) not in (str, int, float)]:
+    odd = [item for item in present if type(item) not in (str, int, float)]
+    if odd:
         raise ValueError(f"ids must be numbers or strings; got {odd[0]!r}.")
     if len(set(map(exact.sort_of, present))) > 1:
         raise ValueError("ids must be all text or all numbers.")

@@ -99,7 +99,8 @@ class MergedSet(ReferenceSet):
         remain = rows.removed.are_live(members)
         changed, places = np.unique(places[remain], return_inverse=True)
 
-        searcher, copies = self.searcher, self.copies
+        searcher = self.searcher
+        copies = self.copies
         n_voters = self.n_voters - copies.n_voters_of(sets)
         if len(changed):
             tallies = self.tally(rows, len(changed), places, members[remain])
@@ -135,7 +136,8 @@ class MergedSet(ReferenceSet):
     def voters(self) -> tuple[Any, FloatArray | None]:
         if self.copies is None:
             return super().voters()
-        tallies, remaining = self.copies.tallies, self.copies.remaining()
+        tallies = self.copies.tallies
+        remaining = self.copies.remaining()
         if self.copies.is_displaced:
             remaining = remaining[tallies.leads[remaining].argsort(kind="stable")]
         voters = tallies.take(remaining)

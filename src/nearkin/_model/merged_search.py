@@ -39,7 +39,9 @@ class MergedSearch:
 
     def nearest(self, k: int) -> Found:
         """Return the `k` nearest voters of each query."""
-        copies, search, searcher = self.copies, self.search, self.references.searcher
+        copies = self.copies
+        search = self.search
+        searcher = self.references.searcher
         assert search.points is not None
         is_filtered = search.where is not None or search.own is not None
         if not (is_filtered or copies.is_displaced or copies.has_silent):
@@ -92,7 +94,8 @@ class MergedSearch:
     @cached_property
     def _on_sets(self) -> Filter:
         """The filter under which the searcher proposes."""
-        references, copies = self.references, self.copies
+        references = self.references
+        copies = self.copies
         where = self._filter.on_sets
         if copies.has_silent:
             where = where.within(copies.tallies.counts[copies.remaining()] > 0)
@@ -131,7 +134,8 @@ class MergedSearch:
         self, queries: IntArray, points: IntArray, sets: IntArray, k: int
     ) -> tuple[Tallies, IntArray]:
         """Return some tallies, and the place among them of each proposed set's under the filter."""
-        tallies, places = self.copies.tallies, self.copies.places_of(sets)
+        tallies = self.copies.tallies
+        places = self.copies.places_of(sets)
         where = self.search.where
         if where is None:
             return tallies, places

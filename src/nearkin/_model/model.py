@@ -188,7 +188,8 @@ class Model(PicklesFields, ABC):
 
     def named(self, why: Explanation) -> Explanation:
         """Return an explanation with its neighbours' IDs, if the rows have any."""
-        ids, rows = self.rows.ids, why.indices
+        ids = self.rows.ids
+        rows = why.indices
         if ids is None:
             return why
         if self.vote.radius is None:

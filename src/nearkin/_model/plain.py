@@ -42,7 +42,8 @@ class PlainModel(Model):
 
     @property
     def column_weights(self) -> dict[str, float]:
-        names, given = self.schema.names, self.references.searcher.params.get("w")
+        names = self.schema.names
+        given = self.references.searcher.params.get("w")
         weights = np.ones(len(names)) if given is None else np.asarray(given, np.float64)
         return dict(zip(names, (weights / weights.sum()).tolist(), strict=True))
 

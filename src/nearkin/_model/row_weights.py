@@ -66,7 +66,8 @@ def check_class_weight(class_weight: Any, targets: Targets | None) -> None:
     tables = _for_each_output(class_weight, len(targets.classes))
     for table, classes in zip(tables, targets.classes, strict=True):
         names = set(classes.tolist())
-        unknown, unweighted = table.keys() - names, names - table.keys()
+        unknown = table.keys() - names
+        unweighted = names - table.keys()
         if unknown and unweighted:
             raise ValueError(
                 f"class_weight names {sorted(unknown, key=str)}, which y lacks, and gives no "

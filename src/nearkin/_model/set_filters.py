@@ -42,7 +42,8 @@ class SetFilter(NamedTuple):
             parts["allowed"] = n_allowed > 0
             partly_allowed = n_allowed < references.sizes
         if where.groups is not None and where.query_groups is not None:
-            sets, groups = references.point_of_row[allowed], where.groups[allowed]
+            sets = references.point_of_row[allowed]
+            groups = where.groups[allowed]
             of_set = np.zeros(n_sets, np.intp)
             of_set[sets] = groups
             is_mixed = np.zeros(n_sets, bool)

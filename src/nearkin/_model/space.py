@@ -50,7 +50,8 @@ class Space:
 
         The first count is of all the model's rows. No remaining row's point changes.
         """
-        features, trees = self.features, self.trees
+        features = self.features
+        trees = self.trees
         if trees is None and not features.texts:
             return self
         if trees is not None:

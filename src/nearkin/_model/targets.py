@@ -48,7 +48,8 @@ class Classes:
 
     def without(self, lost: list[IntArray]) -> Self:
         """Drop some sorted class numbers of each output. Rows that have one get any other."""
-        columns, classes = [], []
+        columns = []
+        classes = []
         for codes, gone, labels in zip(self.values.T, lost, self.classes, strict=True):
             kept = np.delete(np.arange(len(labels)), gone)
             columns.append(kept[:-1].searchsorted(np.arange(len(labels)))[codes])
@@ -192,7 +193,8 @@ def _tally(
 
 def _winners(ballots: Ballots, choices: IntArray, n_classes: int, tie_break: str) -> IntArray:
     """Return each query's winning class, given the class that each ballot is for."""
-    n_ballots, n_queries = len(choices), ballots.n_queries
+    n_ballots = len(choices)
+    n_queries = ballots.n_queries
     table_fits = n_queries * n_classes <= max(SMALL_TABLE, MAX_CELLS_PER_BALLOT * n_ballots)
     if table_fits and tie_break == "smallest":
         return _tally(choices, n_classes, ballots.weights, ballots.owners, n_queries).argmax(axis=0)

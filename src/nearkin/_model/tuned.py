@@ -90,7 +90,8 @@ class TunedModel(Model):
         """Return conformal sets as booleans (query, class), or a list with one for each output."""
 
         def read(model: Self, ballots: Ballots) -> list[Array]:
-            means, nearest = self._targets.split(self.means(ballots)), ballots.nearest
+            means = self._targets.split(self.means(ballots))
+            nearest = ballots.nearest
 
             def sets(calibration: Any, some: Any) -> list[Array]:
                 outputs = enumerate(means)
@@ -137,7 +138,8 @@ class TunedModel(Model):
     def _without(self, positions: IntArray) -> Self:
         gone = self.cells_of(positions)
         references = self.references.without(positions)
-        rows, schema = references.rows, self.schema
+        rows = references.rows
+        schema = self.schema
         space = self._counted_space().recounted(gone, -1)
         lost = self._lost_categories(gone, rows)
         if lost:
@@ -246,7 +248,8 @@ class TunedModel(Model):
         return self._calibrated(ballots, probabilities)
 
     def _intervals(self, ballots: Ballots, coverage: float) -> list[FloatArray]:
-        targets, means = self._targets, self.means(ballots)
+        targets = self._targets
+        means = self.means(ballots)
         offered = self._by_query(targets.values[ballots.real_rows], ballots)
 
         def intervals(calibration: Any, some: Any) -> list[FloatArray]:

@@ -82,7 +82,8 @@ def radius_ballots(
 
     Unless the weights are uniform, each query's rows must be sorted by distance.
     """
-    (distances, rows, starts), owners = found, results.owners(found)
+    (distances, rows, starts) = found
+    owners = results.owners(found)
     ballots = Ballots(distances, rows, None, starts, owners)
     if callable(weights):
         given = weights(split_by_query(distances.copy(), starts))

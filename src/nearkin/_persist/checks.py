@@ -11,7 +11,8 @@ from nearkin._model.tuned import TunedModel
 def check_model(model: Any) -> None:
     """Raise ValueError, saying what is wrong, unless a model with sound rows is sound."""
     _require(isinstance(model, PlainModel | TunedModel), "it holds no model")
-    searcher, rows = model.references.searcher, model.rows
+    searcher = model.references.searcher
+    rows = model.rows
     n_points = len(rows) if rows.duplicates is None else rows.duplicates.max() + 1
     _require(len(searcher) == n_points, "it does not have a point for each training row")
     n_columns = len(model.schema.columns)

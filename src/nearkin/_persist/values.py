@@ -109,7 +109,8 @@ class Decoder:
     """Turns JSON and the arrays of a file of `size` bytes back into values."""
 
     def __init__(self, arrays: dict[str, Array], size: int, records: dict[str, Any]) -> None:
-        self._arrays, self._bytes_left = arrays, _MAX_REUSE * size
+        self._arrays = arrays
+        self._bytes_left = _MAX_REUSE * size
         self._builders = _BUILDERS | records
 
     def decode(self, stored: Any) -> Any:

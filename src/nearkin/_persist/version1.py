@@ -97,7 +97,8 @@ def _classes(old: dict[str, Any]) -> list[Any]:
 def _plain(parameters: dict[str, Any], old: dict[str, Any]) -> PlainModel:
     targets: Any = None
     vote = Vote(parameters.get("n_neighbors", 1))
-    if (y := old.get("_y")) is not None:
+    y = old.get("_y")
+    if y is not None:
         is_labels = "classes_" in old
         targets = Classes(y.reshape(len(y), -1), _classes(old)) if is_labels else Numbers.of(y)
         vote = vote._replace(
@@ -115,7 +116,8 @@ def _plain(parameters: dict[str, Any], old: dict[str, Any]) -> PlainModel:
 
 
 def _tuned(parameters: dict[str, Any], old: dict[str, Any]) -> TunedModel:
-    fit, y = old["_predictor"], old["targets_"]
+    fit = old["_predictor"]
+    y = old["targets_"]
     targets: Any
     if "classes_" in old:
         outputs = zip(_classes(old), y.reshape(len(y), -1).T, strict=True)
@@ -163,7 +165,8 @@ def _with_voters_in_order(model: TunedModel, voter_rows: IntArray) -> TunedModel
 
 def _sample_weights(fit: dict[str, Any], targets: Any, merged: Any, parameters: Any) -> Any:
     """Return sample weights that give the voters their stored weights, for when rows change."""
-    n_rows, voter_rows = len(targets.values), fit["voter_rows"]
+    n_rows = len(targets.values)
+    voter_rows = fit["voter_rows"]
     merged = np.arange(n_rows) if merged is None else merged
     rows, shares = choose_voters(merged, targets.values, None)
     expected = row_weights(targets.take(rows), shares, parameters.get("class_weight"))

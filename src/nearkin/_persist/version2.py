@@ -95,7 +95,8 @@ def convert(content: ModelFile) -> ModelFile:
     if "model" not in content.state:
         return content
     model: Model = content.state["model"]
-    metadata, rows = dict(content.metadata), model.rows
+    metadata = dict(content.metadata)
+    rows = model.rows
     if _are_row_numbers(metadata.get("positions"), len(rows)):
         rows = rows.numbered(metadata.pop("positions"))
     if {"targets", "names", "pixels", "ids"} <= metadata.keys():  # The train command wrote it.
@@ -103,7 +104,8 @@ def convert(content: ModelFile) -> ModelFile:
         model = replace(model, origin=Origin(**{name: metadata.pop(name) for name in known}))
         metadata.pop("positions", None)
         rows = rows.numbered()
-    if isinstance(ids := metadata.get("ids"), pa.Table) and len(ids) == len(rows):
+    ids = metadata.get("ids")
+    if isinstance(ids, pa.Table) and len(ids) == len(rows):
         rows = replace(rows, ids=Ids.of_table(ids))
     if rows.ids is not None or model.origin.targets:
         del metadata["ids"]

@@ -83,7 +83,8 @@ class Cases:
 def worst_mistakes(record: Evaluation) -> Cases:
     """Return the test rows that the model got most badly wrong."""
     test = record.test
-    truth, predicted = _by_output(test.y), _by_output(record.predictions)
+    truth = _by_output(test.y)
+    predicted = _by_output(record.predictions)
     if record.task == "regression":
         badness = (abs(truth - predicted) / _nonzero(truth.std(axis=0))).sum(axis=1)
     else:
@@ -105,12 +106,14 @@ def worst_mistakes(record: Evaluation) -> Cases:
 
 def suspect_labels(record: Training) -> Cases:
     """Return the training rows whose neighbours agree on some other answer."""
-    model, train = record.model, record.train
+    model = record.model
+    train = record.train
     if model.n_searchable <= CHECKING_ROWS:
         return Cases([], [], 0, 0)
     affordable = CHECK_BUDGET // (model.n_rows * len(model.schema.columns))
     checked = random_rows(model.n_rows, int(np.clip(affordable, *CHECKED_ROWS)))
-    X, targets = take(train.X, checked), _by_output(train.y)
+    X = take(train.X, checked)
+    targets = _by_output(train.y)
     distances, rows = record.model.nearest(X, CHECKING_ROWS + 1)
     # The first neighbour with a row's own answer is that row, or the duplicate that stands for it.
     itself = (targets[rows] == targets[checked, None]).all(axis=2).argmax(axis=1)
@@ -120,7 +123,8 @@ def suspect_labels(record: Training) -> Cases:
     rivals, doubt = judge(targets, checked, rows)
     cases = []
     for place in _worst(doubt, X, distances.mean(axis=1)):
-        index, shown = checked[place], np.s_[place, :NEIGHBOURS_SHOWN]
+        index = checked[place]
+        shown = np.s_[place, :NEIGHBOURS_SHOWN]
         lines = _lines(record, train, index, distances[shown], rows[shown])
         cases.append(Case(index, _answer(record, rivals[place]), None, lines))
     return Cases(cases, _shown_columns(record), int(np.sum(doubt > 0)), len(checked))
@@ -131,7 +135,8 @@ def _judge_labels(
 ) -> tuple[Array, FloatArray]:
     """Return the neighbours' answer, and its agreement summed over the labels that it overturns."""
     labels, codes = np.unique(targets, return_inverse=True)
-    own, votes = codes[checked], codes[neighbours]
+    own = codes[checked]
+    votes = codes[neighbours]
     rivals, counts = mode(votes, axis=1)
     overturned = (rivals != own) & (counts >= AGREEMENT * CHECKING_ROWS)
     for output, column in zip(overturned.T, own.T, strict=True):

@@ -44,7 +44,8 @@ def draw(record: Evaluation, mistakes: Cases) -> dict[str, Markup]:
 
 
 def _drawings(record: Evaluation, mistakes: Cases) -> dict[str, Drawing]:
-    model, test = record.model, record.test
+    model = record.model
+    test = record.test
     worst = mistakes.cases[0].index if mistakes.cases else 0
     drawings: dict[str, Drawing] = {
         "column_weights": partial(plot.column_weights, model, shape=record.data.image_shape),

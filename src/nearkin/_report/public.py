@@ -51,14 +51,16 @@ def report(model: Any, X: Any, y: Any, path: str | os.PathLike[str]) -> None:
     >>> with tempfile.TemporaryDirectory() as folder:
     ...     nearkin.report(model, X[1::2], y[1::2], f"{folder}/iris.html")
     """
-    fitted, progress = plottable(model), Progress()
+    fitted = plottable(model)
+    progress = Progress()
     if fitted.rows.targets is None:
         raise ValueError(
             f"A report needs a classifier or a regressor, not a {type(model).__name__}."
         )
     rows = _as_the_model_reads(fitted, X)
     targets = read_answers(model, y, None, {}, rows.shape[0])[0]
-    if (n_outputs := targets.values.shape[1]) != fitted.n_outputs:
+    n_outputs = targets.values.shape[1]
+    if n_outputs != fitted.n_outputs:
         raise ValueError(f"y has {n_outputs} outputs, but the model predicts {fitted.n_outputs}.")
     truth = targets.as_y(targets.values).reshape(-1, *fitted.y(slice(0)).shape[1:])
     if fitted.classes is not None:
@@ -87,7 +89,8 @@ def _as_the_model_reads(model: Model, X: Any) -> Rows:
 
 
 def _describe(fitted: Model, test: Examples) -> Description:
-    X, n_rows = test.X, len(test.y)
+    X = test.X
+    n_rows = len(test.y)
     if sp.issparse(X):
         about = describe_data("X", Data(X[: 1 + ARRAY_SAMPLE // X.shape[1]].toarray()))
         n_distinct = int(duplicate_groups(X).max()) + 1

@@ -209,7 +209,8 @@ def _columns(record: Evaluation) -> list[Column]:
     set_aside = record.set_aside if isinstance(record, Training) else {}
     roles = {name: f"not used: {with_the_way_back(reason)}" for name, reason in set_aside.items()}
     roles |= dict.fromkeys(record.targets, "target")
-    weights, columns = record.model.column_weights, record.data.columns
+    weights = record.model.column_weights
+    columns = record.data.columns
     urgency = [
         (roles.get(c.name) != "target", not (c.stand_in_rows or c.missing), -weights.get(c.name, 0))
         for c in columns

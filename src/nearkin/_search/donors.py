@@ -41,7 +41,8 @@ def nearest_donors(
 
     short = donors.rows[:, -1] < 0
     for missing in np.unique(column[short]):
-        cells, able = np.flatnonzero(short & (column == missing)), Filter(allowed=has[:, missing])
+        cells = np.flatnonzero(short & (column == missing))
+        able = Filter(allowed=has[:, missing])
         found = searcher.nearest(queries[asker[cells]], min(k, len(rows)), n_jobs, where=able)
         for whole, part in zip(donors, _defined(found), strict=True):
             whole[cells, : part.shape[1]] = part

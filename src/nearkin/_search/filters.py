@@ -71,7 +71,8 @@ class Filter:
         barred = sp.csr_array(
             (np.ones(count, bool), own_rows, np.arange(count + 1)), (count, n_rows)
         )
-        if (old := self.exclude) is not None:
+        old = self.exclude
+        if old is not None:
             barred += sp.csr_array((np.ones(old.nnz, bool), old.indices, old.indptr), old.shape)
         return replace(self, exclude=barred)
 
@@ -87,17 +88,20 @@ class Filter:
             raise ValueError("A filter needs the groups of both the rows and the queries.")
         shapes = {"allowed": (n_rows,), "groups": (n_rows,), "exclude": (n_queries, n_rows)}
         for name, shape in (shapes | {"query_groups": (n_queries,)}).items():
-            if (given := getattr(self, name)) is not None and given.shape != shape:
+            given = getattr(self, name)
+            if given is not None and given.shape != shape:
                 raise ValueError(f"{name} has shape {given.shape}, but this search needs {shape}.")
 
     def for_kernels(self, n_queries: int) -> RowFilter:
         """Return the conditions in the kernels' form. A mask is neither copied nor read."""
-        conditions, excluded = NO_FILTER.conditions, None
+        conditions = NO_FILTER.conditions
+        excluded = None
         if self.exclude is not None or self.groups is not None:
             conditions = np.zeros((n_queries, conditions.shape[1]), np.intp)
             conditions[:, row_filter.GROUP] = 0 if self.query_groups is None else self.query_groups
         if self.exclude is not None:
-            excluded, starts = self.exclude.indices, self.exclude.indptr
+            excluded = self.exclude.indices
+            starts = self.exclude.indptr
             conditions[:, row_filter.EXCLUDED_START] = starts[:-1]
             conditions[:, row_filter.EXCLUDED_STOP] = starts[1:]
         return NO_FILTER._replace(

@@ -30,7 +30,8 @@ def sort_neighbourhoods(found: Neighbourhoods) -> None:
 
 def sort_in_threads(found: Neighbourhoods, n_jobs: int | None) -> None:
     """Like ``sort_neighbourhoods``, for a result that may be large."""
-    n_queries, n_found = len(found.starts) - 1, len(found.rows)
+    n_queries = len(found.starts) - 1
+    n_found = len(found.rows)
 
     def sort(run: slice) -> None:
         sort_neighbourhoods(found._replace(starts=found.starts[run.start : run.stop + 1]))
@@ -41,10 +42,12 @@ def sort_in_threads(found: Neighbourhoods, n_jobs: int | None) -> None:
 
 def merge_nearest(parts: Sequence[Neighbours], k: int) -> Neighbours:
     """Return the k best of several results for the same queries. A row of -1 is no neighbour."""
-    best, undefined = no_neighbours(len(parts[0].rows), k), False
+    best = no_neighbours(len(parts[0].rows), k)
+    undefined = False
     for distances, rows in parts:
         if np.isnan(distances[:, -1:]).any():
-            distances, undefined = np.where(np.isnan(distances), np.inf, distances), True
+            distances = np.where(np.isnan(distances), np.inf, distances)
+            undefined = True
         merge(
             Neighbours(np.array(distances, float, order="C"), np.array(rows, np.intp, order="C")),
             best,

@@ -127,7 +127,8 @@ class _Grown(NamedTuple):
 def _grow(
     sample: Sample, bags: IntArray, n_bags: int, codes: Codes, seed: int, n_jobs: int | None
 ) -> _Grown:
-    random, logistic = np.random.default_rng(seed), isinstance(sample.targets, Classes)
+    random = np.random.default_rng(seed)
+    logistic = isinstance(sample.targets, Classes)
     truth, start = _outputs(sample)
     n_outputs, n_rows = truth.shape
     weights = np.ones(n_rows) if sample.weights is None else sample.weights / sample.weights.mean()
@@ -145,18 +146,26 @@ def _grow(
     scratches = [Scratch.of(n_rows) for _ in range(n_threads)]
 
     def grow(tree: int, candidates: IntArray, slopes: tuple[Array, Array], thread: int) -> None:
-        scratch, damping = scratches[thread], LOGISTIC_DAMPING if logistic else SQUARED_DAMPING
+        scratch = scratches[thread]
+        damping = LOGISTIC_DAMPING if logistic else SQUARED_DAMPING
         for bag in range(thread, n_bags, n_threads):
             grow_tree(codes, pairs[bag], candidates[bag], scratch, splits[tree, bag], gains[bag])
             leaves = np.full_like(values[0, 0], damping), values[tree, bag]
             step_leaves(scratch.leaves, slopes[0][bag], slopes[1][bag], RATE, *leaves, scores[bag])
 
-    least_loss, n_best, best_scores, best_gains = np.inf, 0, scores, gains
+    least_loss = np.inf
+    n_best = 0
+    best_scores = scores
+    best_gains = gains
     for tree in range(MAX_TREES + 1):
         means = _sigmoid(scores + start) if logistic else scores
         errors = truth - means
-        if (loss := float(np.vdot(errors * test_weights, errors))) < least_loss:
-            least_loss, n_best, best_scores, best_gains = loss, tree, scores.copy(), gains.copy()
+        loss = float(np.vdot(errors * test_weights, errors))
+        if loss < least_loss:
+            least_loss = loss
+            n_best = tree
+            best_scores = scores.copy()
+            best_gains = gains.copy()
             least_loss *= 1 - MIN_GAIN_ROWS / n_rows * (tree == 0)
         if tree == min(MAX_TREES, n_best + PATIENCE):
             break

@@ -73,7 +73,8 @@ def _default_recipes(sample: Sample) -> dict[Recipe, bool]:
         return {
             Recipe("none", "none", name): False for name in ("cosine", "euclidean", "manhattan")
         }
-    n_columns, classify = len(sample.columns), isinstance(sample.targets, Classes)
+    n_columns = len(sample.columns)
+    classify = isinstance(sample.targets, Classes)
     n_features = sum(max(1, len(column.categories)) for column in sample.columns)
     more_fits = not classify and n_features <= MAX_CHEAP_FIT_FEATURES
     even = "none" if _share_a_unit(sample) else "minmax"

@@ -24,7 +24,8 @@ class Dataset(NamedTuple):
     ids: Ids | None = None
 
     def sample(self, groups: IntArray) -> Sample:
-        weights, spreads = self.sample_weights, spreads_of(self.targets)
+        weights = self.sample_weights
+        spreads = spreads_of(self.targets)
         columns = self.schema.columns
         return Sample(self.cells, columns, self.targets, groups, weights, weights, spreads)
 

@@ -23,13 +23,15 @@ def forward_split(
 
     Both are in time order, and either may be empty.
     """
-    past, later = times < start, (start <= times) & (times < stop)
+    past = times < start
+    later = (start <= times) & (times < stop)
     fresh = later & ~np.isin(groups, groups[past])
     if fresh.sum() < MIN_FRESH_SHARE * later.sum():
         held = np.isin(
             groups, np.random.default_rng(seed).permutation(np.unique(groups[later]))[::3]
         )
-        past, fresh = past & ~held, later & held
+        past = past & ~held
+        fresh = later & held
     order = times.argsort(kind="stable")
     return order[past[order]], order[fresh[order]]
 

@@ -92,7 +92,8 @@ class Learner:
     """Learns from `sample`, whose float32 `features` are already on a fair scale."""
 
     def __init__(self, sample: Sample, seed: int, n_jobs: int | None) -> None:
-        self._sample, self._n_jobs = sample, n_jobs
+        self._sample = sample
+        self._n_jobs = n_jobs
         self._random = np.random.default_rng(seed)
         self._n_rounds = 2 if len(sample) < 2000 else 3 if len(sample) < 8000 else 5
         targets = sample.targets
@@ -105,8 +106,10 @@ class Learner:
         Return a factor for each feature, and the median squared distance between neighbours.
         """
         squares = np.zeros((1, features.shape[1]), np.float32)
-        logs, sharpness = np.zeros(features.shape[1], np.float32), 8.0
-        momentum, energy = np.zeros_like(logs), np.zeros_like(logs)
+        logs = np.zeros(features.shape[1], np.float32)
+        sharpness = 8.0
+        momentum = np.zeros_like(logs)
+        energy = np.zeros_like(logs)
         for schedule in self._schedules():
             batch = self._batch(features, features * np.exp(logs / power), power)
             if batch is None:
@@ -128,7 +131,10 @@ class Learner:
         """Return a square matrix that mixes the features, for the Euclidean distance."""
         width = features.shape[1]
         identity = np.eye(width, dtype=np.float32)
-        matrix, momentum, energy, sharpness = identity.copy(), 0 * identity, 0.0, 8.0
+        matrix = identity.copy()
+        momentum = 0 * identity
+        energy = 0.0
+        sharpness = 8.0
         for schedule in self._schedules():
             batch = self._batch(features, features @ matrix, 2)
             if batch is None:
@@ -184,11 +190,13 @@ class Learner:
     def _neighbours(self, space: Array, power: int, limit: int) -> tuple[Array, Array]:
         """Return some rows, and the nearest rows of other groups as (neighbour, row)."""
         groups = self._sample.groups
-        asked, pool = self._random.permutation(len(groups)), np.arange(len(groups))
+        asked = self._random.permutation(len(groups))
+        pool = np.arange(len(groups))
         n_neighbours = count_outsiders(groups)
         if not groups_are_small(groups):
             held = np.isin(groups, self._random.permutation(np.unique(groups))[::3])
-            asked, pool = asked[held[asked]], pool[~held]
+            asked = asked[held[asked]]
+            pool = pool[~held]
             n_neighbours = len(pool)
         asked = asked[:limit]
         if n_neighbours == 0:

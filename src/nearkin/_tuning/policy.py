@@ -55,7 +55,8 @@ class SplitPolicy(NamedTuple):
 
     def for_tuning_on(self, rows: IntArray) -> "SplitPolicy":
         """Return the policy for a search on some of the rows, when others will give the score."""
-        groups, times = pick(self.groups, rows), pick(self.times, rows)
+        groups = pick(self.groups, rows)
+        times = pick(self.times, rows)
         return self._replace(groups=groups, times=times, series=None, test_groups=None)
 
     def for_testing(self) -> "SplitPolicy":
@@ -64,8 +65,10 @@ class SplitPolicy(NamedTuple):
 
     def links(self, data: Dataset) -> Links:
         """`data` must already lack the subject column."""
-        copies, unlinked = number_duplicates(data.cells), np.arange(data.cells.shape[0])
-        groups, natural = joined_groups(copies, self.groups), self.duplicates == "natural"
+        copies = number_duplicates(data.cells)
+        unlinked = np.arange(data.cells.shape[0])
+        groups = joined_groups(copies, self.groups)
+        natural = self.duplicates == "natural"
         if self.duplicates == "auto":
             largest = [
                 np.bincount(each).max() for each in (groups, self.groups) if each is not None

@@ -49,7 +49,8 @@ def linear_trends(features: Array, guide: FloatArray, parts: IntArray) -> Trends
     variances, axes = np.linalg.eigh(features.T @ features)
     variances = np.maximum(variances, 0)
     turned = features @ axes
-    squares, pulls = turned**2, turned.T @ guide
+    squares = turned**2
+    pulls = turned.T @ guide
 
     def squared_error(penalty: float) -> float:
         damping = 1 / (variances + penalty)
@@ -62,7 +63,8 @@ def linear_trends(features: Array, guide: FloatArray, parts: IntArray) -> Trends
     mix = mixes[sizes > 0.05 * sizes[0]][:MAX_TRENDS].T * np.sqrt(n_rows) / (sizes[0] or 1.0)
     held_out = np.empty((n_rows, mix.shape[1]))
     for part in np.unique(parts):
-        own, own_guide = turned[parts == part], guide[parts == part]
+        own = turned[parts == part]
+        own_guide = guide[parts == part]
         without = np.linalg.solve(np.diag(damped) - own.T @ own, (pulls - own.T @ own_guide) @ mix)
         held_out[parts == part] = own @ without
     return Trends(axes @ slopes @ mix, held_out)

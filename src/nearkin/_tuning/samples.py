@@ -35,7 +35,8 @@ class Sample:
 
     def take(self, rows: IntArray) -> "Sample":
         weights = pick(self.weights, rows), pick(self.vote_weights, rows)
-        targets, groups = self.targets.take(rows), self.groups[rows]
+        targets = self.targets.take(rows)
+        groups = self.groups[rows]
         return Sample(self.cells[rows], self.columns, targets, groups, *weights, self.spreads)
 
     def without(self, names: Collection[str]) -> "Sample":

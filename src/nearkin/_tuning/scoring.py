@@ -73,7 +73,9 @@ class Scorer:
 
     def _ask(self, means: FloatArray, truth: Targets, part: FloatArray, X: Matrix) -> list[float]:
         rows = np.flatnonzero(part)
-        truth, X, weights = truth.take(rows), X[rows], part[rows]
+        truth = truth.take(rows)
+        X = X[rows]
+        weights = part[rows]
         options = {"sample_weight": weights} if np.ptp(weights) else {}
         y = truth.as_y(truth.values)
         return [
@@ -103,7 +105,9 @@ class _Classifier(ClassifierMixin, BaseEstimator):
     """Hands a scorer predictions and probabilities that are already made."""
 
     def __init__(self, predictions: Array, proba: Any, classes: Any) -> None:
-        self.predictions, self.proba, self.classes_ = predictions, proba, classes
+        self.predictions = predictions
+        self.proba = proba
+        self.classes_ = classes
 
     def predict(self, X: Any) -> Array:
         return self.predictions

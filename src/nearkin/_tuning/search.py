@@ -110,7 +110,8 @@ def score_of(winner: Candidate, sample: Sample, folds: list[Fold], config: Scori
 def _run_trials(
     sample: Sample, folds: list[Fold], grid: Grid, config: ScoringConfig, progress: ProgressCallback
 ) -> list[Trial]:
-    ticks, total = count(1), len(folds) * len(grid)
+    ticks = count(1)
+    total = len(folds) * len(grid)
 
     def tick() -> None:
         if progress is not None:
@@ -190,7 +191,8 @@ def _unseen_score(trials: list[Trial], handicaps: _Handicaps) -> float:
     The fold's spaces were learned without either half, so nothing has seen the scored rows. A
     fold of one row or group has no halves, and the other folds choose for it.
     """
-    scores, sizes = [], []
+    scores = []
+    sizes = []
     total = np.nansum([trial.losses[..., 0] for trial in trials], axis=0)
     for trial in trials:
         choosers = {0: total - trial.losses[..., 0]}

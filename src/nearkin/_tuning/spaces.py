@@ -100,7 +100,9 @@ class SpaceMaker:
         self, sample: Sample, seed: int, n_jobs: int | None, n_bags: int = TRIAL_BAGS
     ) -> None:
         self._n_bags = n_bags
-        self._sample, self._seed, self._n_jobs = sample, seed, n_jobs
+        self._sample = sample
+        self._seed = seed
+        self._n_jobs = n_jobs
         self._spaces: dict[Any, Space] = {}
         self._weighted: dict[str, _Weighted] = {}
 
@@ -197,7 +199,8 @@ def _with_wording(space: Space, sample: Sample, is_manhattan: bool) -> Space:
 
     No single coordinate of the wording says anything, so their weights cannot be learned.
     """
-    features, width = space.features, _unworded_width(space.features)
+    features = space.features
+    width = _unworded_width(space.features)
     mixing = sp.eye_array(width, format="csr") if space.mixing is None else space.mixing[:, :width]
     values = features.apply(sample.cells[evenly_spaced(len(sample), SHARE_ROWS)])[:, :width]
     variances = values.var(axis=0) * mixing.power(2).sum(axis=0)
@@ -251,5 +254,6 @@ def _rotated(weighted: _Weighted) -> sp.csr_array:
     rotation *= (
         np.sqrt(heavy.var(axis=0).sum() / ((heavy @ rotation).var(axis=0).sum() or 1.0)) or 1.0
     )
-    top, rest = weighted.mixing[: len(rotation)], weighted.mixing[len(rotation) :]
+    top = weighted.mixing[: len(rotation)]
+    rest = weighted.mixing[len(rotation) :]
     return sp.vstack([sp.csr_array(rotation.T @ top), rest], "csr")

@@ -48,7 +48,8 @@ def holdout(
     order, ends = _line_up(groups, strata, seed)
     sizes = np.bincount(groups)
     chosen = np.zeros(len(sizes), bool)
-    owed, usual = 0.0, float(np.median(sizes))
+    owed = 0.0
+    usual = float(np.median(sizes))
     for stratum in np.split(order, ends):
         owed = min(max(owed, -usual / 2), usual / 2)  # No class pays for another's huge group.
         fits = sizes[stratum] <= max(test_size * sizes[stratum].sum(), 2 * usual)
@@ -127,7 +128,8 @@ def _affordable_queries(targets: Targets) -> int:
 
 def given_folds(cv: Any, sample: Sample, groups: Any, seed: int) -> list[Fold]:
     """Return the folds of a splitter as it gives them; a number also honours groups."""
-    n_rows, n_groups = len(sample), len(np.unique(sample.groups))
+    n_rows = len(sample)
+    n_groups = len(np.unique(sample.groups))
     if isinstance(cv, Integral) and n_groups < n_rows:
         if not 2 <= int(cv) <= n_groups:
             raise ValueError(

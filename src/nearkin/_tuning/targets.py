@@ -42,7 +42,8 @@ def losses(truth: Targets, spreads: FloatArray, means: FloatArray) -> FloatArray
     for shares, codes in zip(truth.split(means), truth.values.T, strict=True):
         plain = np.maximum(shares, 0, dtype=np.float32)
         for brier, odds in zip(total, (plain, plain * plain * plain), strict=True):
-            sums, right = odds.sum(axis=0), odds[codes, :, np.arange(len(codes))].T
+            sums = odds.sum(axis=0)
+            right = odds[codes, :, np.arange(len(codes))].T
             brier += 1 + (np.einsum("ckq,ckq->kq", odds, odds) / sums - 2 * right) / sums
     return total / len(truth.classes)
 

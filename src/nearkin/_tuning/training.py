@@ -28,7 +28,9 @@ class Training(NamedTuple):
 def prepare(data: Dataset, policy: SplitPolicy, *, merging: bool) -> Training:
     """Drop rows of no weight and, if `merging` and they are not natural, count repeats once."""
     copies, natural, groups = policy.links(data)
-    everything, rows, merging = data.sample(groups), np.arange(len(groups)), merging and not natural
+    everything = data.sample(groups)
+    rows = np.arange(len(groups))
+    merging = merging and not natural
     identities = copies if merging else rows
     kept, kept_weights = choose_voters(identities, data.targets.values, data.sample_weights)
     if not len(kept):
@@ -40,7 +42,8 @@ def prepare(data: Dataset, policy: SplitPolicy, *, merging: bool) -> Training:
 
 def with_weights(training: Training, weights: Any) -> Training:
     """Give the voters these weights in a vote. Those left with none stop voting."""
-    voters, kept = training.voters, np.flatnonzero(weights)
+    voters = training.voters
+    kept = np.flatnonzero(weights)
     voters = voters.take(kept).weighted(pick(voters.weights, kept), weights[kept])
     return training._replace(voters=voters, voter_rows=training.voter_rows[kept])
 
@@ -54,9 +57,11 @@ def make_folds(
     cv: Any, training: Training, policy: SplitPolicy, data: Dataset, seed: int, *, supervised: bool
 ) -> tuple[Sample, list[Fold]]:
     """Return the voters and their folds. `supervised` says whether any space learns from y."""
-    voters, rows = training.voters, np.arange(len(training.voters))
+    voters = training.voters
+    rows = np.arange(len(training.voters))
     if isinstance(cv, LeaveOneOut):
-        voters, cv = voters.grouped(rows), "loo"
+        voters = voters.grouped(rows)
+        cv = "loo"
     if has_own_folds(cv, policy):
         if voters.groups.min() == voters.groups.max():
             raise ValueError(
@@ -74,7 +79,8 @@ def make_folds(
         among_all = forward_folds(policy.times, training.everything.groups, cv, seed)
     folds = []
     for fold in among_all:
-        train, test = places[fold.train], places[fold.test]
+        train = places[fold.train]
+        test = places[fold.test]
         folds.append(Fold(train[train >= 0], test[test >= 0]))
     if not folds or not all(len(fold.train) and len(fold.test) for fold in folds):
         raise ValueError("cv must give at least one split, each with training and test rows.")

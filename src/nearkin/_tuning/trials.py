@@ -59,7 +59,8 @@ class Trial:
         """Return one candidate's votes on the calibration rows."""
         space, found = self.searches[recipe]
         rows = np.arange(len(sample)) if self.fold.shared else self.fold.train
-        places, points = found.rows[:, : vote.k + 1], None
+        places = found.rows[:, : vote.k + 1]
+        points = None
         if vote.ridge is not None:
             needed, places = np.unique(places, return_inverse=True)
             rows = rows[needed]
@@ -67,10 +68,8 @@ class Trial:
                 space.embed(sample.cells[rows]),
                 space.embed(sample.cells[self.calibration_rows]),
             )
-        targets, found = (
-            sample.targets.take(rows),
-            Neighbours(found.distances[:, : vote.k + 1], places),
-        )
+        targets = sample.targets.take(rows)
+        found = Neighbours(found.distances[:, : vote.k + 1], places)
         ballots = vote.ballots(found, pick(sample.vote_weights, rows), points)
         means = targets.means(vote.on_target_scale(ballots, targets))
         neighbour_targets = targets.values[places[:, : vote.k]]
@@ -92,13 +91,16 @@ def run_trial(
     tick: Callable[[], None],
 ) -> Trial:
     """Score all of `grid`, with one search per recipe. `tick` is called after each."""
-    train, test = sample.take(fold.train), sample.take(fold.test)
+    train = sample.take(fold.train)
+    test = sample.take(fold.test)
     reference = sample if fold.shared else train
     maker = SpaceMaker(train, config.seed, config.n_jobs)
-    fold_scorer, chosen = _FoldScorer(test, config), evenly_spaced(len(test), n_calibration_rows)
+    fold_scorer = _FoldScorer(test, config)
+    chosen = evenly_spaced(len(test), n_calibration_rows)
     available = available_neighbours(sample, fold)
     others = Filter(groups=sample.groups, query_groups=test.groups) if fold.shared else None
-    searches, results = {}, list[tuple[FloatArray, FloatArray]]()
+    searches = {}
+    results = list[tuple[FloatArray, FloatArray]]()
 
     def try_space(space: Space, recipes: list[Recipe]) -> None:
         """Its points can be large, and are freed before the next space makes its own."""
@@ -123,7 +125,9 @@ class _FoldScorer:
     """Scores predictions for one set of test rows."""
 
     def __init__(self, test: Sample, config: ScoringConfig) -> None:
-        self._truth, self._spreads, self._config = test.targets, test.spreads, config
+        self._truth = test.targets
+        self._spreads = test.spreads
+        self._config = config
         members = np.ones((len(test), 1))
         if config.halves:
             half = deal(test.groups, strata_of(test.targets), 2, config.seed)
@@ -135,26 +139,25 @@ class _FoldScorer:
         self, votes: Votes, found: Neighbours, queries: Matrix, voters: FoldVoters
     ) -> tuple[FloatArray, FloatArray]:
         """Return the scores and the losses of `votes`."""
-        scorer, by_loss = self._config.scorer, self._config.by_loss
-        width, n_found = self._truth.width, found.rows.shape[1]
+        scorer = self._config.scorer
+        by_loss = self._config.by_loss
+        width = self._truth.width
+        n_found = found.rows.shape[1]
         has_many_classes = self._truth.values.shape[1] == 1 and width > n_found
         shortlisted = has_many_classes and scorer.needs_only_decisions
         width = n_found if shortlisted else width
         size = max(1, BLOCK_CELLS // max(votes.ks[-1], len(votes.each()) * width))
-        kept, block_losses = [], []
+        kept = []
+        block_losses = []
         for start in range(0, len(found.rows), size):
             block = slice(start, start + size)
-            part, truth = (
-                Neighbours(found.distances[block], found.rows[block]),
-                self._truth.take(block),
-            )
+            part = Neighbours(found.distances[block], found.rows[block])
+            truth = self._truth.take(block)
             points = queries[block] if votes.ridges else None
             if shortlisted:
                 shortlist = Shortlist.of(voters.targets.values[part.rows, 0], truth.values)
-                means, truth = (
-                    votes.shortlist_means(part, points, voters, shortlist),
-                    shortlist.truth,
-                )
+                means = votes.shortlist_means(part, points, voters, shortlist)
+                truth = shortlist.truth
                 kept.append(shortlist.winners(means))
             else:
                 means = votes.means(part, points, voters)

@@ -55,8 +55,10 @@ class Tuner(NamedTuple):
     ) -> TunedModel:
         """Return the best model that `options` allow, on splits that follow the `policy`."""
         as_grid = options.are_a_grid_search(cv)
-        data, merging = data.without_subject(policy.subject), has_own_folds(cv, policy)
-        training, targets = self._prepare(data, policy, merging), data.targets
+        data = data.without_subject(policy.subject)
+        merging = has_own_folds(cv, policy)
+        training = self._prepare(data, policy, merging)
+        targets = data.targets
         fixed = [*(options.scalings or []), *(options.feature_weights or [])]
         supervised = not options.spell_out_a_grid or not SUPERVISED.isdisjoint(fixed)
         sample, folds = make_folds(cv, training, policy, data, self.seed, supervised=supervised)
@@ -130,7 +132,9 @@ class Tuner(NamedTuple):
         calibration: Any,
         far_distance: float,
     ) -> TunedModel:
-        (recipe, vote), voters, cells = winner, training.voters, training.everything.cells
+        (recipe, vote) = winner
+        voters = training.voters
+        cells = training.everything.cells
         if vote.k > len(voters):
             raise ValueError(f"n_neighbors={vote.k} is too large: {len(voters)} rows can vote.")
         space = SpaceMaker(voters, self.seed, self.n_jobs, FINAL_BAGS).space(recipe)

@@ -40,11 +40,13 @@ class Shortlist(NamedTuple):
         order = both.argsort(axis=1)
         ordered = np.take_along_axis(both, order, 1)
         ranks = (np.diff(ordered, prepend=ordered[:, :1]) > 0).cumsum(axis=1)
-        numbers, classes = np.empty_like(ranks), np.zeros_like(both)
+        numbers = np.empty_like(ranks)
+        classes = np.zeros_like(both)
         np.put_along_axis(numbers, order, ranks, 1)
         np.put_along_axis(classes, ranks, ordered, 1)
         labels = [np.arange(ranks.max() + 1)]
-        neighbours, own = numbers[:, :-1].reshape(-1, 1), numbers[:, -1:]
+        neighbours = numbers[:, :-1].reshape(-1, 1)
+        own = numbers[:, -1:]
         return cls(Classes(neighbours, labels), Classes(own, labels), classes)
 
     def winners(self, means: FloatArray) -> IntArray:
@@ -99,7 +101,8 @@ class Votes(NamedTuple):
             return ballots._replace(rows=entries[:, : ballots.starts[1]].ravel())
 
         if self.ridges:  # All ridges share the costly part of a fit.
-            name, points = str(self.weights), (voters.searcher.rows, queries)
+            name = str(self.weights)
+            points = (voters.searcher.rows, queries)
             ballots = (
                 Vote(k).ballots(found).with_shares(shares)
                 for k in self.ks
@@ -117,7 +120,8 @@ class Votes(NamedTuple):
 
         This holds only where a neighbour's weight does not depend on k.
         """
-        ks, n_queries = np.array(self.ks), ballots.n_queries
+        ks = np.array(self.ks)
+        n_queries = ballots.n_queries
         first_ks = ks.searchsorted(np.arange(ks[-1]), side="right")
         bins = (first_ks * n_queries + np.arange(n_queries)[:, None]).ravel()
         n_bins = len(ks) * n_queries

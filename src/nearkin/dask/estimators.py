@@ -79,11 +79,13 @@ class Sharded(BaseEstimator):
         targets, kind = self._target_blocks(y, tuple(block.n_rows for block in blocks))
         options = {field.name: getattr(self, field.name) for field in fields(Sharded)}
         build = dask.delayed(partial(shards.build_shard, options, kind))
-        built, first_row = [], 0
+        built = []
+        first_row = 0
         for (task, n_rows), target in zip(blocks, targets, strict=True):
             built.append(Block(build(first_row, task, target), n_rows))
             first_row += n_rows
-        self._shards, self._kind = graph.keep_on_workers(built), kind
+        self._shards = graph.keep_on_workers(built)
+        self._kind = kind
         self._columns = list(getattr(X, "columns", ()))
         self.n_samples_fit_, self.n_features_in_ = map(int, rows.shape)
         return self
@@ -100,7 +102,8 @@ class Sharded(BaseEstimator):
         return self.n_samples_fit_ - (X is None)
 
     def _checked_k(self, X: Any, k: int | None) -> int:
-        k, available = self.n_neighbors if k is None else k, self._available(X)
+        k = self.n_neighbors if k is None else k
+        available = self._available(X)
         check_parameters({"n_neighbors": k}, type(self).__name__)
         if k is None or k > available:
             raise ValueError(f"Expected n_neighbors from 1 to {available}, but n_neighbors = {k}.")
@@ -193,8 +196,10 @@ class Supervised(Sharded):
 
     def _count(self, X: Any, outputs: list[Any]) -> list[Any]:
         """Return the class shares of each of `outputs`, or for None the predictions."""
-        k, tie_break = self._checked_k(X, None), getattr(self, "tie_break", "smallest")
-        vote, arrays = Vote(k, self.weights, temperature=self.temperature, tie_break=tie_break), []
+        k = self._checked_k(X, None)
+        tie_break = getattr(self, "tie_break", "smallest")
+        vote = Vote(k, self.weights, temperature=self.temperature, tie_break=tie_break)
+        arrays = []
         no_rows = self._kind.as_y(self._kind.values)
         for at in outputs:
             like = no_rows if at is None else np.empty((0, len(self._kind.classes[at])))

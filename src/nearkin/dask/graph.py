@@ -97,7 +97,8 @@ def search(shards: Sequence[Block], queries: Sequence[Block] | None, k: int) -> 
         parts = []
         for number, shard in enumerate(shards):
             own = queries is None and number == asker
-            if wanted := min(k, shard.n_rows - own):
+            wanted = min(k, shard.n_rows - own)
+            if wanted:
                 asked = None if own else block.task
                 parts.append(dask.delayed(search_shard)(shard.task, asked, wanted))
         results.append(Block(_merge(parts, k), block.n_rows))
@@ -114,5 +115,6 @@ def _merge(parts: list[Any], k: int) -> Any:
 def assemble(found: Sequence[Block], output: Output) -> Any:
     """Return one output for all queries, as a lazy Dask array."""
     make = dask.delayed(output.make)
-    shape, dtype = output.row_shape, output.dtype
+    shape = output.row_shape
+    dtype = output.dtype
     return da.concatenate([da.from_delayed(make(task), (n, *shape), dtype) for task, n in found])

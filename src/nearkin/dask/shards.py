@@ -59,7 +59,8 @@ def merge_found(k: int, *parts: Found) -> Found:
     """Keep the `k` nearest of `parts`, which must come in the order of their shards."""
     rows = np.hstack([part.rows for part in parts])
     # Among equal distances, places are in the same order as rows, and they find the targets too.
-    placed, start = [], 0
+    placed = []
+    start = 0
     for part in parts:
         stop = start + part.rows.shape[1]
         placed.append(Neighbours(part.distances, np.tile(np.arange(start, stop), (len(rows), 1))))

@@ -101,7 +101,8 @@ def neighbour_images(
     found = fitted.nearest(queries, n_neighbors)[1]
     targets = one_target(fitted)
     predictions = None if targets is None else fitted.predict(queries).reshape(len(found), -1)
-    rows, captions = [], []
+    rows = []
+    captions = []
     for line, (query, nearest) in enumerate(zip(dense(queries), found, strict=True)):
         rows += [query, *dense(training_rows(fitted, nearest))]
         if predictions is None or targets is None:

@@ -67,7 +67,8 @@ def decision_regions(model: Any, *, output: int = 0, ax: Axes | None = None) -> 
     if targets is None:
         raise ValueError("Decision regions need a classifier or a regressor; try voronoi.")
     rows = random_rows(fitted.n_rows, REGION_ROWS)
-    plane, paint = lay_flat(fitted, training_rows(fitted, rows)), Paint(fitted, output, rows)
+    plane = lay_flat(fitted, training_rows(fitted, rows))
+    paint = Paint(fitted, output, rows)
     ax = style.prepare(ax)
     height, width = (
         math.ceil(n * min(1, math.sqrt(SHARP_K / fitted.vote.k))) for n in REGION_PIXELS
@@ -118,7 +119,8 @@ def voronoi(model: Any, *, output: int = 0, ax: Axes | None = None) -> Axes:
     ax = style.prepare(ax)
     pixels = pixel_centres(plane.frame(ax), CELL_PIXELS)
     kept = random_rows(len(rows), CELL_ROWS)
-    rows, plane = rows[kept], replace(plane, points=plane.points[kept])
+    rows = rows[kept]
+    plane = replace(plane, points=plane.points[kept])
     paint = Paint(fitted, output, rows)
     owners = _owners(fitted, rows, plane, pixels).reshape(CELL_PIXELS)
     borders = np.zeros(CELL_PIXELS, bool)
@@ -173,7 +175,8 @@ def neighbours(model: Any, query: Any, *, output: int = 0, ax: Axes | None = Non
         heights = np.append(one_output(fitted.predict(query), output), paint.values)
         titles = [*plane.columns, style.TARGET_AXIS]
         plane = Plane(np.column_stack([plane.points[:, 0], heights]), titles)
-    centre, points = plane.points[0], plane.points[1:]
+    centre = plane.points[0]
+    points = plane.points[1:]
     nearest = points[ranks < fitted.vote.k]
     ax = style.prepare(ax)
     plane.frame(ax)
@@ -223,7 +226,8 @@ class Paint:
 
     def scatter(self, ax: Axes, points: FloatArray, marks: dict[str, Any] | None = None) -> None:
         """Draw the rows, and a key that also lists `marks`."""
-        (x, y), size = points.T, _dot_size(len(points))
+        (x, y) = points.T
+        size = _dot_size(len(points))
         ax.scatter(x, y, s=size, c=self.row_colours, edgecolors="white", lw=0.4, zorder=3)
         key = list((marks or {}).items())
         if self.values is not None and self.classes is None:
@@ -244,13 +248,15 @@ class Paint:
 def _name_classes(ax: Axes, points: FloatArray, values: Array) -> None:
     """Write the largest classes' names at their middles, leaving out any that would collide."""
     placed = np.isfinite(points).all(axis=1)
-    points, values = points[placed], values[placed]
+    points = points[placed]
+    values = values[placed]
     labels, counts = np.unique(values, return_counts=True)
     tag = {"boxstyle": "round,pad=0.15", "facecolor": "white", "linewidth": 0, "alpha": 0.85}
     span = np.abs([np.ptp(ax.get_xlim()), np.ptp(ax.get_ylim())])
     taken: list[tuple[FloatArray, FloatArray]] = []
     for label in labels[np.argsort(-counts, kind="stable")[:NAMED_CLASSES]]:
-        text, middle = style.literal(label, 12), np.median(points[values == label], axis=0)
+        text = style.literal(label, 12)
+        middle = np.median(points[values == label], axis=0)
         reach = span * [0.01 + 0.01 * len(text), 0.025]
         if not any((abs(middle - other) < reach + room).all() for other, room in taken):
             taken.append((middle, reach))

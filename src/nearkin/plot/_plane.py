@@ -30,9 +30,11 @@ class Plane:
 
     def frame(self, ax: Axes) -> tuple[float, float, float, float]:
         """Label the axes, fit them around the points, and return their limits."""
-        low, high = np.nanmin(self.points, axis=0), np.nanmax(self.points, axis=0)
+        low = np.nanmin(self.points, axis=0)
+        high = np.nanmax(self.points, axis=0)
         margin = np.where(high > low, 0.06 * (high - low), 1.0)
-        (left, bottom), (right, top) = low - margin, high + margin
+        (left, bottom) = low - margin
+        (right, top) = high + margin
         ax.set(xlim=(left, right), ylim=(bottom, top))
         titles = self.columns or ["projected axis 1", "projected axis 2"]
         for place, axis in enumerate((ax.xaxis, ax.yaxis)):
@@ -77,7 +79,8 @@ def project(rows: Matrix) -> tuple[FloatArray, float]:
     products = dense(rows @ rows.T)
     products -= products.mean(axis=0)
     products -= products.mean(axis=1, keepdims=True)
-    total, n_rows = np.trace(products), len(products)
+    total = np.trace(products)
+    n_rows = len(products)
     if total <= 0:
         return np.zeros((n_rows, 2)), 1.0
     variances, directions = eigh(products, subset_by_index=[n_rows - 2, n_rows - 1])

@@ -52,7 +52,8 @@ def confusion_matrix(actual: Any, predicted: Any, *, ax: Axes | None = None) -> 
     if len(shown) < len(labels):
         names.append("(others)")
         style.note(ax, f"The {len(shown)} most confused of {len(labels):,} classes")
-    size, longest = min(9.0, 175 / len(names)), max(map(len, names))
+    size = min(9.0, 175 / len(names))
+    longest = max(map(len, names))
     _draw_counts(ax, counts, LABEL_ROOM - longest * size)
     ax.set_xticks(range(len(names)), names, fontsize=size)
     if longest * (len(names) + 1) * size > LABEL_ROOM:
@@ -139,7 +140,8 @@ def predicted_vs_actual(
 
 
 def _paired(actual: Any, predicted: Any) -> tuple[Array, Array]:
-    actual, predicted = np.asarray(actual), np.asarray(predicted)
+    actual = np.asarray(actual)
+    predicted = np.asarray(predicted)
     if actual.size != predicted.size or not actual.size:
         raise ValueError(
             "actual and predicted must hold the same rows, at least one: got shapes "

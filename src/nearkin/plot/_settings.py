@@ -76,7 +76,8 @@ def score_by_k(
         name = scoring or ("accuracy" if fitted.classes else "r2")
         curves = {"": {k: get_scorer(name)(with_k(model, int(k)), X, y) for k in ks}}
     elif isinstance(fitted, TunedModel) and all(v is None for v in (X, y, n_neighbors, scoring)):
-        curves, name = _searched_curves(fitted.tuning), fitted.tuning.scoring
+        curves = _searched_curves(fitted.tuning)
+        name = fitted.tuning.scoring
     else:
         raise ValueError(
             "Pass X and y, rows that the model was not fitted to. Only a self-tuning model has "
@@ -92,7 +93,9 @@ def score_by_k(
 
 def _searched_curves(tuning: TuningResult) -> dict[str, dict[int, float]]:
     """Return the score at each k for the chosen vote, then for the plain votes that it beat."""
-    best, own, results = tuning.params, tuning.k_curve, tuning.results
+    best = tuning.params
+    own = tuning.k_curve
+    results = tuning.results
     curves = {_vote_name(best): dict(zip(own.n_neighbors, own.score, strict=True))}
     space = {*best, "log_target", "boost"} - {"n_neighbors", "weights", "ridge"}
     for params, score in zip(results["params"], results["mean_test_score"], strict=True):
@@ -234,7 +237,8 @@ def regression_curve(
     rows = random_rows(fitted.n_rows, CURVE_ROWS)
     x = numeric_columns(fitted, training_rows(fitted, rows), [column])
     known = np.isfinite(x[:, 0])
-    x, y = x[known], targets[rows][known]
+    x = x[known]
+    y = targets[rows][known]
     alone = len(column_names(fitted)) == 1
     if n_neighbors is None:
         available = fitted.n_searchable if alone else len(x)
@@ -261,7 +265,8 @@ def regression_curve(
 
 
 def _curve_column(fitted: Model, column: str | None) -> str:
-    numeric, weights = column_names(fitted, "number"), fitted.column_weights
+    numeric = column_names(fitted, "number")
+    weights = fitted.column_weights
     if column is None and numeric:
         return max(numeric, key=weights.__getitem__)
     if column is None or column not in numeric:

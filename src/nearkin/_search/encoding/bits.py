@@ -33,7 +33,8 @@ class BitEncoder:
     relative_error = 0.0
 
     def encode_rows(self, rows: BitRows, which: Array, n_threads: int) -> EncodedRows:
-        panels, depth = _padded(which, Bits.WIDTH).reshape(-1, Bits.WIDTH), rows.values.shape[1]
+        panels = _padded(which, Bits.WIDTH).reshape(-1, Bits.WIDTH)
+        depth = rows.values.shape[1]
         words = allocate((len(panels), depth, Bits.WIDTH), Bits.WORD)
 
         def lay_out(run: slice) -> None:
@@ -46,7 +47,8 @@ class BitEncoder:
         count, depth = queries.values.shape
         words = np.zeros((count + -count % Bits.HEIGHT, depth + 1), Bits.WORD)
         words[:count, :depth], words[:count, depth] = queries.values, queries.directions
-        slack, offsets = np.zeros(count), np.zeros(count, np.int32)
+        slack = np.zeros(count)
+        offsets = np.zeros(count, np.int32)
         bound = ErrorBound(self.quantizer, self.geometry.metric, 1.0, slack, offsets)
         return as_tiles(words, Bits.HEIGHT), bound
 

@@ -79,7 +79,8 @@ class Encoder:
 
     def _points(self, rows: DenseRows, which: Array, sizes: FloatArray = NO_SIZES) -> Array:
         """Return panels of points, with zeros in any columns that pad the last word."""
-        columns, width = len(self.normalizer.axes.columns), self.quantizer.WIDTH
+        columns = len(self.normalizer.axes.columns)
+        width = self.quantizer.WIDTH
         padding = -columns % self.quantizer.PER_WORD * (self.projection is None)
         points = allocate((-(-len(which) // width), columns + padding, width), "f4", brief=True)
         points[:, columns:] = 0
@@ -98,7 +99,9 @@ class Encoder:
         self, rows: DenseRows, which: Array, n_threads: int, store: Any = allocate
     ) -> EncodedRows:
         """Return the codes of some rows, in an array made by ``store(shape, dtype)``."""
-        quantizer, is_integer, longest = self.quantizer, self.is_integer, None
+        quantizer = self.quantizer
+        is_integer = self.is_integer
+        longest = None
         if self.geometry.is_inner_product:
             longest, extras = to_one_length(rows.directions[:, 1])
             rows = rows._replace(directions=np.tile([0, longest], (len(extras), 1)))
@@ -132,7 +135,9 @@ class Encoder:
 
     def encode_queries(self, queries: DenseRows, rows: EncodedRows) -> tuple[Array, ErrorBound]:
         """Return the queries' codes in tiles, the last repeated as padding, and their bound."""
-        count, geometry, quantizer = len(queries.values), self.geometry, self.quantizer
+        count = len(queries.values)
+        geometry = self.geometry
+        quantizer = self.quantizer
         padded = count + -count % quantizer.HEIGHT
         sizes = np.empty(padded + -padded % quantizer.WIDTH)
         which = np.minimum(np.arange(padded, dtype=np.int32), count - 1)
@@ -140,7 +145,9 @@ class Encoder:
         slack = point_slack(sizes[:count], geometry.absolute_error * self.normalizer.scale)
         if geometry.is_ratio:  # whose error does not grow with the query
             slack[slack < np.inf] = geometry.absolute_error
-        halves, shares, units = np.zeros((len(points), quantizer.WIDTH), np.int32), None, None
+        halves = np.zeros((len(points), quantizer.WIDTH), np.int32)
+        shares = None
+        units = None
         if self.projection:
             slack += self.projection.slack(points)[:count]
         if self.is_integer:
@@ -179,7 +186,8 @@ def int16_encoder(
 ) -> Encoder:
     """Return the encoder whose scale suits a sample of points."""
     lengths = np.sqrt(np.einsum("ij,ij->i", sample, sample, dtype=np.float64))
-    longest, typical = _near_top(lengths, 0), _near_top(lengths, _OUTLIER_SHARE)
+    longest = _near_top(lengths, 0)
+    typical = _near_top(lengths, _OUTLIER_SHARE)
     radius = min(_HEADROOM * longest, _INT16_OUTLIER * typical)
     normalizer = normalizer.zoomed(integers.Int16.BALL / radius)
     if projection:

@@ -95,7 +95,8 @@ class Normalizer:
         self, rows: DenseRows, which: Array | range, n_threads: int
     ) -> tuple["Normalizer", DenseRows]:
         """Apply the geometry's transform to some rows. The normalizer returned does the rest."""
-        transform, values = self.geometry.transform, from_kernels(rows.values)
+        transform = self.geometry.transform
+        values = from_kernels(rows.values)
         assert transform is not None
         out = allocate((len(which), len(self.axes.columns)), float, brief=True)
 
@@ -110,7 +111,8 @@ class Normalizer:
     ) -> Array:
         """Fill panels with the chosen rows as points, the last repeated as padding."""
         if self.geometry.transform is not None:
-            rows, which = self.transformed(rows, which, 1)[1], as_slots(range(len(which)))
+            rows = self.transformed(rows, which, 1)[1]
+            which = as_slots(range(len(which)))
         normalize(rows, which, self.axes, out, sizes)
         return out
 

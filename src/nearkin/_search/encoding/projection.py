@@ -36,7 +36,8 @@ class Projection:
         # Gershgorin bounds the top singular value; the rest covers rounding to float32.
         stretch = math.sqrt(abs(gram).sum(axis=1).max()) * (1 + count * 2.0**-23)
         self._basis = as_tiles((components / stretch).astype(np.float32), Products.HEIGHT)
-        self.count, self.columns = count, columns
+        self.count = count
+        self.columns = columns
         self._quantizer = Products(L2(2.0, float(width)))
         #: Each float32 dot product is off by at most (width + 1) * 2**-24 * |point|.
         self.error = 1.01 * math.sqrt(count) * (width + 1) * 2.0**-24

@@ -20,8 +20,10 @@ def cut_batches(
 
     Later batches are smaller, so that the threads end together.
     """
-    most, cost = min(_MOST_QUERIES, _MOST_VALUES // width), 1 + query_cost
-    fewest, edges = max(fewest, int(_SHORTEST / cost)), [0]
+    most = min(_MOST_QUERIES, _MOST_VALUES // width)
+    cost = 1 + query_cost
+    fewest = max(fewest, int(_SHORTEST / cost))
+    edges = [0]
     while (left := count - edges[-1]) > 0:
         if count < 2 * fewest * n_threads:  # one batch each, larger for those that start sooner
             later_threads = max(n_threads - len(edges), 0)

@@ -84,7 +84,8 @@ def encoding(encoder: Encoder) -> float:
 
 def scoring(encoder: Encoder) -> float:
     """Return the time to score one row against one query."""
-    kind, norm = type(encoder.quantizer), type(encoder.quantizer.norm)
+    kind = type(encoder.quantizer)
+    norm = type(encoder.quantizer.norm)
     word = _WORD.get(kind) or _FLOAT_WORD.get(norm, _OTHER_FLOAT_WORD)
     return (encoder.depth + _WORDS_TO_COMPARE) * word * 8 / LANES
 

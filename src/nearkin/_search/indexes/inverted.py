@@ -66,12 +66,16 @@ class InvertedIndex(ScoringIndex):
     name = "inverted index"
 
     def __init__(self, geometry: Geometry, rows: SparseRows, n_jobs: int | None = 1) -> None:
-        self.geometry, self.rows, self.work = geometry, rows, np.zeros(len(COUNTERS), np.int64)
-        count, n_columns = len(rows.lengths), int(geometry.norm.columns)
+        self.geometry = geometry
+        self.rows = rows
+        self.work = np.zeros(len(COUNTERS), np.int64)
+        count = len(rows.lengths)
+        n_columns = int(geometry.norm.columns)
         self.slots = Slots(np.arange(count, dtype=np.int32), NO_DUPLICATES)
         self._quantizer = Float32.of(geometry.norm, 1)  # a total is rounded to float32 just once
         self._error = geometry.rounding + 2 * norms.POINT_ERROR
-        self.length_factor, self.slack_factor = 1 + 16 * self._error, SAFE_SLACKS
+        self.length_factor = 1 + 16 * self._error
+        self.slack_factor = SAFE_SLACKS
         sizes = np.sort(abs(rows.values[:: 1 + len(rows.values) // 256]))
         typical = 1.0 if geometry.unit_length or not len(sizes) else float(sizes[len(sizes) // 2])
         self._scale = 1 / max(typical or 1.0, 2.0**-500)
@@ -102,7 +106,8 @@ class InvertedIndex(ScoringIndex):
 
     def _order_untouched(self) -> Untouched:
         """Rows tie if they are compared by direction, are both empty, or are sets of one size."""
-        totals, sizes = self._postings.own_totals[: len(self.slots.rows)], np.diff(self.rows.starts)
+        totals = self._postings.own_totals[: len(self.slots.rows)]
+        sizes = np.diff(self.rows.starts)
         least = -np.inf if self.geometry.is_of_sets else totals.min(where=sizes > 0, initial=np.inf)
         if self.geometry.unit_length:
             rows = self.slots.rows.view(np.uint32)
@@ -116,15 +121,14 @@ class InvertedIndex(ScoringIndex):
             keys = np.where(sizes > 0, totals.view(np.int32), np.int64(-1)) << 32
             order = np.sort(keys + self.slots.rows) & 2**32 - 1
             is_first = np.append(True, sizes[order[1:]] > 0)
-        starts, own = (
-            np.flatnonzero(np.append(is_first, True)),
-            totals[order[is_first]].astype(float),
-        )
+        starts = np.flatnonzero(np.append(is_first, True))
+        own = totals[order[is_first]].astype(float)
         return Untouched(order.astype(np.uint32), starts, own, not self.geometry.is_of_sets, least)
 
     def _invert(self, rows: SparseRows, width: int, n_jobs: int | None) -> Postings:
         """List each column's rows, in a part for each thread."""
-        count, size = len(rows.lengths), int(rows.starts[-1])
+        count = len(rows.lengths)
+        size = int(rows.starts[-1])
         n_parts = min(threads_for(20 * size, n_jobs), _MOST_PARTS, 1 + size // (8 * width))
         runs = spans(count, -(-count // n_parts))
         postings = Postings(
@@ -136,8 +140,10 @@ class InvertedIndex(ScoringIndex):
 
         def invert(part: int) -> None:
             run = runs[part]
-            first, stop = rows.starts[run.start], rows.starts[run.stop]
-            points, at = self._points(rows.run(run)), slice(first, stop)
+            first = rows.starts[run.start]
+            stop = rows.starts[run.stop]
+            points = self._points(rows.run(run))
+            at = slice(first, stop)
             by_column = sp.csr_array(points[:3], (len(points.own_totals), width)).tocsc()
             postings.values[at] = by_column.data
             postings.members[at] = by_column.indices + run.start
@@ -171,13 +177,15 @@ class InvertedIndex(ScoringIndex):
         points = self._points(exact)
         sizes = _row_sums(abs(points.values).astype(np.float64), points.starts)
         slack = point_slack(sizes, self.geometry.absolute_error * self._scale)
-        scale, offsets = self._scale * (1 + self._error), np.zeros(len(slack), np.int32)
+        scale = self._scale * (1 + self._error)
+        offsets = np.zeros(len(slack), np.int32)
         units = None if self._longest is None else query_units(exact.lengths, self._longest)
         bound = ErrorBound(self._quantizer, self.geometry.metric, scale, slack, offsets, units)
         return exact, points, bound
 
     def search(self, encoded: Any, collector: Any) -> None:
-        n_rows, n_dense = len(self._postings.own_totals), len(self._dense.values)
+        n_rows = len(self._postings.own_totals)
+        n_dense = len(self._dense.values)
         sums = Accumulator(
             np.zeros(n_rows),
             np.empty(n_rows // ROWS_PER_TOUCH + 1, np.uint32),

@@ -74,7 +74,8 @@ class KDTree(EncodedIndex):
     ) -> None:
         order, normalize = _in_leaf_order(normalizer, rows, distinct.rows, n_threads)
         super().__init__(float32_encoder(normalizer), rows, Slots(order, distinct.duplicates))
-        n_leaves, n_columns = -(-len(order) // LEAF_SIZE), len(normalizer.axes.columns)
+        n_leaves = -(-len(order) // LEAF_SIZE)
+        n_columns = len(normalizer.axes.columns)
         boxes, levels = _empty_boxes(n_leaves, n_columns)
         block = FAN_OUT * -(-panels_in_a_block(n_columns, LEAF_SIZE) // FAN_OUT)
         wanted = int(n_leaves * kept_share(normalizer.geometry, rows, distinct))
@@ -99,7 +100,8 @@ class KDTree(EncodedIndex):
 
     def order_queries(self, queries: Matrix, run: slice, n_jobs: int | None) -> Array:
         """Search nearby queries one after another, while their leaves are in the cache."""
-        count, is_cached = run.stop - run.start, self._tree.leaves.words.nbytes < _CACHED_BYTES
+        count = run.stop - run.start
+        is_cached = self._tree.leaves.words.nbytes < _CACHED_BYTES
         if is_cached or count < _FEWEST_ORDERED or sp.issparse(queries):
             return super().order_queries(queries, run, n_jobs)
         some = queries[run]
@@ -113,7 +115,8 @@ class KDTree(EncodedIndex):
 
     def arguments(self, encoded: Any, collector: Any) -> tuple[Any, ...]:
         """Return what ``search_tree`` takes, working memory included."""
-        depth, spare = len(self._tree.levels), self._tree.leaves
+        depth = len(self._tree.levels)
+        spare = self._tree.leaves
         if self._tree.leaf_rows is not None:
             spare = Panels(allocate((1, *spare.words.shape[1:]), "f4"), NO_STARTS)
         stack = tree.Stack(allocate((depth, FAN_OUT), "i4"), allocate((depth,), "i8"), spare)

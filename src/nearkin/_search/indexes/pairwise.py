@@ -52,7 +52,8 @@ def _function(metric: Any, params: Mapping[str, Any], rows: Matrix) -> Callable[
     if metric == "pyfunc":
         if "func" not in params:
             raise ValueError("metric='pyfunc' needs func in metric_params.")
-        metric, params = params["func"], {k: v for k, v in params.items() if k != "func"}
+        metric = params["func"]
+        params = {k: v for k, v in params.items() if k != "func"}
     if callable(metric):
         call = functools.partial(metric, **params)
         if sp.issparse(rows):
@@ -94,7 +95,8 @@ class Pairwise(Index):
     name = "every pair measured"
 
     def __init__(self, metric: Any, params: Mapping[str, Any], rows: Matrix) -> None:
-        self._rows, self._is_python = rows, not isinstance(metric, str) or metric == "pyfunc"
+        self._rows = rows
+        self._is_python = not isinstance(metric, str) or metric == "pyfunc"
         self._between = (
             None if metric_named(metric).is_precomputed else _function(metric, params, rows)
         )
@@ -106,7 +108,8 @@ class Pairwise(Index):
         return np.hstack([self._between(queries, self._rows[run]) for run in runs], dtype=float)
 
     def _in_blocks(self, task: Callable[[slice], Any], count: int, n_jobs: int | None) -> list[Any]:
-        n_rows, width = self._rows.shape[0], self._rows.shape[1] if self._between else 1
+        n_rows = self._rows.shape[0]
+        width = self._rows.shape[1] if self._between else 1
         size = max(1, _BLOCK_VALUES // (n_rows * (1 + width // 128)))
         n_threads = 1 if self._is_python else threads_for(count * n_rows * (width + 4), n_jobs)
         return map_threads(task, spans(count, size), n_threads)
@@ -120,7 +123,8 @@ class Pairwise(Index):
             stored = _stored(queries)
             if where.is_active:
                 return _first(_filtered(stored, where), k)
-            if (fewest := np.diff(stored.starts).min()) < k:
+            fewest = np.diff(stored.starts).min()
+            if fewest < k:
                 raise ValueError(
                     f"{k} neighbors per samples are required, but some samples have only {fewest} "
                     "in the precomputed graph. Ask for fewer neighbours, or build the graph with "
@@ -142,7 +146,9 @@ class Pairwise(Index):
         return Neighbours(*map(np.concatenate, zip(*parts, strict=True)))
 
     def within(self, job: Job, with_distances: bool) -> Neighbourhoods:
-        queries, radii, where = job.queries, job.limits, job.where
+        queries = job.queries
+        radii = job.limits
+        where = job.where
         assert radii is not None
         if self._between is None and sp.issparse(queries):
             stored = _stored(queries)
@@ -164,7 +170,8 @@ def _first(found: Neighbourhoods, k: int) -> Neighbours:
     if undefined.any():
         found.distances[np.isinf(found.distances)] = np.nan
     places = found.starts[:-1, None] + np.arange(k)
-    nearest, filled = no_neighbours(len(places), k), places < found.starts[1:, None]
+    nearest = no_neighbours(len(places), k)
+    filled = places < found.starts[1:, None]
     nearest.distances[filled] = found.distances[places[filled]]
     nearest.rows[filled] = found.rows[places[filled]]
     return nearest

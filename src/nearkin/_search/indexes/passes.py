@@ -58,11 +58,14 @@ def new_sort_buffer() -> SortBuffer:
 
 
 def _query_state(index: "ScoringIndex", n_queries: int, k: int) -> QueryState:
-    count, inflow = min(index.active_queries, n_queries), index.panels_at_once * base.WIDEST_PANEL
+    count = min(index.active_queries, n_queries)
+    inflow = index.panels_at_once * base.WIDEST_PANEL
     room = _ROOM_PER_NEIGHBOUR * k + index.extra_room + inflow
     keys = allocate((count + 1, room), np.int64, brief=True)
-    tops, counts = allocate((count, top_scores.SIZE), "i4"), allocate((count, len(COUNTS)), "i8")
-    mask, spare = index.active_queries - 1, keys[-1]
+    tops = allocate((count, top_scores.SIZE), "i4")
+    counts = allocate((count, len(COUNTS)), "i8")
+    mask = index.active_queries - 1
+    spare = keys[-1]
     return QueryState(mask, inflow, keys, tops, counts, spare, new_sort_buffer())
 
 
@@ -105,7 +108,8 @@ class Pass:
         self.counters.append(counters)
         counters[base.STOP] = self._stopped
         kind = np.dtype(bound.quantizer.SCORE)
-        lowest, padded = -(2 ** (8 * kind.itemsize - 1)), len(bound.slack) + bound.quantizer.HEIGHT
+        lowest = -(2 ** (8 * kind.itemsize - 1))
+        padded = len(bound.slack) + bound.quantizer.HEIGHT
         return bound, self.index.slots, where, np.full(padded, lowest, kind), counters
 
     def _set_aside(self, ids: IntArray, clipped: Array | None, most: float) -> BoolArray | None:
@@ -119,10 +123,13 @@ class Pass:
         self, queries: Matrix, limits: FloatArray, query_ids: IntArray, best: Neighbours
     ) -> tuple[Any, NearestCollector]:
         """Return a batch's codes, and a collector for it."""
-        index, count, k = self.index, len(query_ids), best.rows.shape[1]
+        index = self.index
+        count = len(query_ids)
+        k = best.rows.shape[1]
         exact, encoded, bound = index.prepare(queries)
         estimates = self.may_estimate and index.estimate_pause <= 0
-        if (is_stray := self._set_aside(query_ids, bound.clipped, _STRAY)) is not None:
+        is_stray = self._set_aside(query_ids, bound.clipped, _STRAY)
+        if is_stray is not None:
             limits = np.where(is_stray, -np.inf if bound.units is not None else 0.0, limits)
         collector = NearestCollector(
             *self._first_fields(bound, self.job.where.take(query_ids)),
@@ -149,7 +156,9 @@ class Pass:
 
         Return the ids of the unproven queries, which must be searched again without estimates.
         """
-        index, job, count = self.index, self.job, len(query_ids)
+        index = self.index
+        job = self.job
+        count = len(query_ids)
         query_ids = query_ids.astype(np.intp, copy=False)
         is_sparse = sp.issparse(job.queries)
         queries = job.queries[query_ids] if is_sparse else job.queries.take(query_ids, axis=0)
@@ -178,7 +187,8 @@ class Pass:
 
     def within(self, batch: slice, with_distances: bool, room: int) -> list[Neighbourhoods]:
         """Search one batch, in smaller parts if it has more than ``room`` candidates."""
-        index, count = self.index, batch.stop - batch.start
+        index = self.index
+        count = batch.stop - batch.start
         assert self.job.limits is not None
         radii = self.job.limits[batch]
         exact, encoded, bound = index.prepare(self.job.queries[batch])

@@ -162,11 +162,15 @@ class EncodedIndex(ScoringIndex):
     encoded: EncodedRows
 
     def __init__(self, encoder: Encoder, rows: DenseRows, slots: Slots) -> None:
-        self.encoder, self.geometry = encoder, encoder.geometry
-        self.rows, self.slots, self.work = rows, slots, np.zeros(len(COUNTERS), np.int64)
+        self.encoder = encoder
+        self.geometry = encoder.geometry
+        self.rows = rows
+        self.slots = slots
+        self.work = np.zeros(len(COUNTERS), np.int64)
         sum_error = encoder.quantizer.sum_error ** (2 / min(self.geometry.norm.p, 1))
         self.length_factor = self.geometry.looseness * sum_error * (1 + 4 * encoder.relative_error)
-        self.slack_factor, self.query_cost = SAFE_SLACKS, 0.0
+        self.slack_factor = SAFE_SLACKS
+        self.query_cost = 0.0
         if isinstance(encoder.quantizer, integers.Int8Dot):
             likely = _WIDE_SLACKS + SAFE_SLACKS / math.sqrt(self.geometry.norm.columns)
             self.slack_factor = min(SAFE_SLACKS, likely)

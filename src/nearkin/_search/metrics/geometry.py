@@ -135,7 +135,8 @@ class Geometry:
         if sp.issparse(queries):
             return np.flatnonzero(np.diff(queries.indptr) == 0)
         levels = queries[:, 0] if self.centred else np.zeros(len(queries))
-        if not len(likely := np.flatnonzero(queries[:, -1] == levels)):
+        likely = np.flatnonzero(queries[:, -1] == levels)
+        if not len(likely):
             return likely
         return likely[(queries[likely] == levels[likely, None]).all(axis=1)]
 
@@ -214,7 +215,8 @@ def exact_metric(kind: type, norm: Any, weights: FloatArray | None = None) -> An
 
 
 def set_geometry(name: str, columns: float) -> Geometry | None:
-    if (norm := bits.set_norm(name, columns)) is None or columns > bits.MOST_COLUMNS:
+    norm = bits.set_norm(name, columns)
+    if norm is None or columns > bits.MOST_COLUMNS:
         return None
     metric = exact_metric(bits.SetMetric, norm)
     return Geometry(metric, norm, value_range=ValueRange(math.inf), has_undefined=True)

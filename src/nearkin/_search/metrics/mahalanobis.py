@@ -48,7 +48,8 @@ def _definite(inverse: FloatArray, rows: Array) -> dict[str, Any] | None:
     if abs(unit).max() > 2:
         return None
     unit = (unit + unit.T) / 2
-    least, margin = np.linalg.eigvalsh(unit)[0], d**2 * 2.0**-48
+    least = np.linalg.eigvalsh(unit)[0]
+    margin = d**2 * 2.0**-48
     if least <= d**3 * 2.0**-44:
         return None
     factor = size[:, None] * np.linalg.cholesky(unit - margin * np.eye(d))
@@ -65,7 +66,8 @@ def _singular(inverse: FloatArray, rows: Array) -> dict[str, Any] | None:
     distance is off by at most ``(_REACH + 1)**2`` times the sum of ``|M - F F'|`` and of the
     rounding of both M's and F's products, which is under ``(d + 16) * 2**-50`` of their terms.
     """
-    low, high = rows.min(axis=0).astype(float), rows.max(axis=0).astype(float)
+    low = rows.min(axis=0).astype(float)
+    high = rows.max(axis=0).astype(float)
     ranges = np.where(high > low, high - low, np.maximum(abs(high), 1.0))
     if not 1 / math.sqrt(_WIDEST) < ranges.min() <= ranges.max() < math.sqrt(_WIDEST):
         return None
@@ -87,7 +89,8 @@ def mahalanobis(inverse: FloatArray, rows: Array) -> Geometry | None:
     """Return the geometry for an inverse covariance matrix; None if it has no bound."""
     if abs(inverse).max() > _WIDEST or not rows.size:
         return None
-    if not (fields := _definite(inverse, rows) or _singular(inverse, rows)):
+    fields = _definite(inverse, rows) or _singular(inverse, rows)
+    if not fields:
         return None
     squares = norms.L2(2.0, float(rows.shape[1]))
     metric = exact_metric(metrics.Mahalanobis, squares, inverse)

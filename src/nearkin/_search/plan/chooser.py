@@ -96,13 +96,15 @@ class IndexChooser:
         """Return the best index. The current one, if any, costs nothing to build."""
         options = self.options(algorithm)
         scanning = min(map(self._total, options[1:] or options))
-        is_small, is_narrow = scanning < _WORTH_TRIALS, self._columns <= _FEW_COLUMNS
+        is_small = scanning < _WORTH_TRIALS
+        is_narrow = self._columns <= _FEW_COLUMNS
         if is_small and len(options) > 1 and not is_narrow:
             options = [option for option in options if not option.needs_trial]
         if current is None and self.job.n_queries < TRIAL_QUERIES and len(options) > 1:
             # A wide tree is slow to build and seldom wins, so it waits for more queries.
             options = [o for o in options if not o.is_tree or self._columns < _WIDE_COLUMNS]
-        runs_trials, best = not is_small and len(options) > 1, current
+        runs_trials = not is_small and len(options) > 1
+        best = current
         if current and runs_trials:  # the queries may no longer be like those it was chosen for
             current.query_cost = self.cost(current, *self._try(current, self.job.k))
         while options:
@@ -149,7 +151,8 @@ class IndexChooser:
         """Return the indexes worth considering, the tree first."""
         if algorithm == "brute" or not self.geometry.floats.SERVES_TREE:
             return list(self._scans())
-        tree, n_pairs = self._tree(), self.n_queries * self._n_rows
+        tree = self._tree()
+        n_pairs = self.n_queries * self._n_rows
         is_plain = self._columns <= _FEW_COLUMNS and tree.build_cost < n_pairs * _NARROW_PAIR
         return [tree] if algorithm != "auto" or is_plain else [tree, *self._scans()]
 
@@ -171,7 +174,8 @@ class IndexChooser:
 
     def _scan(self, name: str, like: Encoder, fit: Callable[[], Encoder]) -> IndexOption:
         """Price a scan by an encoder ``like`` the one that ``fit`` makes if it is ever built."""
-        encoding, fitted = costs.encoding(like), functools.cache(fit)
+        encoding = costs.encoding(like)
+        fitted = functools.cache(fit)
         searching = encoding + self._scan_cost(like, self.job.k)
 
         def build(distinct: Distinct, n_threads: int) -> Scan:
@@ -183,7 +187,9 @@ class IndexChooser:
 
     def _scans(self) -> Iterator[IndexOption]:
         """Yield the scans that the norm allows and the job is large enough for, finest first."""
-        normalizer, norm, columns = self._normalizer, self.geometry.norm, self._columns
+        normalizer = self._normalizer
+        norm = self.geometry.norm
+        columns = self._columns
         floats = self._scan("float32 scan", plain := float32_encoder(normalizer), lambda: plain)
         yield floats
         too_wide = columns > integers.IntegerQuantizer.MOST_COLUMNS
@@ -210,7 +216,8 @@ class IndexChooser:
         affordable = self.n_queries * int16.query_cost > _WORTH_PROJECTING * columns
         if in_range and affordable and not self.for_strays and projection.looks_flat(sample()):
             may_drop = self.geometry.transform is None
-            if components := projection.fit_projection(self._sample(_PROJECTION_ROWS), may_drop):
+            components = projection.fit_projection(self._sample(_PROJECTION_ROWS), may_drop)
+            if components:
                 projected = int16_encoder(normalizer, sample(), components)
                 yield self._scan("projected scan", projected, lambda: projected)
 

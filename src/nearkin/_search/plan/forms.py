@@ -37,7 +37,8 @@ def quicker_form(geometry: Geometry, values: Matrix) -> tuple[Geometry, Matrix] 
         dtype = np.dtype(bool) if geometry.is_of_sets else values.dtype
         is_full = math.prod(values.shape) * dtype.itemsize <= _FULL_GROWTH * values.data.nbytes
         return (geometry, values.astype(dtype, copy=False).toarray()) if is_full else None
-    if as_bits := geometry.for_bits():
+    as_bits = geometry.for_bits()
+    if as_bits:
         return (as_bits, values) if arrays.is_binary(values) else None
     is_wide = values.shape[1] >= _SPARSE_COLUMNS and values.size >= _SPARSE_VALUES
     may_invert = is_wide and supports_sparse(geometry) and not geometry.is_of_sets

@@ -80,7 +80,8 @@ class _OnePointInTree(OnePoint):
         self._axes = list(zip(axes.centre.tolist(), axes.scales.tolist(), strict=True))
         given = self._query, np.full(1, np.inf), np.zeros(1, np.intp), self._best
         tiles, collector = Pass(tree, Job(self._query, self.k)).collector(*given)
-        self._point, self._slack = tiles[0, :, 0], collector.bound.slack
+        self._point = tiles[0, :, 0]
+        self._slack = collector.bound.slack
         self._proven = collector.proven
         estimating = collector._replace(slack_factor=tree.slack_factor)
         return backend.bound_call(search_tree, *tree.arguments(tiles, estimating))

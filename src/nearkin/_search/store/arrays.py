@@ -37,7 +37,8 @@ def check_values(values: Array, value_range: ValueRange) -> None:
     if values.dtype == np.float16:  # NumPy reduces float16 one element at a time
         values = values.astype(np.float32)
     high, low = (np.fmax, np.fmin) if value_range.nan else (np.maximum, np.minimum)
-    top, bottom = float(high.reduce(values, None)), float(low.reduce(values, None))
+    top = float(high.reduce(values, None))
+    bottom = float(low.reduce(values, None))
     if top != top and not value_range.nan:
         raise ValueError(
             "Input X contains NaN. Fill missing values first (KNNImputer can), use "

@@ -80,6 +80,7 @@ def find_duplicates(values: Array, n_jobs: int | None) -> tuple[Array, Array]:
 def find_distinct(values: Array, n_jobs: int | None) -> Distinct:
     if not has_many_duplicates(values):
         return Distinct(range(len(values)))
-    links, is_first = find_duplicates(values, n_jobs)[0], np.ones(len(values) + 1, bool)
+    links = find_duplicates(values, n_jobs)[0]
+    is_first = np.ones(len(values) + 1, bool)
     is_first[links] = False
     return Distinct(np.flatnonzero(is_first[:-1]).astype(np.int32), links)

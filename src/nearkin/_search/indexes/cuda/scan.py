@@ -94,7 +94,9 @@ class CudaScan(Index):
 
     def nearest(self, job: Job, may_leave: bool) -> tuple[Neighbours, IntArray]:
         assert may_leave
-        queries, k, limits = job.queries, job.k, job.limits
+        queries = job.queries
+        k = job.k
+        limits = job.limits
         values = self._rows.values
         n_rows, n_columns = values.shape
         group = _group_size(n_rows, k)

@@ -40,7 +40,8 @@ class _Trial:
     def __init__(
         self, index: ListIndex, rows: Array, k: int, leave_out_list: bool, n_jobs: int | None
     ) -> None:
-        homes, queries = index.clusters.homes, from_kernels(index.rows.values)[rows]
+        homes = index.clusters.homes
+        queries = from_kernels(index.rows.values)[rows]
         where = Filter().without_own(rows, len(homes))
         if leave_out_list:
             where = Filter(groups=homes, query_groups=homes[rows])

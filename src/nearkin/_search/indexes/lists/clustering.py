@@ -48,10 +48,12 @@ class Clusters(NamedTuple):
 
 def choose_encoder(geometry: Geometry, rows: DenseRows, which: Array) -> Encoder:
     """Return the coarsest encoder that still tells near rows apart."""
-    normalizer, norm = Normalizer.around(geometry, rows, which), type(geometry.norm)
+    normalizer = Normalizer.around(geometry, rows, which)
+    norm = type(geometry.norm)
     sample = normalizer.points(rows, which[random_rows(len(which), _SCALE_ROWS)])
     manhattan = integers.ManhattanBytes if norm is norms.L1 and HAS_AVX2 else None
-    if kind := integers.Int8 if norm is norms.L2 else manhattan:
+    kind = integers.Int8 if norm is norms.L2 else manhattan
+    if kind:
         encoder = byte_encoder(normalizer, sample, kind)
         points = sample * np.float64(encoder.normalizer.scale / normalizer.scale)
         with one_blas_thread():
@@ -79,7 +81,9 @@ def encode_centroids(encoder: Encoder, centroids: FloatArray, count: int) -> Pan
 
 def plan_visits(encoder: Encoder, centroids: Panels, codes: Array, n_lists: int) -> Visits:
     """Score the centroids, and choose each query's ``n_lists`` nearest, if any."""
-    quantizer, count, n_panels = encoder.quantizer, len(codes), len(centroids.words)
+    quantizer = encoder.quantizer
+    count = len(codes)
+    n_panels = len(centroids.words)
     visits = Visits(
         allocate((count, n_panels * quantizer.WIDTH), quantizer.SCORE),
         np.empty((ROUNDS, count), np.int64),
@@ -106,7 +110,8 @@ def recentred(
     Each list that they were in moves to the mean of its `remaining` rows. An empty one takes the
     centroid of another.
     """
-    centroids, homes = clusters.centroids.copy(), clusters.homes
+    centroids = clusters.centroids.copy()
+    homes = clusters.homes
     has_lost = np.zeros(len(centroids), bool)
     has_lost[homes[gone]] = True
     members = np.flatnonzero(has_lost.take(homes) & remaining)
@@ -121,7 +126,8 @@ def recentred(
     # A list that was emptied earlier may have taken a centroid that has now moved.
     for other in np.flatnonzero(np.isin(clusters.centroids[:, 0], clusters.centroids[has_lost, 0])):
         is_empty[other] |= not (has_lost[other] or remaining[homes == other].any())
-    empty, filled = np.flatnonzero(is_empty), np.flatnonzero(~is_empty)
+    empty = np.flatnonzero(is_empty)
+    filled = np.flatnonzero(~is_empty)
     centroids[empty] = centroids[filled[empty % len(filled)]]
     return centroids
 
@@ -148,7 +154,8 @@ def cluster(
     centroids = geometry.mapped(rows, sample[random_rows(len(sample), n_lists)])
     panels = encode_centroids(encoder, centroids, n_lists)
     for _ in range(_KMEANS_ROUNDS):
-        homes, sums = np.concatenate(map_threads(nearest, blocks, n_threads)), 0 * centroids
+        homes = np.concatenate(map_threads(nearest, blocks, n_threads))
+        sums = 0 * centroids
         add_to_lists(rows, sample, homes, sums)
         sizes = np.bincount(homes, minlength=n_lists)[:, None]
         np.divide(sums, sizes, out=centroids, where=sizes > 0)

@@ -82,13 +82,16 @@ class ListIndex(EncodedIndex):
         scaling: FloatArray | None,
         n_threads: int,
     ) -> None:
-        centroids, members = clusters.centroids, np.asarray(distinct.rows, np.int32)
+        centroids = clusters.centroids
+        members = np.asarray(distinct.rows, np.int32)
         encoder = clustering.choose_encoder(geometry, rows, members)
         kind = zlib.crc32(type(encoder.quantizer).__name__.encode())
         if scaling is not None and scaling[0] == kind:
             encoder = replace(encoder, normalizer=Normalizer.at(geometry, scaling[3:], scaling[1]))
-        width, homes = encoder.quantizer.WIDTH, clusters.homes[members]
-        self.clusters, self.members = clusters, members
+        width = encoder.quantizer.WIDTH
+        homes = clusters.homes[members]
+        self.clusters = clusters
+        self.members = members
         self.sizes = np.bincount(homes, minlength=len(centroids) + -len(centroids) % width)
         starts = starts_of(-(-self.sizes // width))
         # Each list's last row is repeated to fill its last panel.
@@ -131,7 +134,8 @@ class ListIndex(EncodedIndex):
         return clustering.plan_visits(self.encoder, self._centroids, codes, n_lists)
 
     def search(self, encoded: Any, collector: Any) -> None:
-        visits, hits = self.visits(encoded, self.effort.n_lists), new_hits(self.encoder.quantizer)
+        visits = self.visits(encoded, self.effort.n_lists)
+        hits = new_hits(self.encoder.quantizer)
         reach = Reach(self.effort.margin, self.effort.ratio, self._central)
         search_lists(self._lists, encoded, visits, reach, hits, collector)
 
@@ -142,7 +146,9 @@ class ListIndex(EncodedIndex):
 
         Strays, which lie far outside the codes' range, get no neighbours if they are too many.
         """
-        count, k, homes = job.n_queries, job.k, self.clusters.homes
+        count = job.n_queries
+        k = job.k
+        homes = self.clusters.homes
         index = copy.copy(self)
         index.effort = effort
         n_scored = len(self.sizes) + int(min(effort.share, 1) * len(self.members))
@@ -167,6 +173,7 @@ class ListIndex(EncodedIndex):
         strays = np.concatenate([order[:0], *(first.strays or ())])
         found.distances[strays], found.rows[strays] = np.inf, -1
         combine = np.setdiff1d if len(strays) > most_strays else np.union1d
-        if len(again := combine(unproven, strays)):
+        again = combine(unproven, strays)
+        if len(again):
             search(Pass(index, job, may_estimate=False), again)
         return found

@@ -77,7 +77,8 @@ class TrainedLists:
         geometry = self._geometry()
         if geometry is None:
             return
-        values, n_jobs = self.segment.values, self.goal.n_jobs
+        values = self.segment.values
+        n_jobs = self.goal.n_jobs
         distinct = find_distinct(values, n_jobs)
         members = np.asarray(distinct.rows, np.int32)
         if len(members) < _FEWEST_ROWS:
@@ -149,7 +150,8 @@ class TrainedLists:
         geometry = self._geometry()
         if "homes" not in state or geometry is None:
             return
-        values, n_jobs = self.segment.values, self.goal.n_jobs
+        values = self.segment.values
+        n_jobs = self.goal.n_jobs
         n_rows, n_columns = values.shape
         centroids = _checked(state, "centroids", np.float64, (None, n_columns))
         homes = _checked(state, "homes", np.uint16, (n_rows,))

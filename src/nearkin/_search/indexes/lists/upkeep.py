@@ -40,7 +40,8 @@ def carried(before: Store, after: Store, removed: IntArray) -> Store:
     """Give a changed store the lists of the one that it was made from, or new ones if it is due."""
     lists = before.lists
     assert lists is not None
-    old_head, head = before.parts[0], after.parts[0]
+    old_head = before.parts[0]
+    head = after.parts[0]
     n_changed = abs(lists.n_trained - len(head)) + len(after) - len(head)
     is_due = n_changed > _MOST_CHANGED * lists.n_trained and not head.segment.is_mapped
     if head.segment is not lists.segment or is_due:
