@@ -25,6 +25,7 @@ if TYPE_CHECKING:
     from nearkin._estimators.saving import load, save
     from nearkin._estimators.tuned_classifier import KNeighborsClassifierCV
     from nearkin._estimators.tuned_regressor import KNeighborsRegressorCV
+    from nearkin._frames import fill, link, outliers, similar
     from nearkin._io.public import read
     from nearkin._model import Explanation
     from nearkin._report.public import report
@@ -44,12 +45,16 @@ __all__ = [
     "RadiusNeighborsRegressor",
     "RadiusNeighborsTransformer",
     "TableWarning",
+    "fill",
     "kneighbors_graph",
+    "link",
     "load",
+    "outliers",
     "radius_neighbors_graph",
     "read",
     "report",
     "save",
+    "similar",
 ]
 
 _HOMES = dict.fromkeys(__all__, "_estimators") | {
@@ -61,6 +66,7 @@ _HOMES = dict.fromkeys(__all__, "_estimators") | {
     "report": "_report.public",
     "load": "_estimators.saving",
     "save": "_estimators.saving",
+    **dict.fromkeys(["fill", "link", "outliers", "similar"], "_frames"),
 }
 
 

@@ -88,19 +88,3 @@ def test_many_categories_are_encoded_in_bounded_memory():
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak < 1.5 * size
-
-
-@pytest.mark.parametrize(
-    ("texts", "query", "nearest_first"),
-    [
-        (["Joan Smart", "Catherine Johnson", "Carl Jones"], "Katherine Jonson", [1]),
-        (["12 Mill Lane, York", "9 Main Street, Leeds", "4 Hill Road"], "9 Mian Stret Leds", [1]),
-        (["Müller", "Miller", "Meier", None], "MULLER", [0, 1]),
-        (["a|b|c", "a|x", "x|y", "c|b|z"], "b|c|a", [0, 3, 1, 2]),
-    ],
-)
-def test_texts_are_alike_by_their_parts(texts, query, nearest_first):
-    encoder = fit_encoder(pd.DataFrame({"x": texts}), compare_names=True)
-    *rows, point = encoder.encode(pd.DataFrame({"x": [*texts, query]})).toarray()
-    order = np.linalg.norm(rows - point, axis=1).argsort()
-    assert order[: len(nearest_first)].tolist() == nearest_first

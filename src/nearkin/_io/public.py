@@ -47,16 +47,17 @@ def read(path: str | os.PathLike[str], **options: Any) -> Any:
     """
     missing = options.pop("missing", ())
     if isinstance(missing, dict):
-        missing = [f"{name}={word}" for name, words in missing.items() for word in _listed(words)]
+        missing = [f"{name}={word}" for name, words in missing.items() for word in listed(words)]
     if options.get("sheet") is not None:
         options["sheet"] = str(options["sheet"])
-    text = _listed(options.pop("text", ()))
-    data = files.read(path, ReadOptions(**options, missing=_listed(missing), text=text))
+    text = listed(options.pop("text", ()))
+    data = files.read(path, ReadOptions(**options, missing=listed(missing), text=text))
     for note in data.notes:
         warnings.warn(note, TableWarning, stacklevel=2)
     return data.values
 
 
-def _listed(values: Any) -> tuple[str, ...]:
+def listed(values: Any) -> tuple[str, ...]:
+    """Return one value, several or None as strings."""
     is_several = isinstance(values, list | tuple | set)
     return tuple(map(str, values if is_several else [] if values is None else [values]))

@@ -31,13 +31,26 @@ type PathLike = str | os.PathLike[str]
 _GUESS = ReadOptions()
 
 
-def read(source: PathLike, options: ReadOptions = _GUESS, log: Log | None = None) -> Data:
-    """Read all of a file, a folder, or standard input (``"-"``)."""
+def read(
+    source: PathLike,
+    options: ReadOptions = _GUESS,
+    log: Log | None = None,
+    *,
+    like: Sequence[Column] = (),
+    keep_written: bool = False,
+) -> Data:
+    """Read all of a file, a folder, or standard input (``"-"``).
+
+    `like` has the columns of a related table, which settle what this one leaves in doubt.
+    """
     log = log or Log()
+    names = [column.name for column in like]
+    prose = _lone_text(like)
     with _reading(source) as stack:
-        content = _open(source, options, log, stack, whole=True)
+        content = _open(source, options, log, stack, whole=True, expected=names, prose=prose)
         if isinstance(content, Sheet):
-            data = whole_table(content, options, log)
+            data = whole_table(content, options, log, like)
+            data.written = data.written if keep_written else None
         else:
             data = joined(_masked(batch, options) for batch in content)
             _note_long_numbers(data.values, log)
@@ -65,7 +78,7 @@ def read_batches(
     """
     log, told = Log(), 0
     order = list(order or (column.name for column in columns or ()))
-    prose = columns[0].name if columns and [c.kind for c in columns] == ["text"] else None
+    prose = _lone_text(columns or ())
     with _reading(source) as stack:
         content = _open(source, options, log, stack, expected=order, prose=prose, look=look)
         if isinstance(content, Sheet):
@@ -114,6 +127,11 @@ def read_lines(source: PathLike) -> list[str]:
     with _reading(source) as stack:
         text = open_text(open_source(os.fspath(source), stack, whole=True), None).read()
     return text.removeprefix("\ufeff").rstrip("\n").split("\n")
+
+
+def _lone_text(columns: Sequence[Column]) -> str | None:
+    """Return the name of the only column, if that is text."""
+    return columns[0].name if [column.kind for column in columns] == ["text"] else None
 
 
 @contextmanager

@@ -70,6 +70,7 @@ class Data:
     query_ids : each row's ``qid``, for a whole libsvm file in which every row has one
     guesses : what was guessed, under the name of the option that overrides it
     notes : sentences on what was set aside or read as missing
+    written : the same table as the file has it, if `read` was asked to keep that
     """
 
     values: pa.Table | Array
@@ -79,6 +80,7 @@ class Data:
     query_ids: list[str] | None = None
     guesses: Guesses = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
+    written: pa.Table | None = None
 
     def guessed(self) -> str:
         """Return the guesses as the flags that would say the same."""

@@ -35,7 +35,7 @@ def stand_ins(
     return values
 
 
-def whole_table(sheet: Sheet, options: ReadOptions, log: Log) -> Data:
+def whole_table(sheet: Sheet, options: ReadOptions, log: Log, like: Sequence[Column] = ()) -> Data:
     """Return a table whose fields say how each column was written."""
     table = pa.concat_tables(_filled_blocks(sheet))
     empty = {at for at in sheet.unnamed if _is_padding(sheet, table, at)}
@@ -49,10 +49,14 @@ def whole_table(sheet: Sheet, options: ReadOptions, log: Log) -> Data:
         log.note(f'Set aside column "{name}", whose type is {given.pop(name).type}.')
     names = list(given)
     kinds = sheet.kinds | dict.fromkeys(find_columns(options.text, names), "category")
-    missing = stand_ins(options.missing, names, strict=True)
+    missing = stand_ins(options.missing, names, strict=not like)
     columns = [Column(name, kinds.get(name, ""), missing=missing[name]) for name in names]
+    for known, at in zip(like, match_names([c.name for c in like], names), strict=True):
+        if at is not None:
+            columns[at] = columns[at].spelled_like(known)
     reader = _reader(sheet, options, log)
-    return Data(_read_block(reader, sheet, columns, list(given.values()), options, log))
+    values = _read_block(reader, sheet, columns, list(given.values()), options, log)
+    return Data(values, written=pa.table(given))
 
 
 def table_batches(

@@ -48,10 +48,15 @@ def table_writer(path: str | os.PathLike[str] | None) -> Iterator[Write]:
         if name.endswith(".gz"):
             file = stack.enter_context(gzip.GzipFile("", "wb", 3, file, mtime=0))
         name = name.removesuffix(".gz")
-        if name.endswith((".parquet", ".pq")):
+        if is_parquet(path):
             yield _parquet_writer(file, stack)
         else:
             yield _text_writer(file, "\t" if name.endswith(".tsv") else ",", on_screen=False)
+
+
+def is_parquet(path: str | os.PathLike[str]) -> bool:
+    """Whether a file of this name is written as Parquet, and not as text."""
+    return Path(path).name.lower().removesuffix(".gz").endswith((".parquet", ".pq"))
 
 
 def _parquet_writer(file: Any, stack: ExitStack) -> Write:

@@ -22,9 +22,9 @@ MIN_IDS = 20
 MAX_DISTINCT_SHARE = 0.5
 # A row counter with rows held out or deleted spans up to this many times its length.
 MAX_COUNTER_SPAN = 2
-# The mean number of words from which mostly distinct strings are text and not IDs: when names
-# are compared, when learning, and when they are few or repeat. Lower would learn from noise.
-MIN_NAME_WORDS, MIN_TEXT_WORDS, MIN_PROSE_WORDS = 0.8, 1.8, 3
+# The mean number of words from which mostly distinct strings are text and not IDs: as a rule,
+# and when they are few or repeat. Lower would learn from noise.
+MIN_TEXT_WORDS, MIN_PROSE_WORDS = 1.8, 3
 # Up to this many repeated phrases, such as a survey's answers, are categories.
 MAX_PHRASES = 64
 # Strings such as a|b are tags if they have this many parts on average, and the parts recur.
@@ -55,11 +55,18 @@ def reason_for_numbers(name: str, values: FloatArray, *, may_be_id: bool) -> str
     words = _words(name)
     if words & _ID_WORDS:
         enough = max(MIN_IDS, MAX_DISTINCT_SHARE * len(values) + 1)
-    elif len(values) - 1 <= span <= MAX_COUNTER_SPAN * len(values) and not words & _TIME_WORDS:
+    elif is_counter(name, values):
         enough = max(MIN_IDS, len(values))
     else:
         return None
     return IDENTIFIER if len(np.unique(present)) >= enough else None
+
+
+def is_counter(name: str, values: FloatArray) -> bool:
+    """Whether numbers fill their range as row numbers do, and are not named as a time."""
+    span = np.nanmax(values) - np.nanmin(values)
+    is_dense = len(values) - 1 <= span <= MAX_COUNTER_SPAN * len(values)
+    return bool(is_dense) and not _words(name) & _TIME_WORDS
 
 
 def reason_for_strings(distinct: list[str], n_present: int, n_rows: int) -> str | None:
@@ -72,22 +79,21 @@ def reason_for_strings(distinct: list[str], n_present: int, n_rows: int) -> str 
     return IDENTIFIER if is_id else None
 
 
-def is_text(distinct: list[str], n_present: int, *, names_too: bool) -> bool:
-    """Whether strings are alike by what they contain, and not just by being equal.
-
-    With `names_too` that goes for single words as well, such as surnames.
-    """
+def is_text(distinct: list[str], n_present: int) -> bool:
+    """Whether strings are alike by what they contain, and not just by being equal."""
     if len(distinct) < 2:
         return False
     if terms_of(distinct) == "tags":
         return True
-    sample = _sample(distinct)
-    n_words = np.mean([len(_WORD.findall(text)) for text in sample])
+    n_words = mean_words(_sample(distinct))
     if len(distinct) <= MAX_DISTINCT_SHARE * n_present:
         return bool(n_words >= MIN_PROSE_WORDS and len(distinct) > MAX_PHRASES)
-    if names_too:
-        return bool(n_words >= MIN_NAME_WORDS)
     return bool(n_words >= (MIN_TEXT_WORDS if len(distinct) >= MIN_IDS else MIN_PROSE_WORDS))
+
+
+def mean_words(texts: list[str]) -> float:
+    """Return the mean number of words in some texts. Codes, such as A7, are not words."""
+    return float(np.mean([len(_WORD.findall(text)) for text in texts]))
 
 
 def terms_of(distinct: list[str]) -> str:

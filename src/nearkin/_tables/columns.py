@@ -1,7 +1,7 @@
 """What is known of a column: its kind, its categories, and how its values are written."""
 
 import json
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, Self
 
@@ -84,6 +84,19 @@ class Column(PicklesFields):
         """Return the column that `as_field` described, if it made this field."""
         stored = field.metadata and field.metadata.get(_METADATA)
         return cls(field.name, **json.loads(stored)) if stored else None
+
+    def spelled_like(self, other: "Column") -> Self:
+        """Return the column with the spellings of its namesake in another table as defaults."""
+        return replace(
+            self,
+            kind=self.kind or ("" if other.is_numeric else "category"),
+            missing=[*self.missing, *other.missing],
+            unit=other.unit,
+            decimal=other.decimal,
+            date_order=other.date_order,
+            first_year=other.first_year,
+            zone=other.zone,
+        )
 
     @cached_property
     def exact_codes(self) -> dict[Any, int]:

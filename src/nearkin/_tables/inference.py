@@ -28,7 +28,6 @@ def fit_schema(
     kinds: Mapping[Any, str] | None = None,
     *,
     keep_all: bool = False,
-    compare_names: bool = False,
     warn: bool = False,
 ) -> tuple[Schema, Matrix]:
     """Return the schema of a training table, and its cells.
@@ -37,7 +36,6 @@ def fit_schema(
     ----------
     kinds : one of `CHOICES` for some columns, by name or, if they have none, by position
     keep_all : whether to use every column, with all strings as categories
-    compare_names : whether single words that seldom repeat are text, and not IDs
     warn : whether to warn of the columns that are set aside, and of doubtful values
     """
     table = open_input(X)
@@ -59,9 +57,10 @@ def fit_schema(
         elif not is_readable((values := given.pop(name)).type):
             reasons[name] = f"its type, {values.type}, has no distance"
         else:
-            column, values = _read_first(reader, table, place, choice, values, note)
+            column = replace(table.described.get(name, Column(name)), place=place)
+            column, values = read_first(reader, column, choice, values, note)
             guess_text = not keep_all and choice != "category"
-            found[name] = _fit_column(column, values, guess_text, compare_names)
+            found[name] = _fit_column(column, values, guess_text)
             if not (keep_all or column.keep) and (reason := _reason(*found[name])):
                 reasons[name] = reason
     if len(reasons) == len(table.names):
@@ -86,13 +85,11 @@ def _choices(kinds: Mapping[Any, str], table: Input) -> dict[str, str]:
     return dict(zip(names, kinds.values(), strict=True))
 
 
-def _read_first(
-    reader: ColumnReader, table: Input, place: int, choice: str, values: Values, note: Any
+def read_first(
+    reader: ColumnReader, column: Column, choice: str, values: Values, note: Any
 ) -> Reading:
     """Read a training column as the user's `choice`, or as it was declared, or by guessing."""
-    name = table.names[place]
-    column = table.described.get(name, Column(name))
-    column = replace(column, place=place, keep=column.keep or bool(choice))
+    column = replace(column, keep=column.keep or bool(choice))
     if column.kind and values.type == column.arrow_type and choice in ("", "keep", column.kind):
         return column, values
     column = replace(column, kind=choice if choice in KINDS else "")
@@ -105,16 +102,14 @@ def _read_first(
         return reader.read(replace(column, kind="category"), values)
 
 
-def _fit_column(column: Column, values: Values, guess_text: bool, names_too: bool) -> Reading:
+def _fit_column(column: Column, values: Values, guess_text: bool) -> Reading:
     """Complete a column with what its training values show."""
     column = replace(column, missing_share=values.null_count / len(values))
     if column.is_numeric:
         return column, values
     distinct = pc.unique(values).drop_null().sort().to_pylist()
     n_present = len(values) - values.null_count
-    if column.kind == "text" or (
-        guess_text and aside.is_text(distinct, n_present, names_too=names_too)
-    ):
+    if column.kind == "text" or (guess_text and aside.is_text(distinct, n_present)):
         return replace(column, kind="text", terms=aside.terms_of(distinct)), values
     return replace(column, categories=distinct), values
 

@@ -39,10 +39,10 @@ def match_names(wanted: Sequence[str], names: Sequence[str]) -> list[int | None]
     return [exact.get(name, loose.get(fold(name))) for name in wanted]
 
 
-def closest(text: str, known: Sequence[str]) -> list[str]:
+def closest(text: str, known: Sequence[str], cutoff: float = 0.6) -> list[str]:
     """Return the one of some texts that a user most likely meant, if any is close."""
     folded = {fold(other): other for other in known}
-    return [folded[key] for key in difflib.get_close_matches(fold(text), folded, n=1)]
+    return [folded[key] for key in difflib.get_close_matches(fold(text), folded, 1, cutoff)]
 
 
 def look_alikes(texts: Iterable[str]) -> list[str]:

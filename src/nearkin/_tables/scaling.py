@@ -48,6 +48,12 @@ class Scaler:
         return scaled
 
 
+def check_scaling(scaling: str) -> None:
+    """Refuse a name that is not one of `SCALINGS`."""
+    if scaling not in SCALINGS:
+        raise ValueError(f"scaling must be one of {', '.join(SCALINGS)}; got {scaling!r}.")
+
+
 def fit_scaler(numbers: FloatArray, scaling: str, targets: FloatArray | None) -> Scaler:
     """Learn a scaling from complete columns. Only "supervised" reads the centred `targets`.
 

@@ -13,6 +13,10 @@ class Progress:
         """Take something that the user should know."""
         self.notes.append(sentence)
 
+    def inform(self, sentence: str) -> None:
+        """Take something that is worth showing, but is no cause for a warning."""
+        self.tell([sentence])
+
     def tell(self, sentences: Iterable[str]) -> None:
         """Take those of several notes that are new."""
         for sentence in sentences:

@@ -1,6 +1,8 @@
 """The commands."""
 
 import os
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any
 
 import click
@@ -16,6 +18,7 @@ from nearkin.cli.errors import Commands, printable
 from nearkin.cli.progress import showing_progress
 
 if TYPE_CHECKING:
+    from nearkin._io.write import Write
     from nearkin._workflow.records import Evaluation
 
 #: How many neighbours ``--explain`` names unless told.
@@ -316,9 +319,8 @@ def update(
 @options.output
 @options.columns("--id", "ids", help="The columns that name the rows; they are not compared.")
 @option("--names", metavar="FILE", help="A name for each row, one a line.")
-@options.columns("--ignore", help="Do not compare these.")
-@options.columns("--keep", help="Compare these, even if they look like IDs.")
 @options.device
+@options.comparing(two_tables=True)
 @options.distance
 @options.reading
 def similar(
@@ -327,9 +329,8 @@ def similar(
     output: str | None,
     ids: tuple[str, ...],
     names: str | None,
-    ignore: tuple[str, ...],
-    keep: tuple[str, ...],
     device: str,
+    comparing: dict[str, Any],
     settings: dict[str, Any],
     reading: dict[str, Any],
     **asked: Any,
@@ -341,19 +342,100 @@ def similar(
     """
     if bool(queries) + bool(asked["rows"] or asked["like"]) + asked["every_row"] != 1:
         raise click.UsageError("Give either a file of queries, --all, or --row N or --like NAME.")
-    output = None if output == "-" else output
-    check_paths([source, queries, names], [output])
     scaling = settings.pop("scaling", None)
     settings = options.checked_search(settings)
-    with showing_progress(streams_to_stdout=output is None) as progress:
+    with _writing_table([source, queries, names], output, "the neighbours") as (progress, write):
         from nearkin._io.records import ReadOptions
         from nearkin._workflow.catalogue import Likeness
-        from nearkin._workflow.similar import Request, similar
+        from nearkin._workflow.similar import Request, neighbour_tables
 
-        likeness = Likeness(settings, scaling, ignore, ids, names, keep)
-        how: Any = {"likeness": likeness, "options": ReadOptions(**reading), "progress": progress}
-        similar(source, queries, output, request=Request(**asked), device=device, **how)
-    _say_written("the neighbours", output)
+        likeness = Likeness(settings, scaling, options.choices_of(comparing), ids, names)
+        how = ReadOptions(**reading)
+        request = Request(**asked)
+        for table in neighbour_tables(source, queries, request, likeness, device, how, progress):
+            write(table)
+
+
+@main.command()
+@argument("left", metavar="A")
+@argument("right", metavar="[B]", required=False)
+@option(
+    "--many",
+    type=Choice(["left", "right", "both"]),
+    help="Let several rows of A (left), of B (right) or of both have the same partner.",
+)
+@options.output
+@options.comparing(two_tables=True)
+@options.reading
+def link(
+    left: str,
+    right: str | None,
+    many: str | None,
+    output: str | None,
+    comparing: dict[str, Any],
+    reading: dict[str, Any],
+) -> None:
+    """Find the rows that are the same thing, in two tables or within one.
+
+    Lists the pairs as CSV, each with its probability. A row of A has one partner in B, or none.
+    Without B, the duplicates within A are put into groups.
+    """
+    with _writing_table([left, right], output, "the links") as (progress, write):
+        from nearkin._io.records import ReadOptions
+        from nearkin._workflow.link import link
+
+        choices = options.choices_of(comparing)
+        write(link(left, right, many, choices, ReadOptions(**reading), progress))
+
+
+@main.command()
+@argument("data")
+@options.output
+@options.comparing(two_tables=False)
+@options.reading
+def outliers(
+    data: str, output: str | None, comparing: dict[str, Any], reading: dict[str, Any]
+) -> None:
+    """List the rows of DATA, oddest first, each with the column most to blame."""
+    with _writing_table([data], output, "the scores") as (progress, write):
+        from nearkin._io.records import ReadOptions
+        from nearkin._workflow.outliers import outliers
+
+        write(outliers(data, options.choices_of(comparing), ReadOptions(**reading), progress))
+
+
+@main.command()
+@argument("data")
+@options.output
+@options.comparing(two_tables=False)
+@options.reading
+def fill(data: str, output: str | None, comparing: dict[str, Any], reading: dict[str, Any]) -> None:
+    """Fill the gaps in the numbers and categories of DATA from the most similar rows."""
+    with _writing_table([data], output, "the table") as (progress, write):
+        from nearkin._io.records import ReadOptions
+        from nearkin._io.write import is_parquet
+        from nearkin._workflow.comparing import open_table
+        from nearkin._workflow.fill import fill_sources, filled_table
+
+        choices = options.choices_of(comparing)
+        opened = open_table(data, ReadOptions(**reading), progress)
+        sources = fill_sources(opened, choices)
+        write(filled_table(opened, sources, as_written=not is_parquet(output or "-")))
+
+
+@contextmanager
+def _writing_table(
+    inputs: list[str | None], output: str | None, what: str
+) -> Iterator[tuple[Progress, "Write"]]:
+    """Check the paths, and give a `Progress` and a function that writes the output."""
+    output = None if output == "-" else output
+    check_paths(inputs, [output])
+    with showing_progress(streams_to_stdout=output is None) as progress:
+        from nearkin._io.write import table_writer
+
+        with table_writer(output) as write:
+            yield progress, write
+    _say_written(what, output)
 
 
 def _at_most_one(first: object, second: object, choice: str) -> None:

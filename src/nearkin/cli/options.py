@@ -3,12 +3,15 @@
 import functools
 import re
 from collections.abc import Callable
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 from click import Choice, FloatRange, IntRange, option
 
 from nearkin._io.formats import FORMATS
+
+if TYPE_CHECKING:
+    from nearkin._records.fields import Choices
 
 type Command = Callable[..., Any]
 type Decorator = Callable[[Command], Command]
@@ -127,6 +130,47 @@ _SEARCH: dict[str, dict[str, Any]] = {
 }
 _METRIC = {"metavar": "NAME", "help": "Such as euclidean, manhattan or cosine."}
 _SCALING = {"metavar": "NAME", "help": "Such as none, standard, minmax or rank."}
+
+_COMPARING: dict[str, dict[str, Any]] = {
+    "--kind kinds": {
+        "metavar": "COL=KIND",
+        "help": "text (by spelling: also names and codes), category, number, date, latitude or "
+        "longitude.",
+    },
+    "--weight weights": {"metavar": "COL=WEIGHT", "help": "What a column counts for."},
+    "--ignore": {"metavar": "COL", "help": "Do not compare these."},
+    "--keep": {"metavar": "COL", "help": "Compare these, even if they look like IDs."},
+}
+_PAIR = {"metavar": "COL=COL", "help": "A column of the first table, and its like in the second."}
+
+
+def comparing(*, two_tables: bool) -> Decorator:
+    """Return the options that say how columns are compared. `choices_of` reads them."""
+    options = _COMPARING | ({"--pair pairs": _PAIR} if two_tables else {})
+    repeatable = {flags: {"multiple": True, **details} for flags, details in options.items()}
+    return bundle("comparing", "Columns (each is guessed unless given)", repeatable)
+
+
+def choices_of(given: dict[str, Any]) -> "Choices":
+    """Read the options of `comparing`."""
+    from nearkin._records.fields import Choices
+
+    kinds = {name: word for word in ("keep", "ignore") for name in given.get(word, ())}
+    kinds |= _assignments("--kind", given.get("kinds", ()))
+    try:
+        weights = _assignments("--weight", given.get("weights", ()))
+        numbers = {name: float(weight) for name, weight in weights.items()}
+    except ValueError:
+        raise click.UsageError("--weight takes a number, as in price=0.5.") from None
+    return Choices(kinds, numbers, _assignments("--pair", given.get("pairs", ())))
+
+
+def _assignments(flag: str, entries: tuple[str, ...]) -> dict[str, str]:
+    parts = [entry.rpartition("=") for entry in entries]
+    if not all(name and value for name, _, value in parts):
+        raise click.UsageError(f"{flag} takes a column, an equals sign and a value.")
+    return {name.strip(): value.strip() for name, _, value in parts}
+
 
 distance = bundle("settings", "Distance", {"--metric": _METRIC, "--scaling": _SCALING, **_SEARCH})
 

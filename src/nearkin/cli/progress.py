@@ -61,7 +61,7 @@ def showing_progress(*, streams_to_stdout: bool = False) -> Iterator[Progress]:
     """Give a `Progress` that also takes the libraries' warnings as notes."""
     from nearkin._tables import TableWarning
 
-    with _progress(streams_to_stdout) as progress, warnings.catch_warnings():
+    with printed_progress(streams_to_stdout) as progress, warnings.catch_warnings():
         warnings.simplefilter("ignore", TableWarning)  # The commands say these once, as notes.
         warnings.showwarning = lambda message, *_, **__: progress.tell([f"Warning: {message}"])
         logger = logging.getLogger("nearkin")
@@ -74,9 +74,9 @@ def showing_progress(*, streams_to_stdout: bool = False) -> Iterator[Progress]:
 
 
 @contextmanager
-def _progress(streams_to_stdout: bool) -> Iterator[PrintedProgress]:
+def printed_progress(streams_to_stdout: bool) -> Iterator[PrintedProgress]:
     """Give a `Progress`, with a bar if there is a terminal where results will not run over it."""
-    if not sys.stderr.isatty() or (streams_to_stdout and sys.stdout.isatty()):
+    if not (sys.stderr and sys.stderr.isatty()) or (streams_to_stdout and sys.stdout.isatty()):
         yield PrintedProgress()
         return
     from rich.console import Console
