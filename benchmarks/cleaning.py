@@ -63,8 +63,10 @@ def fill_errors(table: pd.DataFrame, seed: int) -> list[float]:
     estimates = [standardised(ours[numbers.columns], numbers).to_numpy(), theirs]
     errors = [np.sqrt(np.mean((each - truth)[where] ** 2)) for each in estimates]
     names = table.columns.difference(numbers.columns)
+    if names.empty:
+        return [*errors, np.nan, np.nan]
     where = hidden[names].to_numpy()
-    guesses = [ours[names], holed[names].fillna(holed[names].mode().iloc[0])]
+    guesses = [ours[names], holed[names].fillna({name: holed[name].mode()[0] for name in names})]
     return errors + [(each != table[names]).to_numpy()[where].mean() for each in guesses]
 
 
@@ -105,7 +107,7 @@ def report(score, *headings: str) -> None:
         table = load(path)
         rows.append(np.mean([score(table, label, seed) for seed in range(N_SEEDS)], axis=0))
         print_row([path.split("/")[1].split(".")[0], *(f"{each:.3f}" for each in rows[-1])])
-    print_row(["Mean", *(f"{each:.3f}" for each in np.mean(rows, axis=0))])
+    print_row(["Mean", *(f"{each:.3f}" for each in np.nanmean(rows, axis=0))])
 
 
 def main() -> None:

@@ -94,6 +94,12 @@ class Distance:
     def has_text(self) -> bool:
         return any(field.kind == "text" for field in self.fields)
 
+    @property
+    def is_mostly_text(self) -> bool:
+        """Whether texts make up most of the distance between strangers."""
+        texts = sum(field.weight for field in self.fields if field.kind == "text")
+        return 2 * texts > self.typical / 2
+
     def has_cells(self) -> BoolArray:
         """Say which rows are not blank in every field."""
         return np.logical_or.reduce([part.present for part in self.parts])

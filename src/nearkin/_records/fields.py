@@ -27,6 +27,8 @@ from nearkin._types import BoolArray, FloatArray
 
 type Job = Literal["similar", "link", "outliers", "fill"]
 
+#: These blame or fill single cells, so each column stands alone and all weigh the same.
+CELL_JOBS = ("outliers", "fill")
 #: What a user may say of a column: its kind, or just whether to compare it.
 CHOICES = (*kinds.KINDS, "keep", "ignore")
 #: Strings with fewer words than this, on average, are codes.
@@ -147,12 +149,14 @@ def choose_fields(tables: list[Table], choices: Choices, job: Job, note: Note) -
     if not fields:
         advice = f"; {choices.option('pair')} says which are a pair" * (len(tables) > 1)
         raise ValueError(f"no column is left to compare rows by{advice}")
-    fields = _with_places(fields, said)
+    fields = _with_places(fields, said, job)
     reasons = _naming_only(fields, tables, {*said, *weights, *choices.pairs}, job)
     for name, reason in reasons.items():
         way_back = f'column_kinds={{"{name}": "keep"}}' if choices.in_python else "--keep"
         note(f'Not comparing "{name}": {reason}. {way_back} compares it.')
     fields = [each for each in fields if each.name not in reasons]
+    if len(fields) == 1 and fields[0].kind == "category" and fields[0].name not in said:
+        fields = [replace(fields[0], kind="text")]  # Only its spelling can show what is alike.
     for each in fields:
         each.n_fitted = len(each.present) if job == "link" else tables[0].n_rows
         each.weight = _weight(each, weights, job)
@@ -180,7 +184,7 @@ def _naming_only(
     unasked = [each for each in fields if all(map(wanted.isdisjoint, each.columns))]
     reasons = {each.name: aside.IDENTIFIER for each in unasked if _is_identifier(each, tables)}
     label = _row_label([each for each in fields if each.name not in reasons], tables)
-    if job != "link" and label and label in unasked:
+    if job in ("similar", "outliers") and label and label in unasked:
         reasons[label.name] = "it only names the rows"
     return reasons if len(reasons) < len(fields) else {}
 
@@ -273,8 +277,10 @@ def _is_identifier(made: Field, tables: list[Table]) -> bool:
     return is_code and made.terms != "tags" and made.texts.counts()[:-1].max() == 1
 
 
-def _with_places(fields: list[Field], said: dict[str, str]) -> list[Field]:
+def _with_places(fields: list[Field], said: dict[str, str], job: Job) -> list[Field]:
     """Join each latitude with a longitude. One that has no partner is a plain number."""
+    if job in CELL_JOBS:
+        return [replace(f, kind="number") if f.kind in kinds.DEGREES else f for f in fields]
     latitudes = [each for each in fields if each.kind == "latitude"]
     longitudes = [each for each in fields if each.kind == "longitude"]
     changed: dict[str, Field | None] = {}
@@ -331,7 +337,7 @@ def _weight(made: Field, weights: dict[str, float], job: Job) -> float:
     given = [weights[name] for side in made.columns for name in side if name in weights]
     if given:
         return float(given[0])
-    if made.kind != "text" or made.terms == "tags" or job in ("outliers", "fill"):
+    if made.kind != "text" or made.terms == "tags" or job in CELL_JOBS:
         return 1
     counts = made.texts.counts(made.n_fitted)[:-1]
     shares = counts[counts > 0] / counts.sum()

@@ -9,8 +9,8 @@ from scipy.optimize import nnls
 
 from nearkin._records.distance import Distance
 from nearkin._records.index import nearest_others
-from nearkin._records.kinds import repeats
-from nearkin._records.trend import linear_trend
+from nearkin._records.kinds import may_be_labels
+from nearkin._records.regression import completed
 from nearkin._sampling import random_rows
 from nearkin._types import Array, FloatArray, IntArray, Neighbours
 
@@ -65,7 +65,7 @@ class Filler:
         for part, field in enumerate(self._distance.fields):
             if name not in field.columns[0] or field.kind in ("date", "vector"):
                 continue
-            if field.kind != "text" or repeats(field.values):
+            if field.kind != "text" or may_be_labels(field.values):
                 return Target(
                     field.cells()[:, field.columns[0].index(name)], field.is_spelled, part
                 )
@@ -84,10 +84,9 @@ class Filler:
         best = None
         counts = [k for k in DONOR_COUNTS if k < len(donors)]
         distances = self._distances(target) if counts else []
-        trends = [np.zeros(len(estimates))]
-        if distances and not target.is_category:
-            trends.append(linear_trend(distances[0], target.cells))
         for distance in distances:
+            distance, trend = completed(distance, None if target.is_category else target.cells)
+            trends = [trend * 0, trend] if trend.any() else [trend]
             ((_, found),) = nearest_others(distance, trials, donors, counts[-1])
             for k, trend in product(counts, trends):
                 nearest = Neighbours(found.distances[:, :k], found.rows[:, :k])
@@ -117,7 +116,7 @@ class Filler:
         together = np.zeros(len(parts))
         if alone.any():
             together[alone > 0] = nnls(steps[alone > 0].T, change)[0]
-        factors = [alone, together] + [np.ones(len(parts))] * (len(parts) <= 4 * MAX_FIELDS)
+        factors = [alone, together] + [np.ones(len(parts))] * (len(parts) <= 2 * MAX_FIELDS)
         choices = [weights * each for each in factors]
         return [self._distance.reweighted(each / each.max()) for each in choices if each.any()]
 

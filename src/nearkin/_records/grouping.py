@@ -1,7 +1,7 @@
 """Find the groups of records that are one thing, where a thing may have any number of them.
 
 A pair's *closeness* is the logarithm of how much nearer its rows are to each other than to their
-twentieth neighbours. Among different things that falls off exponentially, as it does for points
+last candidates. Among different things that falls off exponentially, as it does for points
 scattered at random. Duplicates are a hump beyond that tail, and a mixture of the two gives each
 pair its probability.
 """
@@ -12,22 +12,29 @@ from collections import defaultdict
 import numpy as np
 from scipy.special import expit
 
-from nearkin._records.candidates import Links, Task, Update, find_pairs, rank_pairs
+from nearkin._records.candidates import MAX_EXACT_PAIRS, Links, Task, Update, find_pairs, rank_pairs
 from nearkin._records.distance import Distance
+from nearkin._records.index import nearest_others
+from nearkin._records.relatives import share_of_duplicates
+from nearkin._sampling import random_rows
 from nearkin._types import FloatArray, IntArray
 
-#: Candidates that each row gets. The last shows how crowded its surroundings are.
-N_CANDIDATES = 20
+#: Candidates that each row may get. The last of them shows how crowded its surroundings are.
+CANDIDATE_COUNTS = (20, 40, 80, 160, 320)
+#: A count is too low if, for this share of a sample of rows, the squared distance of the last
+#: candidate grows this many times with the highest count. That one was still in the row's group.
+N_SAMPLED = 200
+MAX_INSIDE = 0.25
+GAP = 1.8
 #: Added to the ratio of two squared distances, so that closeness is at most about 4.
 RATIO_FLOOR = 0.02
 #: The mixture describes pairs from this closeness up. Those below are no matches.
 MIN_CLOSENESS = 0.1
-#: The tail's slope is first measured over two stretches of closeness this long.
-STRETCH = 0.15
-#: Duplicates' median closeness is at least this many times the tail's mean, and within these
-#: limits. Otherwise the hump would settle on the nearest strangers of a table without duplicates.
-MIN_SEPARATION = 6
-LEAST_MEDIANS = (0.8, 3.0)
+#: The least that duplicates' median closeness may be. Otherwise the hump would settle on the
+#: nearest strangers of a table without duplicates. Different things are seldom spelled nearly
+#: alike, but they often measure nearly the same.
+LEAST_MEDIAN_OF_TEXTS = 1.0
+LEAST_MEDIAN_OF_MEASURES = 3.0
 #: Limits of the standard deviation of the logarithm of duplicates' closeness.
 SPREADS = (0.3, 0.5)
 #: What is assumed before any pair is seen, and as how many pairs that counts: the tail's mean, and
@@ -44,24 +51,37 @@ NEGLIGIBLE = 0.02
 
 def likely_pairs(distance: Distance, rows: IntArray, update: Update) -> Links:
     """Return the pairs among some rows that may be duplicates."""
-    pairs = find_pairs(distance, [Task(rows, rows)], N_CANDIDATES, update)
-    nearest = rank_pairs(pairs, [pairs.left, pairs.right], distance.n_rows, N_CANDIDATES).nearest
+    k = _n_candidates(distance, rows)
+    pairs = find_pairs(distance, [Task(rows, rows)], k, update)
+    nearest = rank_pairs(pairs, [pairs.left, pairs.right], distance.n_rows, k).nearest
     crowding = nearest[:, -1].clip(np.finfo(float).tiny ** 0.25, 1)
     ratios = pairs.unlikeness / np.sqrt(crowding[pairs.left] * crowding[pairs.right])
     closeness = -np.log(ratios + RATIO_FLOOR)
     counts, edges = np.histogram(closeness, N_BINS, (MIN_CLOSENESS, -np.log(RATIO_FLOOR)))
     middles = (edges[1:] + edges[:-1]) / 2
-    probabilities = np.interp(closeness, middles, _fit_mixture(middles, counts), left=0)
-    return Links(pairs.left, pairs.right, probabilities).take(probabilities > NEGLIGIBLE)
+    least = LEAST_MEDIAN_OF_TEXTS if distance.is_mostly_text else LEAST_MEDIAN_OF_MEASURES
+    probabilities = np.interp(closeness, middles, _fit_mixture(middles, counts, least), left=0)
+    links = Links(pairs.left, pairs.right, probabilities).take(probabilities > NEGLIGIBLE)
+    shares = share_of_duplicates(distance.fields, links)
+    return links._replace(probabilities=links.probabilities * shares)
 
 
-def _fit_mixture(closeness: FloatArray, counts: IntArray) -> FloatArray:
+def _n_candidates(distance: Distance, rows: IntArray) -> int:
+    """Return how many candidates each row needs, for the last to lie outside its group."""
+    counts = [k for k in CANDIDATE_COUNTS if k < len(rows)]
+    if not distance.is_mostly_text or len(rows) ** 2 > MAX_EXACT_PAIRS or len(counts) < 2:
+        return CANDIDATE_COUNTS[0]
+    sample = rows[random_rows(len(rows), N_SAMPLED)]
+    ((_, found),) = nearest_others(distance, sample, rows, counts[-1])
+    squares = found.distances[:, np.subtract(counts, 1)] ** 2
+    is_inside = np.mean(squares < squares[:, -1:] / GAP, axis=0) > MAX_INSIDE
+    return counts[np.argmin(is_inside)]
+
+
+def _fit_mixture(closeness: FloatArray, counts: IntArray, least_median: float) -> FloatArray:
     """Return the share of duplicates at each closeness, by expectation maximisation."""
     excess = closeness - MIN_CLOSENESS
     logs = np.log(closeness)
-    near, far = (counts[excess // STRETCH == stretch].sum() for stretch in (0, 1))
-    fall = (near + PRIOR_PAIRS * np.exp(STRETCH / PRIOR_TAIL)) / (far + PRIOR_PAIRS)
-    least_median = np.clip(MIN_SEPARATION * STRETCH / np.log(max(fall, 1.01)), *LEAST_MEDIANS)
     shares = (closeness > least_median) * 1.0
     for _ in range(N_ROUNDS):
         same = counts * shares

@@ -40,7 +40,8 @@ def guess_kind(series: Series) -> str:
     if series.column.kind == "number":
         return _coordinate(series) or ("text" if _are_codes(series) else "number")
     distinct = pc.unique(series.values).drop_null()
-    is_few = len(distinct) <= MAX_CATEGORIES and repeats(series.values)
+    is_declared = pa.types.is_dictionary(series.given.type)
+    is_few = len(distinct) <= MAX_CATEGORIES and (is_declared or repeats(series.values))
     return "category" if is_few and terms_of(distinct) != "tags" else "text"
 
 
@@ -68,6 +69,12 @@ def repeats(values: Values) -> bool:
     """Whether the rows share their values, as they do a category's."""
     n_present = len(values) - values.null_count
     return pc.count_distinct(values).as_py() <= aside.MAX_DISTINCT_SHARE * n_present
+
+
+def may_be_labels(strings: Values) -> bool:
+    """Whether strings repeat, or in a tiny table begin to."""
+    counts = np.asarray(pc.value_counts(strings.drop_null()).field("counts"))
+    return repeats(strings) or (len(counts) < aside.MIN_IDS and counts.max() > 1)
 
 
 def sample_of(strings: Values) -> list[str]:

@@ -20,14 +20,23 @@ MAX_LISTED_GROUP = 100
 
 def link_tables(distance: Distance, n_left: int, many: str | None, update: Update) -> Links:
     """Return the links between the first `n_left` rows and the rest, each counted from 0."""
+    sides = np.split(np.arange(distance.n_rows), [n_left])
     if many == "both":
         copies = _first_copies(distance)
         links = _distinct_links(distance, copies, update)
         links = links.followed_by(Links(links.right, links.left, links.probabilities))
-        links = links.followed_by(_self_links(np.unique(copies)))
-        links = _expanded(links, copies, np.arange(n_left), np.arange(n_left, len(copies)))
+        links = _expanded(links.followed_by(_self_links(np.unique(copies))), copies, *sides)
     else:
-        links = match(distance, n_left, many, update)
+        copies = _first_copies(distance, n_left)
+        firsts = [side[copies[side] == side] for side in sides]
+        links = match(distance, firsts, many, update)
+        if many is None:
+            links = _copy_by_copy(links, copies)
+        else:
+            is_many = [many == "left", many == "right"]
+            links = _expanded(
+                links, copies, *(sides[at] if is_many[at] else firsts[at] for at in (0, 1))
+            )
     links = links._replace(right=links.right - n_left)
     return links.take(np.lexsort((links.right, links.left)))
 
@@ -51,10 +60,11 @@ def find_groups(distance: Distance, note: Note, update: Update) -> tuple[Links, 
     return Links(left, right, links.probabilities).take(order), groups[left[order]]
 
 
-def _first_copies(distance: Distance) -> IntArray:
-    """Return the first row that equals each in every field. A blank row equals only itself."""
+def _first_copies(distance: Distance, n_left: int = 0) -> IntArray:
+    """Return the first row of its table that equals each in every field, unless it is blank."""
+    rows = np.arange(distance.n_rows)
     cells = [field.cells() for field in distance.fields]
-    cells.append(np.where(distance.has_cells(), -1, np.arange(distance.n_rows)))
+    cells += [np.where(distance.has_cells(), -1, rows), rows < n_left]
     numbers = number_duplicates(np.column_stack(cells))
     return np.unique(numbers, return_index=True)[1][numbers]
 
@@ -79,3 +89,14 @@ def _expanded(links: Links, copies: IntArray, *sides: IntArray) -> Links:
         links = links.take(np.arange(len(firsts)).repeat(counts[firsts]))
         links = links._replace(**{end: rows[places]})
     return links
+
+
+def _copy_by_copy(links: Links, copies: IntArray) -> Links:
+    """Link the first copies of each link's rows, then the second, for as long as both have one."""
+    rows = np.argsort(copies, kind="stable")
+    counts = np.bincount(copies)
+    starts = counts.cumsum() - counts
+    n_links = np.minimum(counts[links.left], counts[links.right])
+    left = rows[ranges(starts[links.left], n_links)]
+    right = rows[ranges(starts[links.right], n_links)]
+    return Links(left, right, links.probabilities.repeat(n_links))

@@ -9,10 +9,9 @@ evidence, and belief propagation turns the odds into probabilities under the rul
 import numpy as np
 from scipy.special import expit
 
+from nearkin._records.agreement import agreement_of
 from nearkin._records.candidates import Links, Pairs, Task, Update, find_pairs, rank_pairs
-from nearkin._records.distance import Distance, fit_part
-from nearkin._records.fields import Field
-from nearkin._records.terms import products
+from nearkin._records.distance import Distance
 from nearkin._sampling import random_rows
 from nearkin._types import Array, BoolArray, FloatArray, IntArray
 
@@ -23,9 +22,8 @@ N_CONTENDERS = 4
 SEED_RATIO = 0.8
 #: Rounds of expectation maximisation. Later ones change little, and would add up any bias.
 N_ROUNDS = 10
-#: Pairs that the regression learns from, and random ones that show how rare an agreement is.
+#: Pairs that the regression learns from.
 N_TRAINING_PAIRS = 50_000
-N_RANDOM_PAIRS = 100_000
 #: Added to an unlikeness before its logarithm is taken, which keeps that of equal rows finite.
 UNLIKENESS_FLOOR = 0.02
 #: The regression's slopes before it has seen any pair, which is all that a tiny table has: for the
@@ -33,27 +31,30 @@ UNLIKENESS_FLOOR = 0.02
 PRIOR_SLOPES = (-1.0, -12.0, 4.0, 4.0)
 #: How firmly slopes are held there, as a precision.
 PRIOR_STRENGTH = 0.1
-#: The standard deviation that other clues are given.
+#: The standard deviation that other clues are given. Among this few pairs it is halved, since
+#: they could teach little but chance.
 CLUE_SPREAD = 0.15
+FEW_PAIRS = 100
 #: Newton's steps in one round, and the most that one may change any pair's log odds.
 MAX_NEWTON_STEPS = 6
 MAX_NEWTON_CHANGE = 8
 #: Sweeps of belief propagation in each round.
 N_SWEEPS = 5
-#: However many rows are matched, this share of each table is taken to have no partner.
+#: However many rows are matched, this share of each table is taken to have no partner, and this
+#: many rows of a tiny one.
 MIN_UNMATCHED = 0.01
+SPARE_ROWS = 5
 #: A pair is listed if it is likelier than that its rows have no partner, and at least this likely.
 #: That is under a half so that a row is still linked when the other table has its partner twice.
 MIN_PROBABILITY = 0.3
 
 
-def match(distance: Distance, n_left: int, many: str | None, update: Update) -> Links:
-    """Return the links between the first `n_left` rows and the others.
+def match(distance: Distance, sides: list[IntArray], many: str | None, update: Update) -> Links:
+    """Return the links between some rows of the first table and some of the second.
 
     `many` may name a side, "left" or "right", of which several rows may have the same partner.
     """
     n_rows = distance.n_rows
-    sides = np.split(np.arange(n_rows), [n_left])
     choosing = {None: [0, 1], "left": [0], "right": [1]}[many]  # Their rows have one partner.
     tasks = [Task(sides[side], sides[1 - side]) for side in choosing]
     pairs = find_pairs(distance, tasks, N_CANDIDATES, update)
@@ -88,7 +89,7 @@ def _evidence(distance: Distance, pairs: Pairs, crowding: list[FloatArray]) -> A
     clues = [np.ones(len(left)), unlikeness, *crowding]
     clues.append(_standardised(np.log(unlikeness + UNLIKENESS_FLOOR)))
     for field in distance.fields if len(distance.fields) > 1 else []:
-        agreement = _agreement(field, left, right)
+        agreement = agreement_of(field, left, right)
         is_blank = np.isnan(agreement)
         if not is_blank.all():
             agreement[is_blank] = agreement[~is_blank].mean()
@@ -98,21 +99,8 @@ def _evidence(distance: Distance, pairs: Pairs, crowding: list[FloatArray]) -> A
 
 def _standardised(values: Array) -> Array:
     """Scale a clue to vary about as much as an unlikeness, so that one prior suits both."""
-    return ((values - values.mean()) * (CLUE_SPREAD / (values.std() or 1))).astype(np.float32)
-
-
-def _agreement(field: Field, left: IntArray, right: IntArray) -> FloatArray:
-    """Return two texts' cosine, or how rarely strangers' values are as close; NaN if blank."""
-    n_rows = len(field.present)
-    if field.kind == "text":
-        cosines = products(field.vectors, field.texts.codes[left], field.texts.codes[right])
-        return np.where(field.present[left] & field.present[right], cosines, np.nan)
-    part = fit_part(field, "rank")
-    strangers = part.squares(*np.random.default_rng(0).integers(n_rows, size=(2, N_RANDOM_PAIRS)))
-    strangers = np.sort(strangers[~np.isnan(strangers)])
-    squares = part.squares(left, right)
-    share = (strangers.searchsorted(squares, "right") + 1) / (len(strangers) + 1)
-    return np.where(np.isnan(squares), np.nan, -np.log(share))
+    spread = CLUE_SPREAD * len(values) / (len(values) + FEW_PAIRS)
+    return ((values - values.mean()) * (spread / (values.std() or 1))).astype(np.float32)
 
 
 def _learn(
@@ -130,7 +118,7 @@ def _learn(
         update("Learning what a match looks like", done, N_ROUNDS)
         slopes = _regress(examples, probabilities[training], slopes, prior)
         # Those odds hold for rows that may be taken. They are higher for rows that are free.
-        free = np.maximum(1 - probabilities.sum() / (sizes + 1), MIN_UNMATCHED).prod()
+        free = np.maximum(1 - probabilities.sum() / (sizes + SPARE_ROWS), MIN_UNMATCHED).prod()
         odds = np.exp(np.clip(slopes.astype(np.float32) @ evidence, -30, 20), dtype=float) / free
         probabilities = one_partner(ends, odds, claims)
     return probabilities

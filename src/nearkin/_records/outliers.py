@@ -10,9 +10,8 @@ from nearkin._types import Array, FloatArray, IntArray
 
 #: A row is measured against its nearest few rows, and against the nearest few of a small sample.
 #: Odd rows that keep each other company are missed by the first, but seldom get into the sample.
-N_NEAR = 5
+N_NEAREST = 10
 N_SAMPLED = 200
-N_NEAR_IN_SAMPLE = 10
 #: What the second measure counts for. It is the rougher, and decides only where it is much higher.
 SAMPLE_FACTOR = 0.7
 #: Neighbours are sought among at most this many rows, so that time grows only as the table does.
@@ -26,18 +25,18 @@ def score_rows(distance: Distance, update: Update) -> tuple[FloatArray, IntArray
     """
     if distance.n_rows < 2:
         raise ValueError("odd rows can be found only in a table of two rows or more")
-    scores, blamed = _isolation(distance, MAX_REFERENCES, N_NEAR, update)
-    rough, roughly_blamed = _isolation(distance, N_SAMPLED, N_NEAR_IN_SAMPLE, update)
+    scores, blamed = _isolation(distance, MAX_REFERENCES, update)
+    rough, roughly_blamed = _isolation(distance, N_SAMPLED, update)
     rough *= SAMPLE_FACTOR
     return np.maximum(scores, rough), np.where(rough > scores, roughly_blamed, blamed)
 
 
 def _isolation(
-    distance: Distance, n_references: int, k: int, update: Update
+    distance: Distance, n_references: int, update: Update
 ) -> tuple[FloatArray, IntArray]:
     n_rows = distance.n_rows
     references = random_rows(n_rows, n_references)
-    k = min(k, len(references) // 2)
+    k = min(N_NEAREST, len(references) // 2)
     terms = np.empty((len(distance.parts), n_rows), np.float32)
     for block, found in nearest_others(distance, np.arange(n_rows), references, k):
         update(f"Comparing with {len(references):,} rows", block[0], n_rows)

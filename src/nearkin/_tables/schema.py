@@ -132,7 +132,8 @@ def warn_of(sentence: str | None) -> None:
     """Warn, if there is anything to say, in the name of the nearest caller outside nearkin."""
     if sentence:
         modules = (frame.f_globals.get("__name__", "") for frame, _ in walk_stack(sys._getframe()))
-        depth = sum(1 for _ in takewhile(lambda name: name.startswith("nearkin."), modules))
+        ours = ("nearkin.", "functools")  # A cached property is called through the second.
+        depth = sum(1 for _ in takewhile(lambda name: name.startswith(ours), modules))
         warnings.warn(sentence, TableWarning, stacklevel=depth + 1)
 
 
