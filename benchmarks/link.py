@@ -6,6 +6,7 @@ python -m benchmarks.link [tables] [groups] [scale]
 import sys
 import time
 import warnings
+from itertools import product
 
 import numpy as np
 import pandas as pd
@@ -31,7 +32,11 @@ SIZES = (100_000, 1_000_000)
 #: Targets: how far behind the recipe a table may be, and how far ahead the mean must be; the share
 #: of Splink's time; and the time for ten times the rows.
 MARGIN, MAX_TIME_SHARE, MAX_GROWTH = 0.03, 0.5, 15
-SPLINK_SECONDS = 300
+SPLINK_SECONDS = 60
+SPLINKS = {
+    "Splink, its comparisons for people": link_peers.splink_people,
+    "Splink, set up for speed": link_peers.splink_people_lean,
+}
 
 
 def are_true(links: np.ndarray, pairs: np.ndarray) -> np.ndarray:
@@ -127,13 +132,13 @@ def _nearkin_people(left: pd.DataFrame, right: pd.DataFrame) -> np.ndarray:
 def timed(peer: str, n_rows: int) -> tuple[float, float, float, float]:
     """Return seconds, CPU seconds, peak megabytes and F1, after a smaller run that warms up."""
     warnings.simplefilter("ignore", nearkin.TableWarning)
-    function = link_peers.splink_people if peer == "Splink" else _nearkin_people
+    function = SPLINKS.get(peer, _nearkin_people)
     case = link_tables.people(n_rows)
     function(case.left[:25_000], case.right[:25_000])
     start = time.process_time()
     run = measure(function, case.left, case.right)
     cpu = time.process_time() - start
-    if peer == "Splink":  # It is given the best threshold, and the rule of one partner.
+    if peer in SPLINKS:  # It is given the best threshold, and the rule of one partner.
         score = best_f1(are_true(link_peers.greedy(*run.value), case.pairs), len(case.pairs))
     else:
         score = f1(are_true(run.value, case.pairs), len(case.pairs))
@@ -144,16 +149,18 @@ def scale() -> None:
     shared("link/febrl_left.csv.gz")
     print_header("Library", "Rows in each table", "Seconds", "CPU seconds", "Memory, MB", "F1")
     runs = []
-    for peer, n_rows in [("Splink", SIZES[0]), *(("nearkin", size) for size in SIZES)]:
+    for peer, n_rows in [*product(SPLINKS, SIZES[:1]), *product(["nearkin"], SIZES)]:
         with Process() as process:
             seconds, cpu, memory, score = process.call(timed, peer, n_rows)
         runs.append((seconds, score))
         cost = [f"{seconds:.1f}", f"{cpu:.1f}", f"{memory:,.0f}"]
         print_row([peer, f"{n_rows:,}", *cost, f"{score:.4f}"])
-    splink, small, large = runs
-    share = small[0] / splink[0]
-    is_met = share <= MAX_TIME_SHARE and small[1] >= splink[1]
-    print(f"\nShare of Splink's time, at no worse F1: {share:.2f}; {verdict(is_met)}")
+    *splinks, small, large = runs
+    print()
+    for peer, (seconds, score) in zip(SPLINKS, splinks, strict=True):
+        share = small[0] / seconds
+        is_met = share <= MAX_TIME_SHARE and small[1] >= score
+        print(f"Share of the time of {peer}, at no worse F1: {share:.2f}; {verdict(is_met)}")
     growth = large[0] / small[0]
     print(f"Time for ten times the rows: {growth:.1f} times; {verdict(growth <= MAX_GROWTH)}")
 

@@ -7,6 +7,15 @@ from sklearn.feature_extraction.text import TfidfVectorizer
 
 #: Partners that the recipe considers for each row.
 N_CANDIDATES = 10
+#: Splink compares two people who agree in any of these.
+PEOPLE_BLOCKS = [
+    ("given_name", "surname"),
+    ("suburb", "postcode"),
+    ("born",),
+    ("address",),
+    ("surname", "postcode"),
+    ("given_name", "suburb"),
+]
 
 
 def recipe_cosines(left: pd.DataFrame, right: pd.DataFrame) -> np.ndarray:
@@ -49,15 +58,20 @@ def splink_people(left: pd.DataFrame, right: pd.DataFrame) -> tuple[np.ndarray, 
         compare.JaroWinklerAtThresholds("suburb").configure(term_frequency_adjustments=True),
         compare.DamerauLevenshteinAtThresholds("postcode", 1),
     ]
-    blocks = [
-        ("given_name", "surname"),
-        ("suburb", "postcode"),
-        ("born",),
-        ("address",),
-        ("surname", "postcode"),
-        ("given_name", "suburb"),
+    return _splink(left, right, comparisons, PEOPLE_BLOCKS)
+
+
+def splink_people_lean(left: pd.DataFrame, right: pd.DataFrame) -> tuple[np.ndarray, np.ndarray]:
+    """Link the same with Splink set up for speed: cheap fuzzy comparisons, and four blocks."""
+    import splink.comparison_library as compare
+
+    comparisons = [
+        compare.LevenshteinAtThresholds(name, [1, 2])
+        if name in ("postcode", "born")
+        else compare.JaroWinklerAtThresholds(name, [0.9])
+        for name in left
     ]
-    return _splink(left, right, comparisons, blocks)
+    return _splink(left, right, comparisons, PEOPLE_BLOCKS[:4])
 
 
 def splink_any(left: pd.DataFrame, right: pd.DataFrame) -> tuple[np.ndarray, np.ndarray]:

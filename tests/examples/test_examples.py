@@ -28,6 +28,14 @@ def run(tmp_path, monkeypatch, capsys):
     plt.close("all")
 
 
+def test_records(run):
+    said = run("records")
+    assert said["true links found"] == "150 of 150"
+    assert int(said["false links"]) <= 2
+    assert said["oddest row"] == "7, for its price"
+    assert said["gaps left"] == "0"
+
+
 def test_digits(run):
     said = run("digits")
     assert float(said["test accuracy"]) > 0.97

@@ -44,6 +44,7 @@ def whole_table(sheet: Sheet, options: ReadOptions, log: Log, like: Sequence[Col
     given = {name: table[at] for at, name in enumerate(sheet.names) if at not in empty}
     if len(sheet.unnamed) == len(sheet.names):
         given = dict(zip(numbered_names(len(given)), given.values(), strict=True))
+    written = pa.table(given)
     given = {part: as_tags(values) for item in given.items() for part, values in _split(*item)}
     for name in [name for name, values in given.items() if not is_readable(values.type)]:
         log.note(f'Set aside column "{name}", whose type is {given.pop(name).type}.')
@@ -56,7 +57,7 @@ def whole_table(sheet: Sheet, options: ReadOptions, log: Log, like: Sequence[Col
             columns[at] = columns[at].spelled_like(known)
     reader = _reader(sheet, options, log)
     values = _read_block(reader, sheet, columns, list(given.values()), options, log)
-    return Data(values, written=pa.table(given))
+    return Data(values, written=written)
 
 
 def table_batches(

@@ -53,19 +53,21 @@ def hash_terms(
 
 @kernel
 def paired_products(
-    starts: Array, terms: Array, values: Array, left: Array, right: Array, out: Array
+    starts: Array, terms: Array, values: Array, left: Array, right: Array, dense: Array, out: Array
 ) -> None:
-    """Write the inner product of each pair of rows of a CSR matrix with sorted columns."""
+    """Write the inner product of each pair of rows of a CSR matrix.
+
+    `dense` is a row of zeros, in which the left row is spread out for all its pairs in a run.
+    """
     for pair in range(len(left)):
-        a = starts[left[pair]]
-        b = starts[right[pair]]
-        a_end = starts[left[pair] + 1]
-        b_end = starts[right[pair] + 1]
+        row = left[pair]
+        if pair == 0 or row != left[pair - 1]:
+            for at in range(starts[row], starts[row + 1]):
+                dense[terms[at]] = values[at]
         total = 0.0
-        while a < a_end and b < b_end:
-            first = terms[a]
-            second = terms[b]
-            total += values[a] * values[b] * (first == second)
-            a += first <= second
-            b += second <= first
+        for at in range(starts[right[pair]], starts[right[pair] + 1]):
+            total += dense[terms[at]] * values[at]
         out[pair] = total
+        if pair + 1 == len(left) or row != left[pair + 1]:
+            for at in range(starts[row], starts[row + 1]):
+                dense[terms[at]] = 0

@@ -14,7 +14,7 @@ import scipy.sparse as sp
 
 from nearkin._records.fields import Field
 from nearkin._records.terms import products, sparse_rows, with_lengths
-from nearkin._search.threads import spans
+from nearkin._search.threads import map_threads, spans, threads_for
 from nearkin._tables.scaling import check_scaling, fit_scaler
 from nearkin._tables.text import N_HASHES
 from nearkin._types import BoolArray, FloatArray, IntArray, Matrix
@@ -27,6 +27,8 @@ _ROUNDING = 1e-5
 #: Numbers, and rows of text, that are held at a time: memory against the cost of a call.
 BLOCK_CELLS = 1 << 20
 BLOCK_ROWS = 1 << 15
+#: The nanoseconds that one cell of text takes to encode.
+_TEXT_COST = 500
 #: A vector counts as much as its elements would, up to about what a text does.
 MAX_VECTOR_VARIANCE = 10
 #: The mean, in kilometres.
@@ -174,10 +176,14 @@ def _text_part(fields: list[Field]) -> Part:
     weight = sum(each.weight for each in fields)
     shares = sum(each.present * (each.weight / weight) for each in fields)
     lengths = np.sqrt(np.minimum(1, shares / FULL_TEXT_SHARE))
-    blocks = []
-    for rows in spans(len(lengths), BLOCK_ROWS):
+    n_threads = threads_for(len(lengths) * len(fields) * _TEXT_COST, None)
+    vectors = map_threads(lambda each: each.vectors, fields, n_threads)
+
+    def summed(rows: slice) -> sp.csr_array:
         block = sp.csr_array((rows.stop - rows.start, N_HASHES), dtype=np.float32)
-        for each in fields:
-            block += each.vectors[each.texts.codes[rows]] * np.float32(each.weight**0.5)
-        blocks.append(with_lengths(block, lengths[rows]))
+        for each, distinct in zip(fields, vectors, strict=True):
+            block += distinct[each.texts.codes[rows]] * np.float32(each.weight**0.5)
+        return with_lengths(block, lengths[rows])
+
+    blocks = map_threads(summed, spans(len(lengths), BLOCK_ROWS), n_threads)
     return Part(fields, sp.vstack(blocks, "csr"), lengths > 0, 2, weight)

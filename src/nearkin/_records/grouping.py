@@ -17,7 +17,7 @@ from nearkin._records.distance import Distance
 from nearkin._records.index import nearest_others
 from nearkin._records.relatives import share_of_duplicates
 from nearkin._sampling import random_rows
-from nearkin._types import FloatArray, IntArray
+from nearkin._types import Array, FloatArray, IntArray
 
 #: Candidates that each row may get. The last of them shows how crowded its surroundings are.
 CANDIDATE_COUNTS = (20, 40, 80, 160, 320)
@@ -78,7 +78,7 @@ def _n_candidates(distance: Distance, rows: IntArray) -> int:
     return counts[np.argmin(is_inside)]
 
 
-def _fit_mixture(closeness: FloatArray, counts: IntArray, least_median: float) -> FloatArray:
+def _fit_mixture(closeness: FloatArray, counts: Array, least_median: float) -> Array:
     """Return the share of duplicates at each closeness, by expectation maximisation."""
     excess = closeness - MIN_CLOSENESS
     logs = np.log(closeness)
@@ -98,7 +98,7 @@ def _fit_mixture(closeness: FloatArray, counts: IntArray, least_median: float) -
     return shares
 
 
-def _mean(values: FloatArray, counts: FloatArray, prior: float) -> float:
+def _mean(values: FloatArray, counts: Array, prior: float) -> float:
     return float(values @ counts + PRIOR_PAIRS * prior) / (counts.sum() + PRIOR_PAIRS)
 
 

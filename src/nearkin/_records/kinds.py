@@ -47,9 +47,16 @@ def guess_kind(series: Series) -> str:
 
 def as_amounts(columns: list[Series]) -> list[Series] | None:
     """Return columns as numbers if nearly all their cells are amounts, and the rest are strays."""
-    samples = [pa.array(sample_of(each.strings()), pa.string()) for each in columns]
+    samples = [each.sample(aside.SAMPLE_TEXTS).strings().drop_null() for each in columns]
     sample = pa.concat_arrays(samples)
-    if any_numbers(sample, None).null_count > MAX_STRAY_SHARE * len(sample):
+    if not len(sample):
+        return None
+    most = MAX_STRAY_SHARE * len(sample)
+    # Words are far quicker to spot than the many spellings of a number.
+    if (
+        matches(sample, ".*[A-Za-z].*").true_count > most
+        or any_numbers(sample, None).null_count > most
+    ):
         return None
     amounts = [
         each

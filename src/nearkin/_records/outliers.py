@@ -43,7 +43,7 @@ def _isolation(
         terms[:, block] = [_mean_term(part, block, found.rows) for part in distance.parts]
     excess = np.zeros_like(terms)
     for part, own, above in zip(distance.parts, terms, excess, strict=True):
-        usual = own[part.present].mean()
+        usual = np.median(own[part.present])
         own[~part.present] = usual  # A blank is neither odd nor ordinary.
         above[:] = np.where(part.present & (own > 0), own - usual, -np.inf)
     scores = np.sqrt(terms.sum(axis=0, dtype=float))

@@ -9,7 +9,6 @@ import scipy.sparse as sp
 from nearkin._io.names import find_column, numbered_names
 from nearkin._records.table import Series, Table
 from nearkin._records.terms import Texts, with_lengths
-from nearkin._sampling import evenly_spaced
 from nearkin._tables.loose import match_names
 
 #: The names of some columns in each table. Several, such as first and last name, are joined.
@@ -32,6 +31,7 @@ def pair_columns(tables: list[Table], given: Mapping[str, str], ignored: set[str
         find_column(str(left), names[0]): find_column(str(right), names[1])
         for left, right in given.items()
     }
+    users = set(pairs)
     free = _unpaired(names, pairs)
     places = zip(free[0], match_names(*free), strict=True)
     pairs |= {name: free[1][at] for name, at in places if at is not None}
@@ -49,9 +49,10 @@ def pair_columns(tables: list[Table], given: Mapping[str, str], ignored: set[str
         [[left for left in names[0] if pairs.get(left) == right], [right]]
         for right in dict.fromkeys(pairs[left] for left in names[0] if left in pairs)
     ]
+    guessed = [pairing for pairing in pairings if users.isdisjoint(pairing[0])]
     for side, leftovers in enumerate(_unpaired(names, pairs)):
         for name in leftovers:
-            _join_to_whole(tables, pairings, side, name)
+            _join_to_whole(tables, guessed, side, name)
     return pairings
 
 
@@ -68,14 +69,9 @@ def _go_by_position(tables: list[Table]) -> bool:
     return len(names[0]) == len(names[1]) and numbered_names(len(names[0])) in names
 
 
-def _sample(series: Series) -> Series:
-    rows = evenly_spaced(len(series.values), SAMPLE_ROWS)
-    return Series(series.column, series.values.take(rows), series.given.take(rows))
-
-
 def _profile(series: Series, *, trigrams: bool) -> sp.csr_array:
     """Return how many rows of a sample have each term, as one row."""
-    texts = Texts.of(_sample(series).strings())
+    texts = Texts.of(series.sample(SAMPLE_ROWS).strings())
     return sp.csr_array(texts.counts()[None].astype(float)) @ texts.terms(trigrams=trigrams)
 
 
@@ -95,7 +91,7 @@ def _resemblance(tables: list[Table], left: str, right: str) -> float:
     if first.is_blank or second.is_blank:
         return 0
     if first.column.is_numeric and first.column.kind == second.column.kind:
-        return _overlap_of_ranges(_sample(first), _sample(second))
+        return _overlap_of_ranges(first.sample(SAMPLE_ROWS), second.sample(SAMPLE_ROWS))
     if max(share_found(first, second), share_found(second, first)) < MIN_OVERLAP:
         return 0
     profiles = sp.vstack([_profile(series, trigrams=True).sqrt() for series in (first, second)])

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from nearkin._sampling import evenly_spaced
 from nearkin._tables.arrow import as_tags, is_readable, simplified, vector_name
 from nearkin._tables.columns import Column
 from nearkin._tables.inference import read_first
@@ -33,6 +34,11 @@ class Series(NamedTuple):
     @property
     def is_blank(self) -> bool:
         return self.values.null_count == len(self.values)
+
+    def sample(self, n_rows: int) -> "Series":
+        """Return at most so many rows, evenly spread."""
+        rows = evenly_spaced(len(self.values), n_rows)
+        return Series(self.column, self.values.take(rows), self.given.take(rows))
 
     def numbers(self) -> FloatArray:
         """Return numbers, or dates in seconds, with NaN for a blank."""
@@ -96,13 +102,14 @@ def read_table(
             described.setdefault(table.names[at], Column(table.names[at]).spelled_like(known))
     reader = ColumnReader(note)
     reader.survey([values for name, values in given.items() if name not in table.described])
+    as_written = dict(zip(written.column_names, written.columns, strict=True)) if written else {}
     series = {}
-    for place, (name, values) in enumerate(given.items()):
+    for name, values in given.items():
         if not is_readable(values.type):
             note(f'Not comparing "{name}": its type, {values.type}, has no distance.')
             continue
         column, read = read_first(reader, described.get(name, Column(name)), "", values, note)
-        series[name] = Series(
-            column, read, values if written is None else simplified(written[place])
-        )
+        if name in as_written:
+            values = as_tags(simplified(as_written[name]))
+        series[name] = Series(column, read, values)
     return Table(series, table.n_rows)

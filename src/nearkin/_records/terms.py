@@ -117,8 +117,9 @@ def products(vectors: sp.csr_array, left: IntArray, right: IntArray) -> Array:
     out = np.empty(len(left))
 
     def compare(part: slice) -> None:
-        arrays = (vectors.indptr, vectors.indices, vectors.data)
-        paired_products(*arrays, left[part].astype(np.intp), right[part].astype(np.intp), out[part])
+        rows = (left[part].astype(np.intp), right[part].astype(np.intp))
+        dense = np.zeros(vectors.shape[1], vectors.dtype)
+        paired_products(vectors.indptr, vectors.indices, vectors.data, *rows, dense, out[part])
 
     map_threads(compare, spans(len(out), _PAIRS_AT_ONCE), threads_for(len(out) * _PAIR_COST, None))
     return out

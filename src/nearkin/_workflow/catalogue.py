@@ -15,7 +15,7 @@ from nearkin._model import Model
 from nearkin._model.filters import make_filter
 from nearkin._persist import is_model_file
 from nearkin._records.distance import fit_distance
-from nearkin._records.fields import Choices, Field, only_place
+from nearkin._records.fields import Choices, Field
 from nearkin._records.index import Index, PlaceIndex, coordinates
 from nearkin._tables import Column, fit_encoder
 from nearkin._types import IntArray, Matrix, Neighbours
@@ -202,7 +202,9 @@ def _table_catalogue(
         withheld.append("word")  # Words are alike by their vectors, however they are spelled.
     kinds = {**dict.fromkeys(withheld, "ignore"), **likeness.choices.kinds}
     opened = [first] if second is None else [first, second]
-    fields = fields_of(opened, replace(likeness.choices, kinds=kinds), "similar")
+    choices = replace(likeness.choices, kinds=kinds)
+    place_only = likeness.settings.get("metric") == "haversine"
+    fields = fields_of(opened, choices, "similar", place_only=place_only)
     scaling = likeness.scaling or ("none" if first.is_array else None)
     strings = [each.name for each in table.schema if each.type == pa.string()]
     ids = names or chosen_columns(table, likeness.ids) or table.select(strings)
@@ -244,8 +246,6 @@ def _table_search(
     """Return a search among the first rows, whose queries are the numbers of any rows."""
     rows = np.arange(n_rows)
     metric = settings.get("metric")
-    if metric == "haversine":
-        fields = [only_place(fields)]
     if "p" in settings or metric not in (None, "haversine"):
         distance = fit_distance(fields, scaling)
         model = _fit_model(coordinates(distance, rows), settings).on(device)

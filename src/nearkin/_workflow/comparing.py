@@ -12,7 +12,7 @@ import scipy.sparse as sp
 
 from nearkin._io.read import read
 from nearkin._io.records import Data, ReadOptions
-from nearkin._records.fields import Choices, Field, Job, choose_fields
+from nearkin._records.fields import Choices, Field, Job, choose_fields, only_place
 from nearkin._records.table import Series, Table, read_table
 from nearkin._tables import Column
 from nearkin._tables.arrow import vector_name
@@ -111,12 +111,16 @@ def open_second(source: TableSource, first: Opened, options: ReadOptions) -> Ope
     return open_table(source, replace(options, text=()), first.progress, first.table.columns)
 
 
-def fields_of(opened: list[Opened], choices: Choices, job: Job) -> list[Field]:
+def fields_of(
+    opened: list[Opened], choices: Choices, job: Job, *, place_only: bool = False
+) -> list[Field]:
     """Choose what is compared, and tell the user."""
     progress = opened[0].progress
     tables = [each.table for each in opened]
     progress.update("Choosing what to compare")
     fields = choose_fields(tables, choices, job, progress.note)
+    if place_only:
+        fields = [only_place(fields)]
     listed = ", ".join(map(str, fields[:MAX_TOLD]))
     listed += f" and {len(fields) - MAX_TOLD:,} more" * (len(fields) > MAX_TOLD)
     options = " and ".join(map(choices.option, ["kind", "weight"]))

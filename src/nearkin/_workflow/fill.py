@@ -10,6 +10,7 @@ from nearkin._records.fill import Filler
 from nearkin._tables.spellings import null_where
 from nearkin._types import IntArray
 from nearkin._workflow.comparing import Opened, fields_of
+from nearkin._workflow.inputs import named_columns
 from nearkin._workflow.wording import count, listing
 
 #: For each column that changes, the row whose cell each row is to have.
@@ -43,10 +44,17 @@ def fill_sources(opened: Opened, choices: Choices) -> Sources:
 
 def filled_table(opened: Opened, sources: Sources, *, as_written: bool) -> pa.Table:
     """Return a file's table, filled. `as_written` keeps a text file's cells as text."""
+    series = opened.table.series
+    written = opened.data.written or opened.table.as_arrow()
     columns = {}
-    for name, series in opened.table.series.items():
-        values = series.given if as_written else opened.shown(series)
-        if as_written and values.type == pa.string():
-            values = null_where(values, pc.equal(values, ""))
-        columns[name] = values.take(sources[name]) if name in sources else values
-    return pa.table(columns)
+    for name, values in named_columns(written):
+        if as_written and pa.types.is_nested(values.type):  # A text file has no lists.
+            columns |= {part: series[part].given for part in opened.table.groups.get(name, [])}
+        elif values.type != pa.string() or name not in series:
+            columns[name] = values
+        elif as_written:
+            columns[name] = null_where(values, pc.equal(values, ""))
+        else:
+            columns[name] = opened.shown(series[name])
+    filled = {name: columns[name].take(rows) for name, rows in sources.items()}
+    return pa.table(columns | filled)

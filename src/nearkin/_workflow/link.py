@@ -24,6 +24,8 @@ def link(
     """Return the links between two tables, or the pairs within one table's groups."""
     if many not in (None, *MANY):
         raise ValueError(f"many must be None or one of {', '.join(MANY)}; got {many!r}")
+    if many and right is None:
+        raise ValueError("many is for two tables; within one, a group may have any number of rows")
     opened = [open_table(left, options, progress)]
     if right is not None:
         opened.append(open_second(right, opened[0], options))
