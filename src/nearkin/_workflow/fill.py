@@ -7,7 +7,7 @@ import pyarrow.compute as pc
 from nearkin._records.distance import distance_by_field
 from nearkin._records.fields import Choices
 from nearkin._records.fill import Filler
-from nearkin._tables.spellings import null_where
+from nearkin._tables.spellings import Values, null_where
 from nearkin._types import IntArray
 from nearkin._workflow.comparing import Opened, fields_of
 from nearkin._workflow.inputs import named_columns
@@ -46,7 +46,7 @@ def filled_table(opened: Opened, sources: Sources, *, as_written: bool) -> pa.Ta
     """Return a file's table, filled. `as_written` keeps a text file's cells as text."""
     series = opened.table.series
     written = opened.data.written or opened.table.as_arrow()
-    columns = {}
+    columns: dict[str, Values] = {}
     for name, values in named_columns(written):
         if as_written and pa.types.is_nested(values.type):  # A text file has no lists.
             columns |= {part: series[part].given for part in opened.table.groups.get(name, [])}
