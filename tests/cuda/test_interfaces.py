@@ -14,7 +14,7 @@ from gpu import assert_same_bits
 from sklearn.base import clone
 
 import nearkin
-from nearkin._search import storage
+from nearkin import _tensors
 from nearkin.cli.commands import main
 
 rng = np.random.default_rng(0)
@@ -55,13 +55,8 @@ def test_tensors_are_copied_and_never_fetched(dtype, torch, device, monkeypatch)
     expected = nearkin.NearestNeighbors().fit(on_host)
     queries = rows.clone()
     fetched = []
-    fetch = storage.on_host
-
-    def spy(given):
-        fetched.append(len(given) * storage.is_tensor(given))
-        return fetch(given)
-
-    monkeypatch.setattr(storage, "on_host", spy)
+    fetch = _tensors._fetched
+    monkeypatch.setattr(_tensors, "_fetched", lambda t: fetched.append(len(t)) or fetch(t))
     model = nearkin.NearestNeighbors(device="cuda").fit(rows)
     wide.zero_()
     assert_same_bits(model.kneighbors(queries), expected.kneighbors(on_host))
@@ -106,6 +101,20 @@ def test_what_the_gpu_does_not_serve_runs_on_the_cpu(torch, device, queries_on_g
     ).nnz == 0
     assert_same_bits(model.kneighbors(sp.csr_array(QUERIES)), expected.kneighbors(QUERIES))
     assert not queries_on_gpu
+
+
+def test_pytorchs_modes_do_not_matter(torch, device, monkeypatch):
+    from nearkin._search.indexes.cuda import memory
+
+    monkeypatch.setattr(memory, "_PIECE_BYTES", 500)
+    monkeypatch.setattr(memory, "_COPY_COST", 1e3)
+    expected = nearkin.NearestNeighbors().fit(X).kneighbors(QUERIES)
+    with torch.inference_mode(), torch.device(device):
+        model = nearkin.NearestNeighbors(device="cuda").fit(X)
+        assert_same_bits(model.kneighbors(QUERIES), expected)
+    assert_same_bits(model.kneighbors(QUERIES), expected)
+    with pytest.raises(ValueError, match="only exactly"):
+        model.set_params(algorithm="approximate")
 
 
 def test_a_model_moves_between_devices(queries_on_gpu, tmp_path):

@@ -7,7 +7,7 @@ import numpy as np
 from nearkin._model.growing import appended
 from nearkin._model.voters import choose_voters
 from nearkin._search.results import ranges
-from nearkin._search.tombstones import NO_TOMBSTONES, Tombstones
+from nearkin._search.store.tombstones import NO_TOMBSTONES, Tombstones
 from nearkin._types import Array, BoolArray, FloatArray, IntArray
 
 #: The most sets that are listed as moved: the cost of copying that list at each change against
@@ -92,7 +92,7 @@ class Copies(NamedTuple):
 
     def sets_at(self, points: IntArray) -> IntArray:
         """Return the sets whose points are some of the searcher's rows. -1 stays -1."""
-        return self.emptied.padded_rows_at(points)
+        return self.emptied.rows_at(points)
 
     def places_of(self, sets: IntArray) -> IntArray:
         """Return the places of some sets' tallies."""
