@@ -6,10 +6,12 @@ maximisation alternates between two steps: a logistic regression gives each pair
 evidence, and belief propagation turns the odds into probabilities under the rule of one partner.
 """
 
+from itertools import chain
+
 import numpy as np
 from scipy.special import expit
 
-from nearkin._records.agreement import agreement_of
+from nearkin._records.agreement import agreement_of, agreement_of_digits, mixes_digits
 from nearkin._records.candidates import Links, Pairs, Task, Update, find_pairs, rank_pairs
 from nearkin._records.distance import Distance
 from nearkin._sampling import random_rows
@@ -44,9 +46,10 @@ N_SWEEPS = 5
 #: many rows of a tiny one.
 MIN_UNMATCHED = 0.01
 SPARE_ROWS = 5
-#: A pair is listed if it is likelier than that its rows have no partner, and at least this likely.
-#: That is under a half so that a row is still linked when the other table has its partner twice.
+#: However hard the tables are to link, a pair is listed only if it is at least this likely.
 MIN_PROBABILITY = 0.3
+#: Below this expected F1 the tables may share nothing, and doubtful pairs would only mislead.
+MIN_EXPECTED_F1 = 0.5
 
 
 def match(distance: Distance, sides: list[IntArray], many: str | None, update: Update) -> Links:
@@ -88,8 +91,10 @@ def _evidence(distance: Distance, pairs: Pairs, crowding: list[FloatArray]) -> A
     left, right, unlikeness = pairs
     clues = [np.ones(len(left)), unlikeness, *crowding]
     clues.append(_standardised(np.log(unlikeness + UNLIKENESS_FLOOR)))
-    for field in distance.fields if len(distance.fields) > 1 else []:
-        agreement = agreement_of(field, left, right)
+    fields = distance.fields
+    by_field = (agreement_of(each, left, right) for each in fields if len(fields) > 1)
+    by_digits = (agreement_of_digits(each, left, right) for each in fields if mixes_digits(each))
+    for agreement in chain(by_field, by_digits):
         is_blank = np.isnan(agreement)
         if not is_blank.all():
             agreement[is_blank] = agreement[~is_blank].mean()
@@ -162,9 +167,16 @@ def _rivals(rows: IntArray, values: FloatArray) -> FloatArray:
 
 
 def _choose(ends: list[IntArray], probabilities: FloatArray, n_rows: int) -> IntArray:
-    """Take the likeliest pairs in turn, each row of `ends` once."""
+    """Take the likeliest pairs in turn, each row of `ends` once.
+
+    A pair is taken if it raises the expected F1, which it does from half that F1 up. It is also
+    taken if it is likelier than no partner, as when the other table has the partner twice.
+    """
+    ordered = np.sort(probabilities)[::-1].cumsum()
+    f1 = np.max(2 * ordered / (np.arange(1, len(ordered) + 1) + ordered[-1]))
     alone = 1 - np.max([np.bincount(rows, probabilities)[rows] for rows in ends], axis=0)
-    waiting = np.flatnonzero((probabilities > alone) & (probabilities >= MIN_PROBABILITY))
+    least = np.minimum(alone, f1 / 2) if f1 > MIN_EXPECTED_F1 else alone
+    waiting = np.flatnonzero(probabilities > least.clip(MIN_PROBABILITY))
     waiting = waiting[np.argsort(-probabilities[waiting], kind="stable")]
     is_chosen = np.zeros(len(probabilities), bool)
     is_taken = np.zeros(n_rows, bool)
