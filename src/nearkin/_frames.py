@@ -18,7 +18,7 @@ from nearkin._workflow import fill as filling
 from nearkin._workflow import link as linking
 from nearkin._workflow import outliers as scoring
 from nearkin._workflow.catalogue import Likeness
-from nearkin._workflow.comparing import is_path, open_table
+from nearkin._workflow.comparing import is_path, open_table, sparing
 from nearkin._workflow.progress import Progress
 from nearkin._workflow.similar import Request, neighbour_tables
 from nearkin.cli.progress import PrintedProgress, printed_progress
@@ -221,8 +221,9 @@ def fill(
     'dog'
     """
     with _progress(verbose) as progress:
-        opened = open_table(data, ReadOptions(), progress)
-        sources = filling.fill_sources(opened, _choices(column_kinds, column_weights))
+        choices = _choices(column_kinds, column_weights)
+        opened = open_table(data, sparing(ReadOptions(), choices), progress)
+        sources = filling.fill_sources(opened, choices)
     if is_path(data):
         return filling.filled_table(opened, sources, as_written=False)
     if isinstance(data, np.ndarray | list):

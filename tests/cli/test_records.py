@@ -94,3 +94,11 @@ def test_mahalanobis_takes_its_covariance_from_the_rows(nearkin, pets, write):
     found = nearkin.table("similar {} --row 0 --metric mahalanobis", write(X))
     expected = cdist(X[:1], X, "mahalanobis", VI=np.linalg.inv(X.cov()))[0]
     np.testing.assert_allclose(found.distance, np.sort(expected)[1:6])
+
+
+@pytest.mark.parametrize("command", ["similar --all", "link", "outliers", "fill"])
+@pytest.mark.parametrize("flags", ["--ignore price", "--kind price=text"])
+def test_a_column_that_is_not_read_as_numbers_may_have_slips(nearkin, pets, write, command, flags):
+    path = write(pets.assign(price=["1O5", *pets.price[1:]]))
+    assert "is not a number" in nearkin.error(f"{command} {{}}", path)
+    assert "price (number" not in nearkin(f"{command} {{}} {flags}", path).stderr

@@ -33,6 +33,7 @@ class ReadOptions:
     date_order : ``"dmy"`` or ``"mdy"``
     missing : ``"VALUE"`` for every column, or ``"COLUMN=VALUE"``
     text : columns, by name or position, to keep spelled as given
+    text_if_present : more of those, which a whole table need not have
     """
 
     format: str | None = None
@@ -47,6 +48,7 @@ class ReadOptions:
     date_order: str | None = None
     missing: tuple[str, ...] = ()
     text: tuple[str, ...] = ()
+    text_if_present: tuple[str, ...] = ()
 
     def __post_init__(self) -> None:
         choices = {"format": FORMATS, "decimal": (".", ","), "date_order": ("dmy", "mdy")}

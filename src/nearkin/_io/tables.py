@@ -1,6 +1,7 @@
 """Read a sheet's cells as numbers, dates and strings: all its columns, or those of a model."""
 
 from collections.abc import Collection, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from itertools import chain
 
@@ -50,6 +51,9 @@ def whole_table(sheet: Sheet, options: ReadOptions, log: Log, like: Sequence[Col
         log.note(f'Set aside column "{name}", whose type is {given.pop(name).type}.')
     names = list(given)
     kinds = sheet.kinds | dict.fromkeys(find_columns(options.text, names), "category")
+    for reference in options.text_if_present:
+        with suppress(ValueError):
+            kinds |= dict.fromkeys(find_columns([reference], names), "category")
     missing = stand_ins(options.missing, names, strict=not like)
     columns = [Column(name, kinds.get(name, ""), missing=missing[name]) for name in names]
     for known, at in zip(like, match_names([c.name for c in like], names), strict=True):

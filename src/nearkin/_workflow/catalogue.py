@@ -26,6 +26,7 @@ from nearkin._workflow.comparing import (
     is_path,
     open_second,
     open_table,
+    sparing,
 )
 from nearkin._workflow.inputs import (
     Columns,
@@ -110,6 +111,7 @@ def open_catalogue(
         model = load_model(source, to_predict=False).with_duplicates_apart().on(device)
         others = partial(_streamed, queries, reader_of(model), lambda rows: rows, options, progress)
         return _model_catalogue(model, reader_of(model), others)
+    options = sparing(options, likeness.choices)
     opened = open_table(source, keeping_text(options, *likeness.ids), progress)
     is_plain = not likeness.ids and likeness.choices == Choices()
     if opened.is_array and is_plain and likeness.settings.get("metric") != "haversine":

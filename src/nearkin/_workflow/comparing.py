@@ -83,6 +83,13 @@ class Opened:
         return [(prefix + name, values.take(rows)) for name, values in self.cells]
 
 
+def sparing(options: ReadOptions, choices: Choices) -> ReadOptions:
+    """Return options under which a column that is ignored, or said to be text, is never refused."""
+    spelled = ("text", "category", "ignore")
+    names = [str(name) for name, kind in choices.kinds.items() if kind in spelled]
+    return replace(options, text_if_present=tuple(names))
+
+
 def open_table(
     source: TableSource, options: ReadOptions, progress: Progress, like: Sequence[Column] = ()
 ) -> Opened:

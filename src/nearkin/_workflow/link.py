@@ -7,7 +7,7 @@ from nearkin._io.records import ReadOptions
 from nearkin._records.distance import fit_distance
 from nearkin._records.fields import Choices
 from nearkin._records.link import MANY, find_groups, link_tables
-from nearkin._workflow.comparing import TableSource, fields_of, open_second, open_table
+from nearkin._workflow.comparing import TableSource, fields_of, open_second, open_table, sparing
 from nearkin._workflow.inputs import Columns, table_of
 from nearkin._workflow.progress import Progress
 from nearkin._workflow.wording import count
@@ -26,6 +26,7 @@ def link(
         raise ValueError(f"many must be None or one of {', '.join(MANY)}; got {many!r}")
     if many and right is None:
         raise ValueError("many is for two tables; within one, a group may have any number of rows")
+    options = sparing(options, choices)
     opened = [open_table(left, options, progress)]
     if right is not None:
         opened.append(open_second(right, opened[0], options))

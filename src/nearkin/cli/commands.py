@@ -414,11 +414,11 @@ def fill(data: str, output: str | None, comparing: dict[str, Any], reading: dict
     with _writing_table([data], output, "the table") as (progress, write):
         from nearkin._io.records import ReadOptions
         from nearkin._io.write import is_parquet
-        from nearkin._workflow.comparing import open_table
+        from nearkin._workflow.comparing import open_table, sparing
         from nearkin._workflow.fill import fill_sources, filled_table
 
         choices = options.choices_of(comparing)
-        opened = open_table(data, ReadOptions(**reading), progress)
+        opened = open_table(data, sparing(ReadOptions(**reading), choices), progress)
         sources = fill_sources(opened, choices)
         write(filled_table(opened, sources, as_written=not is_parquet(output or "-")))
 
