@@ -33,6 +33,7 @@ class ReadOptions:
     date_order : ``"dmy"`` or ``"mdy"``
     missing : ``"VALUE"`` for every column, or ``"COLUMN=VALUE"``
     text : columns, by name or position, to keep spelled as given
+    text_if_present : more of those, which a whole table need not have
     """
 
     format: str | None = None
@@ -47,6 +48,7 @@ class ReadOptions:
     date_order: str | None = None
     missing: tuple[str, ...] = ()
     text: tuple[str, ...] = ()
+    text_if_present: tuple[str, ...] = ()
 
     def __post_init__(self) -> None:
         choices = {"format": FORMATS, "decimal": (".", ","), "date_order": ("dmy", "mdy")}
@@ -70,6 +72,7 @@ class Data:
     query_ids : each row's ``qid``, for a whole libsvm file in which every row has one
     guesses : what was guessed, under the name of the option that overrides it
     notes : sentences on what was set aside or read as missing
+    written : the same table as the file has it, if `read` was asked to keep that
     """
 
     values: pa.Table | Array
@@ -79,6 +82,7 @@ class Data:
     query_ids: list[str] | None = None
     guesses: Guesses = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
+    written: pa.Table | None = None
 
     def guessed(self) -> str:
         """Return the guesses as the flags that would say the same."""

@@ -1,6 +1,7 @@
 """Read a sheet's cells as numbers, dates and strings: all its columns, or those of a model."""
 
 from collections.abc import Collection, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from itertools import chain
 
@@ -35,7 +36,7 @@ def stand_ins(
     return values
 
 
-def whole_table(sheet: Sheet, options: ReadOptions, log: Log) -> Data:
+def whole_table(sheet: Sheet, options: ReadOptions, log: Log, like: Sequence[Column] = ()) -> Data:
     """Return a table whose fields say how each column was written."""
     table = pa.concat_tables(_filled_blocks(sheet))
     empty = {at for at in sheet.unnamed if _is_padding(sheet, table, at)}
@@ -44,15 +45,23 @@ def whole_table(sheet: Sheet, options: ReadOptions, log: Log) -> Data:
     given = {name: table[at] for at, name in enumerate(sheet.names) if at not in empty}
     if len(sheet.unnamed) == len(sheet.names):
         given = dict(zip(numbered_names(len(given)), given.values(), strict=True))
+    written = pa.table(given)
     given = {part: as_tags(values) for item in given.items() for part, values in _split(*item)}
     for name in [name for name, values in given.items() if not is_readable(values.type)]:
         log.note(f'Set aside column "{name}", whose type is {given.pop(name).type}.')
     names = list(given)
     kinds = sheet.kinds | dict.fromkeys(find_columns(options.text, names), "category")
-    missing = stand_ins(options.missing, names, strict=True)
+    for reference in options.text_if_present:
+        with suppress(ValueError):
+            kinds |= dict.fromkeys(find_columns([reference], names), "category")
+    missing = stand_ins(options.missing, names, strict=not like)
     columns = [Column(name, kinds.get(name, ""), missing=missing[name]) for name in names]
+    for known, at in zip(like, match_names([c.name for c in like], names), strict=True):
+        if at is not None:
+            columns[at] = columns[at].spelled_like(known)
     reader = _reader(sheet, options, log)
-    return Data(_read_block(reader, sheet, columns, list(given.values()), options, log))
+    values = _read_block(reader, sheet, columns, list(given.values()), options, log)
+    return Data(values, written=written)
 
 
 def table_batches(
