@@ -7,7 +7,7 @@ from PIL import Image, ImageDraw, ImageFont
 from sklearn.datasets import load_digits
 
 from nearkin import KNeighborsClassifier
-from nearkin._io.pictures import Look
+from nearkin._io.pictures import PictureStyle
 from nearkin._io.read import joined, read, read_batches
 from nearkin._io.records import ReadOptions
 
@@ -16,8 +16,8 @@ DIGITS = load_digits()
 
 
 def as_digits(path):
-    look = Look((8, 8), lambda: DIGITS.data[::9])
-    return joined(read_batches(path, ReadOptions(), None, look=look))
+    style = PictureStyle((8, 8), lambda: DIGITS.data[::9])
+    return joined(read_batches(path, ReadOptions(), None, style=style))
 
 
 @pytest.mark.parametrize(
@@ -41,8 +41,8 @@ def test_deep_pictures_share_one_scale(tmp_path):
     for name, shade in (("dark.tif", 0.5), ("light.tif", 200)):
         Image.new("F", (1, 1), shade).save(tmp_path / name)
     assert read(tmp_path).values.tolist() == [[0.5], [200]]
-    look = Look((1, 1), lambda: np.array([[100], [200]]))
-    new = joined(read_batches(tmp_path, ReadOptions(), None, look=look))
+    style = PictureStyle((1, 1), lambda: np.array([[100], [200]]))
+    new = joined(read_batches(tmp_path, ReadOptions(), None, style=style))
     assert new.values.tolist() == [[0.5], [200]]
 
 

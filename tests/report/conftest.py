@@ -5,10 +5,10 @@ import pytest
 
 from nearkin._report import write_report
 from nearkin._workflow.evaluate import evaluate
-from nearkin._workflow.train import Plan, train
+from nearkin._workflow.train import TrainOptions, train
 
 #: Spares the wide tables a search that their reports do not need.
-QUICK = Plan(
+QUICK = TrainOptions(
     {"metric": "euclidean", "weights": "uniform", "scaling": "none", "feature_weights": "none"}
 )
 

@@ -24,9 +24,9 @@ def test_scalings_equal_scikit_learns(name, peer):
 @pytest.mark.parametrize("unit", [1e-200, 1e200])
 def test_scalings_keep_order_and_ignore_units(scaling, unit):
     rows = np.sort(np.random.default_rng(0).lognormal(size=(300, 1)), axis=0)
-    guide = np.where(rows > np.median(rows), 1.0, -1.0)
+    signal = np.where(rows > np.median(rows), 1.0, -1.0)
     columns = fit_schema(rows)[0].columns
-    plain, scaled = (fit_features(x, columns, scaling, guide).apply(x) for x in (rows, rows * unit))
+    plain, scaled = (fit_features(x, columns, scaling, signal).apply(x) for x in (rows, rows * unit))
     assert (np.diff(plain[:, 0]) > 0).all()
     np.testing.assert_allclose(scaled, plain, atol=1e-9)
 
@@ -75,8 +75,8 @@ def test_an_id_does_not_hide_a_duplicate():
 @pytest.mark.parametrize("is_guided", [False, True])
 def test_rare_categories_stay_distinct(is_guided):
     schema, cells = fit_schema(pd.DataFrame({"brand": [f"b{n % 200}" for n in range(1000)]}))
-    guide = np.random.default_rng(0).normal(size=(1000, 1)) if is_guided else None
-    points = fit_features(cells, schema.columns, "standard", guide).apply(cells[:200])
+    signal = np.random.default_rng(0).normal(size=(1000, 1)) if is_guided else None
+    points = fit_features(cells, schema.columns, "standard", signal).apply(cells[:200])
     assert pdist(points).min() > (0 if is_guided else 0.7)
 
 

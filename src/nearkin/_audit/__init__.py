@@ -6,7 +6,7 @@ unless it does. A column's name, read by `hints`, says what is tested first, and
 measured scores new rows are likely to earn.
 """
 
-from nearkin._audit.clues import Clue, clues_of
+from nearkin._audit.columns import AuditedColumn, audited_table
 from nearkin._audit.policy import audit, policy_for_subject
 
-__all__ = ["Clue", "audit", "clues_of", "policy_for_subject"]
+__all__ = ["AuditedColumn", "audit", "audited_table", "policy_for_subject"]

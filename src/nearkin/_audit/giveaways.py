@@ -3,8 +3,8 @@
 import numpy as np
 from scipy.stats import rankdata
 
-from nearkin._audit.clues import Clue, unexplained_share
-from nearkin._audit.probe import Probe, guessing_loss, score_name
+from nearkin._audit.columns import AuditedColumn, unexplained_share
+from nearkin._audit.quick_models import QuickModels, guessing_loss, score_name
 from nearkin._model import Classes
 from nearkin._model.leaks import Leak
 from nearkin._tuning.samples import Sample
@@ -38,28 +38,28 @@ MAX_PARTS, MAX_RESIDUAL, MAX_SUMMED_COLUMNS = 4, 1e-4, 200
 MAX_SPOILED_SHARE, N_FITS = 0.1, 3
 
 
-def find_giveaways(sample: Sample, clues: list[Clue], probe: Probe) -> Leak | None:
+def find_giveaways(sample: Sample, columns: list[AuditedColumn], quick: QuickModels) -> Leak | None:
     """Return the columns that give the target, if the rest of the table does not."""
-    rows = _rows_to_look_at(sample, len(clues), probe.seed)
+    rows = _rows_to_look_at(sample, len(columns), quick.seed)
     if rows is None:
         return None
-    sure, near = _suspects(sample, clues, rows)
+    sure, near = _suspects(sample, columns, rows)
     # Where half of several columns each give the target, the problem is an easy one.
     if len(near) >= max(2, len(sample.columns) - len(near)):
         return None
     if not sure and isinstance(sample.targets, Classes):
-        sure = near = _marks_of_a_class(sample, clues, rows)
+        sure = near = _marks_of_a_class(sample, columns, rows)
     elif not sure:
-        sure = near = _parts_of_a_total(sample, clues, rows)
+        sure = near = _parts_of_a_total(sample, columns, rows)
     if not sure or len(near) == len(sample.columns):
         return None
-    split = first_fold(sample, probe.seed)
-    without = probe.test(sample.without(sure), *split)
+    split = first_fold(sample, quick.seed)
+    without = quick.test(sample.without(sure), *split)
     if without.loss(sample) / guessing_loss(sample) < MIN_FACTOR * min(sure.values()) + MIN_MARGIN:
         return None
     if len(near) > len(sure):
-        without = probe.test(sample.without(near), *split)
-    with_them = probe.test(sample, *split)
+        without = quick.test(sample.without(near), *split)
+    with_them = quick.test(sample, *split)
     if with_them.loss(sample) > MAX_LOSS_RATIO * without.loss(sample):
         return None
     scores = with_them.score(sample), without.score(sample)
@@ -78,7 +78,7 @@ def _rows_to_look_at(sample: Sample, n_columns: int, seed: int) -> IntArray | No
     return rows[: max(MIN_ROWS_SORTED, MAX_CELLS // max(1, n_columns))]
 
 
-def _marks_of_a_class(sample: Sample, clues: list[Clue], rows: IntArray) -> dict[str, float]:
+def _marks_of_a_class(sample: Sample, columns: list[AuditedColumn], rows: IntArray) -> dict[str, float]:
     """Return the columns that are filled in for most rows of one class, and for no other row.
 
     Any of a column's commonest values may be what stands for empty: a blank, a zero or a word.
@@ -86,8 +86,8 @@ def _marks_of_a_class(sample: Sample, clues: list[Clue], rows: IntArray) -> dict
     target = sample.targets.values[rows, 0]
     sizes = np.bincount(target)
     found = {}
-    for clue in clues:
-        _, codes, counts = np.unique(clue.values[rows], return_inverse=True, return_counts=True)
+    for audited in columns:
+        _, codes, counts = np.unique(audited.values[rows], return_inverse=True, return_counts=True)
         for empty in np.argsort(-counts)[:N_COMMONEST]:
             filled = np.bincount(target[codes != empty], minlength=len(sizes))
             marked = filled.argmax()
@@ -96,17 +96,17 @@ def _marks_of_a_class(sample: Sample, clues: list[Clue], rows: IntArray) -> dict
             n_strays = filled.sum() - filled[marked]
             is_pure = n_strays <= MAX_STRAY_SHARE * min(filled[marked], n_others)
             if is_most and is_pure and n_others >= MIN_MARKED_ROWS:
-                found[clue.name] = MAX_UNEXPLAINED_CLASSES  # It is judged as the weakest lone one.
+                found[audited.name] = MAX_UNEXPLAINED_CLASSES  # It is judged as the weakest lone one.
     return found
 
 
-def _parts_of_a_total(sample: Sample, clues: list[Clue], rows: IntArray) -> dict[str, float]:
+def _parts_of_a_total(sample: Sample, columns: list[AuditedColumn], rows: IntArray) -> dict[str, float]:
     """Return the few columns of which the target is a weighted sum, or a product."""
-    numbers = [clue for clue in clues if clue.kind == "number"]
+    numbers = [audited for audited in columns if audited.kind == "number"]
     if not 2 <= len(numbers) <= min(MAX_SUMMED_COLUMNS, len(rows) // 4):
         return {}
     rows = rows[:MIN_ROWS_SORTED]
-    table = np.column_stack([*(clue.values[rows] for clue in numbers), sample.targets.values[rows]])
+    table = np.column_stack([*(audited.values[rows] for audited in numbers), sample.targets.values[rows]])
     with np.errstate(all="ignore"):
         for values in (table, np.log(table)):
             parts = _exact_parts(values)
@@ -134,7 +134,7 @@ def _exact_parts(table: Array) -> list[int]:
 
 
 def _suspects(
-    sample: Sample, clues: list[Clue], rows: IntArray
+    sample: Sample, columns: list[AuditedColumn], rows: IntArray
 ) -> tuple[dict[str, float], dict[str, float]]:
     """Return the columns that surely give the target alone, and those that surely or nearly do.
 
@@ -147,8 +147,8 @@ def _suspects(
     n_changes = len(rows) - (np.bincount(target) ** 2).sum() / len(rows) if classify else np.inf
     target = target if classify else rankdata(target)
     shares = {
-        clue.name: unexplained_share(target[clue.values[rows].argsort(kind="stable")], classify)
-        for clue in clues
+        audited.name: unexplained_share(target[audited.values[rows].argsort(kind="stable")], classify)
+        for audited in columns
     }
     near = {name: share for name, share in shares.items() if share <= NEAR_FACTOR * limit}
     noise = {name: 2 * np.sqrt(2 * share / max(n_changes, 1)) for name, share in near.items()}

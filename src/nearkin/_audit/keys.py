@@ -12,8 +12,8 @@ from typing import NamedTuple
 import numpy as np
 
 from nearkin._audit import hints
-from nearkin._audit.clues import Clue, unexplained_share
-from nearkin._audit.probe import Optimism, Probe
+from nearkin._audit.columns import AuditedColumn, unexplained_share
+from nearkin._audit.quick_models import Optimism, QuickModels
 from nearkin._model import Classes
 from nearkin._model.leaks import Leak
 from nearkin._tuning.dataset import Dataset
@@ -52,7 +52,7 @@ SAMPLE_VALUES = 500
 class Suspect(NamedTuple):
     """A key that may leak."""
 
-    clue: Clue
+    audited: AuditedColumn
     groups: IntArray
     #: Whether nearest neighbours share it far beyond chance, and whether the model could use it.
     is_recognised: bool
@@ -67,33 +67,33 @@ class Suspect(NamedTuple):
 
 
 def with_keys(
-    policy: SplitPolicy, data: Dataset, sample: Sample, suspects: list[Suspect], probe: Probe
+    policy: SplitPolicy, data: Dataset, sample: Sample, suspects: list[Suspect], quick: QuickModels
 ) -> SplitPolicy:
     """Test the likeliest suspects. Return a policy that heeds the first leak, or notes a doubt."""
-    for suspect in [each for each in suspects if data.can_spare(each.clue.name)][:MAX_PROBES]:
-        leak = _leak(suspect, policy, data, sample, probe)
+    for suspect in [each for each in suspects if data.can_spare(each.audited.name)][:MAX_PROBES]:
+        leak = _leak(suspect, policy, data, sample, quick)
         if leak is None:
             continue
         if not leak.is_heeded:
             return policy._replace(doubts=(leak,))
         if leak.cause == "key":
             return policy._replace(test_groups=suspect.groups, leaks=(leak,))
-        return policy._replace(groups=suspect.groups, subject=suspect.clue.name, leaks=(leak,))
+        return policy._replace(groups=suspect.groups, subject=suspect.audited.name, leaks=(leak,))
     return policy
 
 
 def _leak(
-    suspect: Suspect, policy: SplitPolicy, data: Dataset, sample: Sample, probe: Probe
+    suspect: Suspect, policy: SplitPolicy, data: Dataset, sample: Sample, quick: QuickModels
 ) -> Leak | None:
     """Measure a suspect without its own column, and failing that with it."""
-    names = [suspect.clue.name]
-    grouped = policy._replace(groups=suspect.groups, subject=suspect.clue.name)
+    names = [suspect.audited.name]
+    grouped = policy._replace(groups=suspect.groups, subject=suspect.audited.name)
     found = None
     if suspect.is_recognised or not suspect.is_learned:
-        found = _optimism(grouped, data.without(names[0]), sample, probe)
+        found = _optimism(grouped, data.without(names[0]), sample, quick)
     is_of_subjects = found is not None and suspect.expects_new
     if found is None and suspect.is_learned:
-        found = _optimism(grouped, data, sample, probe)
+        found = _optimism(grouped, data, sample, quick)
     if found is None or (suspect.looks_like_a_trait and not found.is_large):
         return None
     # If each person has one answer, a known one needs no prediction, and a new one gains nothing.
@@ -102,34 +102,34 @@ def _leak(
     return found.leak("key", names)._replace(is_heeded=suspect.is_a_person)
 
 
-def _optimism(policy: SplitPolicy, data: Dataset, sample: Sample, probe: Probe) -> Optimism | None:
+def _optimism(policy: SplitPolicy, data: Dataset, sample: Sample, quick: QuickModels) -> Optimism | None:
     """Compare a split by the policy's subject with one that keeps only the sample's groups."""
     grouped = data.sample(policy.links(data).groups)
     is_learned = any(column.name == policy.subject for column in grouped.columns)
-    split = first_fold(grouped, probe.seed)
-    return probe.optimism(grouped.grouped(sample.groups), *split, relearn=is_learned)
+    split = first_fold(grouped, quick.seed)
+    return quick.optimism(grouped.grouped(sample.groups), *split, relearn=is_learned)
 
 
 def suspected_keys(
-    sample: Sample, clues: list[Clue], pairs: Callable[[], IntArray]
+    sample: Sample, columns: list[AuditedColumn], pairs: Callable[[], IntArray]
 ) -> list[Suspect]:
     """Return the keys that may leak, first those that would change the headline."""
-    ranked = [found for clue in clues if (found := _examine(clue, sample, pairs))]
+    ranked = [found for audited in columns if (found := _examine(audited, sample, pairs))]
     return [suspect for _, suspect in sorted(ranked, key=lambda found: found[0], reverse=True)]
 
 
 def _examine(
-    clue: Clue, sample: Sample, pairs: Callable[[], IntArray]
+    audited: AuditedColumn, sample: Sample, pairs: Callable[[], IntArray]
 ) -> tuple[tuple[float, ...], Suspect] | None:
     """Return a column that deserves a test, after the grounds for it, weightiest first."""
-    is_a_person = hints.names_a_person(clue.name)
-    is_an_id = is_a_person or clue.declared_id or hints.names_an_id(clue.name)
-    if not _holds_codes(clue, is_an_id or len(sample.columns) <= MAX_UNNAMED_COLUMNS):
+    is_a_person = hints.names_a_person(audited.name)
+    is_an_id = is_a_person or audited.declared_id or hints.names_an_id(audited.name)
+    if not _holds_codes(audited, is_an_id or len(sample.columns) <= MAX_UNNAMED_COLUMNS):
         return None
-    clue = _without_stand_in(clue) if is_an_id else clue
-    groups = clue.groups()
+    audited = _without_stand_in(audited) if is_an_id else audited
+    groups = audited.groups()
     sizes = np.bincount(groups)
-    n_values = len(sizes) - int(np.count_nonzero(np.isnan(clue.values)))
+    n_values = len(sizes) - int(np.count_nonzero(np.isnan(audited.values)))
     repeating = float(np.mean(sizes[groups] > 1))
     if n_values < (FEWEST_VALUES if is_an_id else FEWEST_UNNAMED_VALUES):
         return None
@@ -141,26 +141,26 @@ def _examine(
     unexplained = _unexplained(groups, sample)
     fixes_target = unexplained <= FIXING
     has_many = n_values >= max(MANY_VALUES, np.sqrt(len(groups)))
-    is_input = any(column.name == clue.name for column in sample.columns)
-    could_be_new = is_a_person or (has_many and (is_an_id or clue.kind == "category"))
+    is_input = any(column.name == audited.name for column in sample.columns)
+    could_be_new = is_a_person or (has_many and (is_an_id or audited.kind == "category"))
     is_learned = is_input and could_be_new and unexplained <= TELLING
-    excess = _excess_sharing(groups, pairs(), clue.kind == "number")
+    excess = _excess_sharing(groups, pairs(), audited.kind == "number")
     if not (excess or is_learned or is_a_person):
         return None
-    is_a_trait = not is_an_id and (not has_many or (clue.kind == "number" and _is_humped(clue)))
-    is_a_place = is_input and hints.names_a_place_or_kind(clue.name)
+    is_a_trait = not is_an_id and (not has_many or (audited.kind == "number" and _is_humped(audited)))
+    is_a_place = is_input and hints.names_a_place_or_kind(audited.name)
     could_recur = is_a_place or (is_a_trait and not fixes_target)
     expects_new = is_a_person or bool(excess and not could_recur)
     suspect = Suspect(
-        clue, groups, excess > 0, is_learned, fixes_target, expects_new, is_a_person, is_a_trait
+        audited, groups, excess > 0, is_learned, fixes_target, expects_new, is_a_person, is_a_trait
     )
     return (expects_new, is_a_person, is_an_id, not is_a_trait, excess), suspect
 
 
-def _holds_codes(clue: Clue, may_be_numbers: bool) -> bool:
-    if clue.kind == "number":
-        return may_be_numbers and not (clue.values[:SAMPLE_VALUES] % 1 > 0).any()
-    return clue.kind != "date"
+def _holds_codes(audited: AuditedColumn, may_be_numbers: bool) -> bool:
+    if audited.kind == "number":
+        return may_be_numbers and not (audited.values[:SAMPLE_VALUES] % 1 > 0).any()
+    return audited.kind != "date"
 
 
 def _excess_sharing(groups: IntArray, pairs: IntArray, is_ordered: bool) -> float:
@@ -179,16 +179,16 @@ def _excess_sharing(groups: IntArray, pairs: IntArray, is_ordered: bool) -> floa
     return sharing - by_chance if sharing >= least else 0.0
 
 
-def _without_stand_in(clue: Clue) -> Clue:
+def _without_stand_in(audited: AuditedColumn) -> AuditedColumn:
     """Take a value that fills much of an ID column, such as 0 or "guest", for a missing one."""
-    values, counts = np.unique(clue.values, return_counts=True)
-    common = values[counts > MAX_KEY_SHARE * len(clue.values)]
-    return replace(clue, values=np.where(np.isin(clue.values, common), np.nan, clue.values))
+    values, counts = np.unique(audited.values, return_counts=True)
+    common = values[counts > MAX_KEY_SHARE * len(audited.values)]
+    return replace(audited, values=np.where(np.isin(audited.values, common), np.nan, audited.values))
 
 
-def _is_humped(clue: Clue) -> bool:
+def _is_humped(audited: AuditedColumn) -> bool:
     """Whether most values crowd together, as measurements do and serial numbers do not."""
-    lowest, low, high, highest = np.nanquantile(clue.values, [0.01, 0.25, 0.75, 0.99])
+    lowest, low, high, highest = np.nanquantile(audited.values, [0.01, 0.25, 0.75, 0.99])
     return bool(high - low < MIN_MIDDLE_SPAN * (highest - lowest))
 
 

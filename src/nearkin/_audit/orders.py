@@ -10,8 +10,8 @@ from typing import NamedTuple
 import numpy as np
 
 from nearkin._audit import hints
-from nearkin._audit.clues import Clue
-from nearkin._audit.probe import Probe
+from nearkin._audit.columns import AuditedColumn
+from nearkin._audit.quick_models import QuickModels
 from nearkin._model import Classes
 from nearkin._tuning.forward import periods
 from nearkin._tuning.policy import SplitPolicy
@@ -43,39 +43,39 @@ MOST_RUNS_PER_CLASS = 3
 class Clock(NamedTuple):
     """A column that says when each row happened."""
 
-    clue: Clue
+    audited: AuditedColumn
     #: The key that is seen on most dates, if there is one.
-    series: Clue | None
+    series: AuditedColumn | None
 
 
-def find_clocks(clues: list[Clue]) -> list[Clock]:
+def find_clocks(columns: list[AuditedColumn]) -> list[Clock]:
     """Return the columns that may be the rows' time: dates first, and those the file follows."""
     clocks = []
-    for clue in clues:
-        if clue.kind not in ("date", "number") or hints.names_another_time(clue.name):
+    for audited in columns:
+        if audited.kind not in ("date", "number") or hints.names_another_time(audited.name):
             continue
-        is_a_date = clue.kind == "date" or hints.names_a_date(clue.name)
-        is_a_period = hints.names_a_period(clue.name)
-        is_followed = _is_followed(clue.values)
+        is_a_date = audited.kind == "date" or hints.names_a_date(audited.name)
+        is_a_period = hints.names_a_period(audited.name)
+        is_followed = _is_followed(audited.values)
         if not (is_a_date or is_a_period or is_followed):
             continue
-        if np.mean(~np.isnan(clue.values)) < MIN_DATED_SHARE or clue.n_distinct <= 2:
+        if np.mean(~np.isnan(audited.values)) < MIN_DATED_SHARE or audited.n_distinct <= 2:
             continue
-        series = find_series(clue, clues)
+        series = find_series(audited, columns)
         # Two columns of numbers that form a grid are as likely the settings of an experiment.
-        is_a_panel = series is not None and _is_panel(clue, series, is_a_period)
+        is_a_panel = series is not None and _is_panel(audited, series, is_a_period)
         if is_a_date or is_a_panel or (is_a_period and is_followed):
-            clocks.append(((not is_a_date, not is_followed), Clock(clue, series)))
+            clocks.append(((not is_a_date, not is_followed), Clock(audited, series)))
     return [clock for _, clock in sorted(clocks, key=lambda found: found[0])]
 
 
-def find_series(times: Clue, clues: list[Clue]) -> Clue | None:
+def find_series(times: AuditedColumn, columns: list[AuditedColumn]) -> AuditedColumn | None:
     """Return the key with the most values that is seen on most dates, if any is."""
-    found = [clue for clue in clues if clue is not times and names_a_series(clue, times)]
+    found = [audited for audited in columns if audited is not times and names_a_series(audited, times)]
     return max(found, key=lambda key: key.n_distinct, default=None)
 
 
-def names_a_series(key: Clue, times: Clue) -> bool:
+def names_a_series(key: AuditedColumn, times: AuditedColumn) -> bool:
     if key.kind not in ("category", "number") or (key.values[:SERIES_DATES] % 1 > 0).any():
         return False
     n_dates = times.n_distinct
@@ -85,11 +85,11 @@ def names_a_series(key: Clue, times: Clue) -> bool:
     return is_possible and _n_sightings(key, times) >= needed
 
 
-def _n_sightings(key: Clue, times: Clue) -> int:
+def _n_sightings(key: AuditedColumn, times: AuditedColumn) -> int:
     return len(np.unique(key.groups() * len(times.values) + times.groups()))
 
 
-def _is_panel(times: Clue, key: Clue, is_a_period: bool) -> bool:
+def _is_panel(times: AuditedColumn, key: AuditedColumn, is_a_period: bool) -> bool:
     is_once_each = len(key.values) <= MOST_SIGHTINGS * _n_sightings(key, times)
     return is_once_each and (is_a_period or key.kind == "category")
 
@@ -104,39 +104,39 @@ def _is_followed(values: FloatArray) -> bool:
 
 def by_time(policy: SplitPolicy, clock: Clock) -> SplitPolicy:
     """Return a policy that goes forward. Rows with no time come first, so none is tested on."""
-    times = np.nan_to_num(clock.clue.values, nan=-np.inf)
+    times = np.nan_to_num(clock.audited.values, nan=-np.inf)
     series = None if clock.series is None else clock.series.groups()
-    return policy._replace(times=times, time_column=clock.clue.name or None, series=series)
+    return policy._replace(times=times, time_column=clock.audited.name or None, series=series)
 
 
-def file_order(n_rows: int) -> Clue:
+def file_order(n_rows: int) -> AuditedColumn:
     """Return the rows' places as a column. It alone has no name."""
-    return Clue("", "number", np.arange(n_rows, dtype=np.float64))
+    return AuditedColumn("", "number", np.arange(n_rows, dtype=np.float64))
 
 
 def with_clocks(
-    policy: SplitPolicy, sample: Sample, clocks: list[Clock], probe: Probe
+    policy: SplitPolicy, sample: Sample, clocks: list[Clock], quick: QuickModels
 ) -> SplitPolicy:
     """Go forward by the first clock for which that scores clearly worse."""
-    for clock in [each for each in clocks if each.clue.n_distinct >= MIN_DATES][:MAX_PROBES]:
+    for clock in [each for each in clocks if each.audited.n_distinct >= MIN_DATES][:MAX_PROBES]:
         forward = by_time(policy, clock)
-        split = forward.holdout(sample.groups, None, PROBED_FUTURE, probe.seed)
-        optimism = probe.optimism(sample, *split)
+        split = forward.holdout(sample.groups, None, PROBED_FUTURE, quick.seed)
+        optimism = quick.optimism(sample, *split)
         if optimism:
-            return forward._replace(leaks=(*policy.leaks, optimism.leak("time", [clock.clue.name])))
+            return forward._replace(leaks=(*policy.leaks, optimism.leak("time", [clock.audited.name])))
     return policy
 
 
 def with_other_orders(
     policy: SplitPolicy,
     sample: Sample,
-    clues: list[Clue],
+    columns: list[AuditedColumn],
     pairs: Callable[[], IntArray],
-    probe: Probe,
+    quick: QuickModels,
 ) -> SplitPolicy:
     """Test the first order in which neighbours lie side by side: the file's, or a number's."""
     inputs = {column.name for column in sample.columns}
-    numbers = [clue for clue in clues if clue.kind == "number"]
+    numbers = [audited for audited in columns if audited.kind == "number"]
     counters = [c for c in numbers if c.name not in inputs and c.n_distinct == len(sample)]
     named = [c for c in numbers if hints.names_a_period(c.name) and c.n_distinct >= N_STRETCHES]
     for order in (file_order(len(sample)), *counters, *named):
@@ -152,7 +152,7 @@ def with_other_orders(
             continue
         is_barred = periods(order.values, N_STRETCHES) % 3 == 1
         train = np.flatnonzero(~np.isin(sample.groups, sample.groups[is_barred]))
-        found = probe.optimism(sample.without(left_out), train, np.flatnonzero(is_barred))
+        found = quick.optimism(sample.without(left_out), train, np.flatnonzero(is_barred))
         if found is None:
             continue
         leak = found.leak("order", [order.name] if order.name else [])
@@ -175,13 +175,13 @@ def _ticks(values: FloatArray) -> bool:
     return bool(usual and usual % 1 == 0 and np.mean(steps == usual) >= MIN_ONE_WAY)
 
 
-def _lie_together(order: Clue, pairs: IntArray) -> bool:
+def _lie_together(order: AuditedColumn, pairs: IntArray) -> bool:
     own, nearest = order.groups()[pairs]
     is_beside = np.abs(own - nearest) <= len(order.values) / N_STRETCHES / 2
     return int(np.count_nonzero(is_beside)) > MIN_LIFT / N_STRETCHES * len(own)
 
 
-def _is_sorted_by_target(order: Clue, sample: Sample) -> bool:
+def _is_sorted_by_target(order: AuditedColumn, sample: Sample) -> bool:
     targets = sample.targets.values[order.values.argsort(kind="stable"), 0]
     if not isinstance(sample.targets, Classes):
         return _is_followed(targets)

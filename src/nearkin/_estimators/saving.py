@@ -6,7 +6,7 @@ from typing import Any
 
 import nearkin
 from nearkin import _persist
-from nearkin._persist.values import Encoder, Unsavable
+from nearkin._persist.values import ValueEncoder, Unsavable
 
 #: The names that a file may give, which are the public ones.
 ESTIMATORS = {n for n in nearkin.__all__ if n[0].isupper()} - {"Explanation", "TableWarning"}
@@ -48,7 +48,7 @@ def save(
     parameters.pop("device", None)  # The machine that opens the file may have no GPU.
     for key in parameters.keys() & _FIT_ONLY:
         try:
-            Encoder().encode(parameters[key], key)
+            ValueEncoder().encode(parameters[key], key)
         except Unsavable:
             message = (
                 f"A model file cannot hold {key}={parameters.pop(key)!r}. The loaded model will "

@@ -92,8 +92,8 @@ def _typed(cells: Values, type: str, levels: Row) -> Values:
         return cells
     format = "".join(_DATE_PARTS.get(part, part.strip("'")) for part in parts)
     dates = strptime(cells, format)
-    if strays := cells.filter(dates.is_null()).drop_null()[:1].to_pylist():
-        raise ValueError(f'{shown(strays[0])} is not a date in the declared format "{pattern}"')
+    if undated := cells.filter(dates.is_null()).drop_null()[:1].to_pylist():
+        raise ValueError(f'{shown(undated[0])} is not a date in the declared format "{pattern}"')
     return dates
 
 

@@ -29,7 +29,7 @@ _WHITES = {"F": (1, 255, 65_535), "I": (65_535, 2**31 - 1)}
 _OVERSHOOT = 2
 
 
-class Look:
+class PictureStyle:
     """What a model's pictures look like. `examples` gives some as rows, when they are needed."""
 
     def __init__(self, shape: tuple[int, ...], examples: Callable[[], Array]) -> None:
@@ -117,18 +117,18 @@ def _resized(pixels: Array, height: int, width: int) -> Array:
 
 
 def picture_batches(
-    pictures: Mapping[str, Path | BinaryIO], labels: list[str] | None, look: Look | None, log: Log
+    pictures: Mapping[str, Path | BinaryIO], labels: list[str] | None, style: PictureStyle | None, log: Log
 ) -> Iterator[Data]:
-    """Yield pictures as rows: in a model's `look`, or else as they are, in colour if any is."""
+    """Yield pictures as rows: in a model's `style`, or else as they are, in colour if any is."""
     names = list(pictures)
-    shape = look.shape if look else None
-    has_colour, whites = _survey(pictures, is_held=look is None)
+    shape = style.shape if style else None
+    has_colour, whites = _survey(pictures, is_held=style is None)
     is_colour = len(shape) == 3 if shape else has_colour
     rows: list[Array] = []
     for done, name in enumerate(names, 1):
         with _opened(name, pictures[name]) as picture:
             pixels = _pixels(picture, is_colour, whites, log)
-        pixels = look.match(pixels, log) if look else pixels
+        pixels = style.match(pixels, log) if style else pixels
         shape = shape or pixels.shape
         if pixels.shape != shape:
             raise ValueError(

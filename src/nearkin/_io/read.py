@@ -65,7 +65,7 @@ def read_batches(
     *,
     order: Sequence[str] | None = None,
     targets: Collection[str] = (),
-    look: pictures.Look | None = None,
+    style: pictures.PictureStyle | None = None,
 ) -> Iterator[Data]:
     """Yield a file's rows in constant memory, as the columns that a model was trained on.
 
@@ -80,7 +80,7 @@ def read_batches(
     order = list(order or (column.name for column in columns or ()))
     prose = _lone_text(columns or ())
     with _reading(source) as stack:
-        content = _open(source, options, log, stack, expected=order, prose=prose, look=look)
+        content = _open(source, options, log, stack, expected=order, prose=prose, style=style)
         if isinstance(content, Sheet):
             batches = table_batches(content, options, log, columns, order, targets)
         else:
@@ -164,17 +164,17 @@ def _open(
     whole: bool = False,
     expected: Sequence[str] = (),
     prose: str | None = None,
-    look: pictures.Look | None = None,
+    style: pictures.PictureStyle | None = None,
 ) -> Sheet | Iterator[Data]:
     path = os.fspath(source)
     if path != "-" and Path(path).is_dir():
-        return _open_folder(Path(path), look, log)
+        return _open_folder(Path(path), style, log)
     opened = open_source(path, stack, whole=whole)
     format = options.format or opened.format(path)
     if options.format is None:
         log.guesses["format"] = format
     if format == "images":
-        return pictures.picture_batches({Path(path).name: opened.seekable()}, None, look, log)
+        return pictures.picture_batches({Path(path).name: opened.seekable()}, None, style, log)
     if format in ("npy", "idx"):
         header = (arrays.npy_header if format == "npy" else arrays.idx_header)(opened.stream)
         return arrays.array_batches(opened.stream, header, whole=whole)
@@ -197,14 +197,14 @@ def _open(
     return find_table(delimited_grid(text, options, log, prose), options, log, expected)
 
 
-def _open_folder(folder: Path, look: pictures.Look | None, log: Log) -> Sheet | Iterator[Data]:
+def _open_folder(folder: Path, style: pictures.PictureStyle | None, log: Log) -> Sheet | Iterator[Data]:
     format, files = folders.data_files(folder, log)
     log.guesses["format"] = format
     if format == "parquet":
         return parquet.parquet_folder_sheet(folder, files)
     names, labels = folders.picture_names(files, log)
     named = {name: folder / file for name, file in zip(names, files, strict=True)}
-    return pictures.picture_batches(named, labels, look, log)
+    return pictures.picture_batches(named, labels, style, log)
 
 
 def _refuse_other_archives(head: bytes) -> None:

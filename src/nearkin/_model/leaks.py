@@ -9,7 +9,7 @@ DOMINANT_SHARE = 0.8
 
 _SENTENCES = {
     "duplicates": (
-        "A plain random split would leak: {twin_share:.0%} of its test rows have a copy among the "
+        "A plain random split would leak: {copied_share:.0%} of its test rows have a copy among the "
         "training rows, and k=1 would claim {score} {naive} where it earns {honest} on new rows.",
         "So each row and its copies stayed on one side. If new rows will repeat old ones too, "
         "pass {natural}.",
@@ -76,7 +76,7 @@ class Leak(NamedTuple):
     naive_score: float
     honest_score: float
     #: For duplicates: the share of a random split's test rows with a copy in its training rows.
-    twin_share: float | None = None
+    copied_share: float | None = None
     #: False for a *doubt*: a leak only if new rows are not as expected, which changed no split.
     is_heeded: bool = True
 
@@ -92,7 +92,7 @@ class Leak(NamedTuple):
         words |= {key: text.format(it=it) for key, text in advice.items()}
         found, done = _SENTENCES[self.cause]
         sentences = found, done if self.is_heeded else _DOUBTS[self.cause]
-        return [each.format(**words, it=it, twin_share=self.twin_share) for each in sentences]
+        return [each.format(**words, it=it, copied_share=self.copied_share) for each in sentences]
 
     def __str__(self) -> str:
         figures = f"{self.naive_score:.3g}", f"{self.honest_score:.3g}"

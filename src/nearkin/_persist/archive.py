@@ -18,7 +18,7 @@ from nearkin._io.model_files import MANIFEST, NAME_AT, starts_like_a_model
 from nearkin._persist import version1, version2
 from nearkin._persist.checks import check_model
 from nearkin._persist.records import RECORDS, ModelFile
-from nearkin._persist.values import Decoder, Encoder, Unsavable
+from nearkin._persist.values import Decoder, ValueEncoder, Unsavable
 from nearkin._types import Array
 from nearkin._version import __version__
 
@@ -44,7 +44,7 @@ def write(path: str | os.PathLike[str], content: ModelFile) -> None:
         content = content._replace(
             state=content.state | {"model": content.state["model"].compacted()}
         )
-    encoder = Encoder()
+    encoder = ValueEncoder()
     manifest = {
         "format": "nearkin",
         "version": FORMAT_VERSION,

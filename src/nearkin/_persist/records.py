@@ -121,6 +121,6 @@ RECORDS = {
         TuningResult,
         "params score scoring n_splits results best_index k_curve seed merges_duplicates leaks",
     ),
-    "leak": Record(Leak, "cause columns score naive_score honest_score twin_share is_heeded"),
+    "leak": Record(Leak, "cause columns score naive_score honest_score twin_share=copied_share is_heeded"),
     "k_curve": Record(KCurve, "n_neighbors score std"),
 }

@@ -23,7 +23,7 @@ class Unsavable(ValueError):
     """A value that the format has no place for."""
 
 
-class Encoder:
+class ValueEncoder:
     """Turns values into JSON, and collects their arrays, each once."""
 
     def __init__(self) -> None:

@@ -18,7 +18,7 @@ from nearkin._sampling import random_rows
 from nearkin._tables import duplicate_groups
 from nearkin._types import Array, FloatArray, IntArray
 from nearkin._workflow.inputs import take
-from nearkin._workflow.records import Evaluation, Examples, Rows, Training
+from nearkin._workflow.records import Evaluation, Examples, RawRows, Training
 from nearkin._workflow.showing import id_table
 
 # More of each says more, and makes the page longer and heavier.
@@ -34,7 +34,7 @@ AGREEMENT = 0.8
 #: than this share of its rows, it says nothing of any one of them.
 RARE_CLASS_SIZE, MAX_OUTVOTED_SHARE = 0.5, 0.2
 #: How many typical errors a number must lie from its neighbours' median.
-STRAY_ERRORS = 5.0
+OUTLYING_ERRORS = 5.0
 #: Rows checked x training rows x columns. More checks more labels, and takes longer.
 CHECK_BUDGET = 10**11
 CHECKED_ROWS = (500, 20_000)
@@ -155,11 +155,11 @@ def _judge_numbers(
     rivals = np.median(votes, axis=1)
     errors = abs(targets[checked] - rivals)
     typical = np.maximum(errors.mean(axis=0), abs(votes - rivals[:, None]).mean(axis=1))
-    strays = errors / _nonzero(typical)
-    return rivals, np.where(strays >= STRAY_ERRORS, strays, 0).sum(axis=1)
+    surprises = errors / _nonzero(typical)
+    return rivals, np.where(surprises >= OUTLYING_ERRORS, surprises, 0).sum(axis=1)
 
 
-def _worst(badness: FloatArray, X: Rows, tie_break: Array) -> list[int]:
+def _worst(badness: FloatArray, X: RawRows, tie_break: Array) -> list[int]:
     """Return the worst rows, worst first, passing over repeats of one already taken."""
     order = np.lexsort((tie_break, -badness))[: min(np.count_nonzero(badness), 100 * MAX_CASES)]
     if not len(order):
@@ -203,7 +203,7 @@ def _shown_columns(record: Evaluation) -> list[str]:
     return sorted(weights, key=lambda name: -weights[name])[:COLUMNS_SHOWN]
 
 
-def _cells(record: Evaluation, X: Rows) -> list[list[str]]:
+def _cells(record: Evaluation, X: RawRows) -> list[list[str]]:
     names = _shown_columns(record)
     if isinstance(X, pa.Table):
         rows = [[X[name][row].as_py() for name in names] for row in range(len(X))]

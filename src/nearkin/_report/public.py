@@ -20,7 +20,7 @@ from nearkin._workflow.describe import ARRAY_SAMPLE, describe_data
 from nearkin._workflow.evaluate import assess
 from nearkin._workflow.models import task_of
 from nearkin._workflow.progress import Progress
-from nearkin._workflow.records import Description, Examples, Rows
+from nearkin._workflow.records import Description, Examples, RawRows
 from nearkin._workflow.summaries import summarise
 from nearkin._workflow.targets import in_model_spelling
 
@@ -73,7 +73,7 @@ def report(model: Any, X: Any, y: Any, path: str | os.PathLike[str]) -> None:
     write_report(assess(fitted, _describe(fitted, test), test, progress), path)
 
 
-def _as_the_model_reads(model: Model, X: Any) -> Rows:
+def _as_the_model_reads(model: Model, X: Any) -> RawRows:
     """Return the used columns as a matrix, or as a table under the model's names and units."""
     schema = model.schema
     cells = schema.read(X)

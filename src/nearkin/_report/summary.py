@@ -77,7 +77,7 @@ class Alert:
 
 
 @dataclass(frozen=True)
-class Column:
+class ColumnLine:
     """A line of the table of columns."""
 
     summary: ColumnSummary
@@ -113,7 +113,7 @@ class Summary:
     settings: list[tuple[str, str, str]]
     #: What an unusual vote is, in plain words.
     vote: list[str]
-    columns: list[Column]
+    columns: list[ColumnLine]
 
 
 def summarise(record: Evaluation) -> Summary:
@@ -204,7 +204,7 @@ def _confusions(record: Evaluation) -> list[tuple[str, str, int]]:
     return [(str(pairs[at, 0]), str(pairs[at, 1]), int(counts[at])) for at in commonest]
 
 
-def _columns(record: Evaluation) -> list[Column]:
+def _columns(record: Evaluation) -> list[ColumnLine]:
     """Return the columns; of too many, the targets, the troubled and the heaviest."""
     set_aside = record.set_aside if isinstance(record, Training) else {}
     roles = {name: f"not used: {with_the_way_back(reason)}" for name, reason in set_aside.items()}
@@ -216,6 +216,6 @@ def _columns(record: Evaluation) -> list[Column]:
         for c in columns
     ]
     return [
-        Column(column, roles.get(column.name, ""))
+        ColumnLine(column, roles.get(column.name, ""))
         for column in _first_by(columns, urgency, MAX_COLUMNS)
     ]

@@ -18,7 +18,7 @@ MAX_TERMS = 20_000
 
 
 @dataclass(frozen=True)
-class Encoder:
+class TableEncoder:
     """Turns raw tables into numbers, the way that it did the table it was fitted on."""
 
     schema: Schema
@@ -42,10 +42,10 @@ class Encoder:
         return sp.hstack([sp.csr_array(points), *(each.apply(cells) for each in self.texts)], "csr")
 
 
-def fit_encoder(X: Any, scaling: str = "standard") -> Encoder:
+def fit_encoder(X: Any, scaling: str = "standard") -> TableEncoder:
     """Learn to scale and fill the numbers of `X`, and to encode its categories and texts."""
     check_scaling(scaling)
     schema, cells = fit_schema(X)
     columns = enumerate(schema.columns)
     texts = [fit_tf_idf(cells, at, c.terms, MAX_TERMS) for at, c in columns if c.terms]
-    return Encoder(schema, fit_features(cells, schema.columns, scaling), texts)
+    return TableEncoder(schema, fit_features(cells, schema.columns, scaling), texts)

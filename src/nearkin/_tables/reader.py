@@ -277,18 +277,18 @@ class ColumnReader:
 
     def _is_mostly(self, column: Column, cells: Values, values: Values, kind: str) -> bool:
         """Whether all cells were read. A few that were not are mistakes, and are refused."""
-        strays = values.null_count - cells.null_count
-        if strays == 0 or strays * 2 >= len(cells) - cells.null_count:
-            return strays == 0
+        n_unread = values.null_count - cells.null_count
+        if n_unread == 0 or n_unread * 2 >= len(cells) - cells.null_count:
+            return n_unread == 0
         words = pc.count_distinct(cells.filter(values.is_null())).as_py()
         are_categories = (
-            strays > words and pc.count_distinct(values).as_py() <= _MAX_NUMBERED_CATEGORIES
+            n_unread > words and pc.count_distinct(values).as_py() <= _MAX_NUMBERED_CATEGORIES
         )
         if words <= _MAX_STRAY_WORDS and words * 4 <= len(cells) and not are_categories:
             raise self._stray(column, cells, values, kind)
         example = shown(cells.filter(values.is_null()).drop_null()[0].as_py())
         self._note(
-            f'Read column "{column.name}" as text: {strays:,} cells like {example} are not {kind}s.'
+            f'Read column "{column.name}" as text: {n_unread:,} cells like {example} are not {kind}s.'
         )
         return False
 

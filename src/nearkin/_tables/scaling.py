@@ -76,12 +76,12 @@ def fit_scaler(numbers: FloatArray, scaling: str, targets: FloatArray | None) ->
         return Scaler(shift, slope, [])
 
     sample = slice(None, None, -(-len(numbers) // CURVE_ROWS))
-    guide = targets[sample] if scaling == "supervised" and targets is not None else None
+    signal = targets[sample] if scaling == "supervised" and targets is not None else None
     curves = []
     for column in np.flatnonzero(~two_valued).tolist():
         values = np.ascontiguousarray(numbers[sample, column])
         straight = (values - shift[column]) * slope[column] * (scaling != "rank")
-        knots, heights, factor = _fit_curve(values, straight, guide)
+        knots, heights, factor = _fit_curve(values, straight, signal)
         if len(knots) > 1:
             curves.append(Curve(column, knots, heights))
             slope[column] *= factor * (scaling != "rank")

@@ -188,13 +188,13 @@ def _grow(
 
 def _outputs(sample: Sample) -> tuple[Array, Array | float]:
     """Return what to predict as (output, row), and the scores to start from."""
-    guide = sample.guide()
+    signal = sample.signal()
     if not isinstance(sample.targets, Classes):
-        return main_directions(guide), 0.0
-    commonest = np.argsort(-guide.var(axis=0), kind="stable")[:MAX_OUTPUTS]
-    members = np.ascontiguousarray(guide.T[commonest] > 0, np.float32)
+        return main_directions(signal), 0.0
+    commonest = np.argsort(-signal.var(axis=0), kind="stable")[:MAX_OUTPUTS]
+    members = np.ascontiguousarray(signal.T[commonest] > 0, np.float32)
     counts = members.sum(axis=1, keepdims=True)
-    return members, np.log((counts + 0.5) / (len(guide) - counts + 0.5))
+    return members, np.log((counts + 0.5) / (len(signal) - counts + 0.5))
 
 
 def _sigmoid(log_odds: Array) -> Array:

@@ -98,7 +98,7 @@ class Learner:
         self._n_rounds = 2 if len(sample) < 2000 else 3 if len(sample) < 8000 else 5
         targets = sample.targets
         one_label = isinstance(targets, Classes) and len(targets.classes) == 1
-        self._targets = targets.values[:, 0] if one_label else main_directions(sample.guide())
+        self._targets = targets.values[:, 0] if one_label else main_directions(sample.signal())
 
     def weights(self, features: Array, power: int) -> tuple[Array, float]:
         """Learn for the Minkowski distance of `power` 1 or 2.

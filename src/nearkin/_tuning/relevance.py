@@ -23,7 +23,7 @@ class Trends(NamedTuple):
     held_out: FloatArray
 
 
-def relevance(features: Array, guide: FloatArray) -> FloatArray:
+def relevance(features: Array, signal: FloatArray) -> FloatArray:
     """Return the share of the target's variance that each centred feature explains alone."""
     n_rows, width = features.shape
     spreads = features.std(axis=0)
@@ -34,12 +34,12 @@ def relevance(features: Array, guide: FloatArray) -> FloatArray:
         (width * N_BINS, n_rows),
     )
     counts = np.bincount(bins.ravel(), minlength=width * N_BINS).reshape(width, N_BINS)
-    squares = ((members @ guide) ** 2).sum(axis=1).reshape(width, N_BINS)
+    squares = ((members @ signal) ** 2).sum(axis=1).reshape(width, N_BINS)
     by_chance = np.count_nonzero(counts, axis=1) - 1
     return np.maximum((squares / np.maximum(counts, 1)).sum(axis=1) - by_chance, 0) / n_rows
 
 
-def linear_trends(features: Array, guide: FloatArray, parts: IntArray) -> Trends:
+def linear_trends(features: Array, signal: FloatArray, parts: IntArray) -> Trends:
     """Fit ridge regression to centred features, with the penalty that leave-one-out prefers.
 
     `parts` numbers the sets of rows that are left out together.
@@ -50,12 +50,12 @@ def linear_trends(features: Array, guide: FloatArray, parts: IntArray) -> Trends
     variances = np.maximum(variances, 0)
     turned = features @ axes
     squares = turned**2
-    pulls = turned.T @ guide
+    pulls = turned.T @ signal
 
     def squared_error(penalty: float) -> float:
         damping = 1 / (variances + penalty)
         slack = np.maximum(1 - 1 / n_rows - squares @ damping, 1e-9)
-        return float((((guide - turned @ (pulls * damping[:, None])) / slack[:, None]) ** 2).sum())
+        return float((((signal - turned @ (pulls * damping[:, None])) / slack[:, None]) ** 2).sum())
 
     damped = variances + min(PENALTIES, key=squared_error)
     slopes = pulls / damped[:, None]
@@ -64,7 +64,7 @@ def linear_trends(features: Array, guide: FloatArray, parts: IntArray) -> Trends
     held_out = np.empty((n_rows, mix.shape[1]))
     for part in np.unique(parts):
         own = turned[parts == part]
-        own_guide = guide[parts == part]
-        without = np.linalg.solve(np.diag(damped) - own.T @ own, (pulls - own.T @ own_guide) @ mix)
+        own_signal = signal[parts == part]
+        without = np.linalg.solve(np.diag(damped) - own.T @ own, (pulls - own.T @ own_signal) @ mix)
         held_out[parts == part] = own @ without
     return Trends(axes @ slopes @ mix, held_out)

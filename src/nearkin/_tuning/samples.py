@@ -7,7 +7,7 @@ import numpy as np
 
 from nearkin._model import Numbers, Targets
 from nearkin._tables import Column
-from nearkin._tuning.targets import guide, spreads_of
+from nearkin._tuning.targets import signal, spreads_of
 from nearkin._types import Array, FloatArray, IntArray, Matrix
 
 # Leaving a row's own group out is much like leaving out one row, until groups reach this size,
@@ -51,8 +51,8 @@ class Sample:
         logs = Numbers(np.log(self.targets.values))
         return replace(self, targets=logs, spreads=spreads_of(logs))
 
-    def guide(self) -> FloatArray:
-        return guide(self.targets, self.spreads)
+    def signal(self) -> FloatArray:
+        return signal(self.targets, self.spreads)
 
     def weighted(self, weights: FloatArray | None, vote_weights: FloatArray | None) -> "Sample":
         return replace(self, weights=weights, vote_weights=vote_weights)

@@ -130,7 +130,7 @@ class SpaceMaker:
         columns = {at: column.terms for at, column in enumerate(sample.columns) if column.terms}
         if not columns:
             return []
-        targets = sample.targets.values if isinstance(sample.targets, Classes) else sample.guide()
+        targets = sample.targets.values if isinstance(sample.targets, Classes) else sample.signal()
         return [fit_text_model(sample.cells, at, terms, targets) for at, terms in columns.items()]
 
     @cached_property
@@ -147,8 +147,8 @@ class SpaceMaker:
             weighted = self._weighted[scaling]
             mixing = weighted.mixing if weights == "learned" else _rotated(weighted)
             return Space(weighted.features, mixing)
-        guide = sample.guide() if scaling == "supervised" else None
-        features = fit_features(sample.cells, sample.columns, scaling, guide, self._texts)
+        signal = sample.signal() if scaling == "supervised" else None
+        features = fit_features(sample.cells, sample.columns, scaling, signal, self._texts)
         if weights == "none":
             return Space(features, None)
         factors = np.array([weights[column.place] for column in sample.columns], np.float64)
@@ -159,8 +159,8 @@ class SpaceMaker:
         limit = min(MAX_ROWS, max(2000, MAX_CELLS // len(sample.columns)))
         if len(sample) > limit:
             sample = sample.take(np.random.default_rng(self._seed).permutation(len(sample))[:limit])
-        guide = sample.guide()
-        features = fit_features(sample.cells, sample.columns, scaling, guide, self._texts)
+        signal = sample.signal()
+        features = fit_features(sample.cells, sample.columns, scaling, signal, self._texts)
         values = features.apply(sample.cells)
         is_shared = values is sample.cells or bool(features.texts)
         values = values[:, : _unworded_width(features)].astype(np.float64, copy=is_shared)
@@ -169,7 +169,7 @@ class SpaceMaker:
         unit = float(np.abs(values).mean()) or 1.0
         values /= unit
         mixing, points = _starting_point(
-            values, guide, deal(sample.groups, None, N_TREND_PARTS, self._seed)
+            values, signal, deal(sample.groups, None, N_TREND_PARTS, self._seed)
         )
         del values
         to_points = mixing / unit
@@ -220,17 +220,17 @@ def _with_wording(space: Space, sample: Sample, is_manhattan: bool) -> Space:
 
 
 def _starting_point(
-    values: FloatArray, guide: FloatArray, parts: IntArray
+    values: FloatArray, signal: FloatArray, parts: IntArray
 ) -> tuple[sp.csr_array, Array]:
     """Weigh features by relevance and add trends. Return that mixing, and points to learn from."""
     runs = spans(values.shape[1], max(1, MAX_CELLS // len(values)))
-    scores = np.concatenate([relevance(values[:, run], guide) for run in runs])
+    scores = np.concatenate([relevance(values[:, run], signal) for run in runs])
     factors = (scores / (scores.max() or 1.0) + 0.003) ** RELEVANCE_POWER
     variances = values.var(axis=0) * factors**2
     best = np.argsort(-scores, kind="stable")[:MAX_TREND_FEATURES]
     kept = np.union1d(_heaviest(variances, FAINT * variances.sum(), N_SAFE), best[:N_SAFE])
     spread = values.std() or 1.0
-    trends = linear_trends(values[:, best] / spread, guide, parts)
+    trends = linear_trends(values[:, best] / spread, signal, parts)
     size = TREND_SHARE * np.sqrt(variances.sum())
     directions = np.zeros((trends.directions.shape[1], values.shape[1]))
     directions[:, best] = trends.directions.T * size / spread

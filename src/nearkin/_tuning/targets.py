@@ -48,7 +48,7 @@ def losses(truth: Targets, spreads: FloatArray, means: FloatArray) -> FloatArray
     return total / len(truth.classes)
 
 
-def guide(targets: Targets, spreads: FloatArray) -> FloatArray:
+def signal(targets: Targets, spreads: FloatArray) -> FloatArray:
     """Return the targets as centred numbers with a total variance of 1, for features to follow."""
     if isinstance(targets, Classes):
         values = np.hstack(list(map(_common_classes, targets.values.T))).astype(np.float64)
@@ -58,11 +58,11 @@ def guide(targets: Targets, spreads: FloatArray) -> FloatArray:
     return centred / (np.sqrt((centred**2).sum() / len(values)) or 1.0)
 
 
-def main_directions(guide: Array, limit: int = 6) -> Array:
-    """Return (direction, row): a `guide`, reduced if it has many columns."""
-    if guide.shape[1] > limit:
-        guide = guide @ np.linalg.eigh(guide.T @ guide)[1][:, -limit:]
-    return np.ascontiguousarray(guide.T, np.float32)
+def main_directions(signal: Array, limit: int = 6) -> Array:
+    """Return (direction, row): a `signal`, reduced if it has many columns."""
+    if signal.shape[1] > limit:
+        signal = signal @ np.linalg.eigh(signal.T @ signal)[1][:, -limit:]
+    return np.ascontiguousarray(signal.T, np.float32)
 
 
 def _common_classes(codes: Array) -> Array:

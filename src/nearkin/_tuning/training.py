@@ -14,7 +14,7 @@ from nearkin._tuning.splits import Fold, forward_folds, given_folds, own_folds
 from nearkin._types import IntArray
 
 
-class Training(NamedTuple):
+class VotingRows(NamedTuple):
     """The rows that `fit` was given, and those among them that vote."""
 
     everything: Sample
@@ -25,7 +25,7 @@ class Training(NamedTuple):
     merges_duplicates: bool
 
 
-def prepare(data: Dataset, policy: SplitPolicy, *, merging: bool) -> Training:
+def prepare(data: Dataset, policy: SplitPolicy, *, merging: bool) -> VotingRows:
     """Drop rows of no weight and, if `merging` and they are not natural, count repeats once."""
     copies, natural, groups = policy.links(data)
     everything = data.sample(groups)
@@ -37,10 +37,10 @@ def prepare(data: Dataset, policy: SplitPolicy, *, merging: bool) -> Training:
         raise ValueError(NO_WEIGHT)
     voters = everything if np.array_equal(kept, rows) else everything.take(kept)
     voters = voters.weighted(kept_weights, kept_weights)
-    return Training(everything, kept, voters, copies, merging)
+    return VotingRows(everything, kept, voters, copies, merging)
 
 
-def with_weights(training: Training, weights: Any) -> Training:
+def with_weights(training: VotingRows, weights: Any) -> VotingRows:
     """Give the voters these weights in a vote. Those left with none stop voting."""
     voters = training.voters
     kept = np.flatnonzero(weights)
@@ -54,7 +54,7 @@ def has_own_folds(cv: Any, policy: SplitPolicy) -> bool:
 
 
 def make_folds(
-    cv: Any, training: Training, policy: SplitPolicy, data: Dataset, seed: int, *, supervised: bool
+    cv: Any, training: VotingRows, policy: SplitPolicy, data: Dataset, seed: int, *, supervised: bool
 ) -> tuple[Sample, list[Fold]]:
     """Return the voters and their folds. `supervised` says whether any space learns from y."""
     voters = training.voters

@@ -23,7 +23,7 @@ from nearkin._tuning.scoring import Scorer
 from nearkin._tuning.search import Candidate, ProgressCallback, score_of, screened, search
 from nearkin._tuning.skewed import lifted, with_target_scales
 from nearkin._tuning.spaces import Recipe, SpaceMaker
-from nearkin._tuning.training import Training, has_own_folds, make_folds, prepare, with_weights
+from nearkin._tuning.training import VotingRows, has_own_folds, make_folds, prepare, with_weights
 from nearkin._tuning.trials import ScoringConfig, available_neighbours
 
 # While searching, a scorer of probabilities sees the vote shares with this much spread evenly over
@@ -110,7 +110,7 @@ class Tuner(NamedTuple):
             data, training, winner, model.tuning, model.calibration, model.far_distance
         )
 
-    def _prepare(self, data: Dataset, policy: SplitPolicy, merging: bool) -> Training:
+    def _prepare(self, data: Dataset, policy: SplitPolicy, merging: bool) -> VotingRows:
         if data.schema.is_matrix and not sp.issparse(data.cells):
             cells = data.cells.view() if is_frozen(data.cells) else data.cells.copy()
             cells.flags.writeable = False
@@ -126,7 +126,7 @@ class Tuner(NamedTuple):
     def _fit(
         self,
         data: Dataset,
-        training: Training,
+        training: VotingRows,
         winner: Candidate,
         tuning: TuningResult,
         calibration: Any,

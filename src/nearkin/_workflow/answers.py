@@ -13,7 +13,7 @@ from nearkin._types import Array
 from nearkin._workflow.inputs import Columns, named_columns, table_of
 from nearkin._workflow.models import task_of
 from nearkin._workflow.paths import Source
-from nearkin._workflow.records import Evaluation, Rows
+from nearkin._workflow.records import Evaluation, RawRows
 
 #: Rounding can put a row this far from itself, under a metric such as the cosine distance.
 SAME_DISTANCE = 1e-12
@@ -57,7 +57,7 @@ def write_test_predictions(record: Evaluation, path: Source) -> None:
         write(table.take(test.positions.argsort()))
 
 
-def count_training_rows(model: Model, X: Rows, answer: Explanation) -> int:
+def count_training_rows(model: Model, X: RawRows, answer: Explanation) -> int:
     """Return how many rows of ``X`` equal a training row in every column that the model uses."""
     queries, ranks = np.nonzero(np.abs(answer.distances[:, :COMPARED_NEIGHBOURS]) <= SAME_DISTANCE)
     # A learned space can drop a column, and so put rows that differ at no distance.

@@ -41,7 +41,7 @@ from nearkin._workflow.models import load_model, reader_of
 from nearkin._workflow.paths import Source, source_name
 from nearkin._workflow.progress import Progress
 from nearkin._workflow.queries import QueryReader, origin_of
-from nearkin._workflow.records import Rows
+from nearkin._workflow.records import RawRows
 from nearkin._workflow.showing import id_table, show
 
 #: Takes queries, k and the keywords of a filter.
@@ -171,7 +171,7 @@ def _fit_model(points: Matrix, settings: Mapping[str, Any]) -> Model:
 def _streamed(
     source: TableSource,
     reader: QueryReader,
-    encode: Callable[[Rows], Any],
+    encode: Callable[[RawRows], Any],
     options: ReadOptions,
     progress: Progress,
     same: Sequence[str],

@@ -6,7 +6,7 @@ from nearkin._io.records import Data, ReadOptions
 from nearkin._workflow.paths import Source
 from nearkin._workflow.progress import Progress
 from nearkin._workflow.records import Training
-from nearkin._workflow.train import Plan, train_on
+from nearkin._workflow.train import TrainOptions, train_on
 from nearkin._workflow.training_data import Roles
 
 
@@ -16,4 +16,4 @@ def demo(model: Source | None = None, progress: Progress | None = None) -> Train
     labels = [str(digit) for digit in digits.target]
     data = Data(digits.data, image_shape=digits.images.shape[1:], labels=labels)
     progress = progress or Progress()
-    return train_on("handwritten digits", data, Roles(), Plan(), ReadOptions(), model, progress)
+    return train_on("handwritten digits", data, Roles(), TrainOptions(), ReadOptions(), model, progress)

@@ -29,7 +29,7 @@ class Holdout(NamedTuple):
     sentence: str
 
 
-def hold_out(data: Dataset, policy: SplitPolicy, links: Links, share: float, seed: int) -> Holdout:
+def choose_test_rows(data: Dataset, policy: SplitPolicy, links: Links, share: float, seed: int) -> Holdout:
     """Keep about this ``share`` of the rows for a test."""
     n_rows, n_distinct = len(links.copies), int(links.copies.max()) + 1
     if n_distinct == 1 or (n_rows if links.natural else n_distinct) < FEWEST_ROWS:

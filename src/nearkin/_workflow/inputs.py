@@ -15,7 +15,7 @@ from nearkin._tables import Column
 from nearkin._tables.arrow import vector_name
 from nearkin._types import Array, IntArray
 from nearkin._workflow.paths import Source
-from nearkin._workflow.records import Rows
+from nearkin._workflow.records import RawRows
 
 type Columns = list[tuple[str, Any]]
 
@@ -30,7 +30,7 @@ def guess_sentences(data: Data) -> list[str]:
     return [data.guessed()] if data.guesses else []
 
 
-def rows_of(data: Data) -> Rows:
+def rows_of(data: Data) -> RawRows:
     """Return a table or a two-dimensional array."""
     values = data.values
     return values[:, None] if isinstance(values, np.ndarray) and values.ndim == 1 else values
@@ -44,7 +44,7 @@ def without_columns(table: pa.Table, references: Sequence[str]) -> pa.Table:
     return rest
 
 
-def keeping_columns(rows: Rows, references: Sequence[str]) -> Rows:
+def keeping_columns(rows: RawRows, references: Sequence[str]) -> RawRows:
     """Mark some columns of a table as never to be set aside. An array keeps all of its own."""
     if not isinstance(rows, pa.Table):
         return rows
@@ -68,17 +68,17 @@ def _described(table: pa.Table, changes: dict[str, dict[str, Any]]) -> pa.Table:
     return pa.table(table.columns, schema=pa.schema(fields))
 
 
-def chosen_columns(rows: Rows, references: Sequence[str]) -> pa.Table | None:
+def chosen_columns(rows: RawRows, references: Sequence[str]) -> pa.Table | None:
     """Return the columns that the user named, if any."""
     return rows.select(find_columns(references, rows.column_names)) if references else None
 
 
-def take(rows: Rows, positions: IntArray) -> Rows:
+def take(rows: RawRows, positions: IntArray) -> RawRows:
     """Return some rows of a table or an array."""
     return rows.take(positions) if isinstance(rows, pa.Table) else rows[positions]
 
 
-def as_table(rows: Rows, names: Sequence[str] | None = None) -> pa.Table:
+def as_table(rows: RawRows, names: Sequence[str] | None = None) -> pa.Table:
     """Return an array as a table of numbers, and a table as it is."""
     if isinstance(rows, pa.Table):
         return rows
@@ -105,7 +105,7 @@ def named_columns(table: pa.Table) -> Columns:
     return list(zip(table.column_names, table.columns, strict=True))
 
 
-def readable(rows: Rows) -> Columns:
+def readable(rows: RawRows) -> Columns:
     """Return a table's columns. Those of vectors and images would tell the reader nothing."""
     columns = named_columns(rows) if isinstance(rows, pa.Table) else []
     return [(name, values) for name, values in columns if not vector_name(name)]

@@ -47,5 +47,5 @@ def measure_leak(
     margin = earned - low if name == "rmse" else high - earned
     if (earned - claimed if name == "rmse" else claimed - earned) <= 2**0.5 * margin:
         return []
-    twin_share = float(np.isin(copies[test], copies[train]).mean())
-    return [Leak("duplicates", [], name, claimed, earned, twin_share)]
+    copied_share = float(np.isin(copies[test], copies[train]).mean())
+    return [Leak("duplicates", [], name, claimed, earned, copied_share)]

@@ -28,7 +28,7 @@ from nearkin._workflow.inputs import Columns, keeping_text, named_columns
 from nearkin._workflow.models import load_model, reader_of, task_of
 from nearkin._workflow.paths import Source
 from nearkin._workflow.progress import Progress
-from nearkin._workflow.records import Predicted, Rows
+from nearkin._workflow.records import Predicted, RawRows
 from nearkin._workflow.showing import identify
 from nearkin._workflow.thresholds import positive_class
 from nearkin._workflow.verdict import vote_sentences
@@ -168,7 +168,7 @@ def _read_ahead(batches: Iterator[Data], threads: ThreadPoolExecutor) -> Iterato
 
 def _answers(
     model: Model, batches: Iterator[Data], extras: Extras
-) -> Iterator[tuple[Columns, Rows, Explanation]]:
+) -> Iterator[tuple[Columns, RawRows, Explanation]]:
     """Yield the carried columns, the rows and the model's answer, a bounded number at a time."""
     coverage = {} if extras.coverage is None else {"coverage": extras.coverage}
     probabilities = extras.probabilities or extras.threshold is not None

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 import pyarrow as pa
 
-from nearkin._io.pictures import Look
+from nearkin._io.pictures import PictureStyle
 from nearkin._io.read import read_batches
 from nearkin._io.records import Data, ReadOptions
 from nearkin._model import Origin
@@ -15,7 +15,7 @@ from nearkin._types import Array, IntArray
 from nearkin._workflow.inputs import as_array, as_table, guess_sentences, keeping_text, rows_of
 from nearkin._workflow.paths import Source
 from nearkin._workflow.progress import Progress
-from nearkin._workflow.records import Rows
+from nearkin._workflow.records import RawRows
 
 #: Training pictures that show what a new one should look like: a steady view against time.
 EXAMPLE_PICTURES = 200
@@ -37,7 +37,7 @@ class QueryReader:
     named: bool
     #: How many training rows there are, and a function that returns some of them.
     n_rows: int
-    fetch: Callable[[IntArray], Rows]
+    fetch: Callable[[IntArray], RawRows]
 
     def batches(
         self,
@@ -51,9 +51,9 @@ class QueryReader:
         options = replace(options, missing=(*origin.missing, *options.missing))
         if not self.named:
             options = keeping_text(options, *(column.name for column in answers))
-        look = Look(origin.image_shape, self._examples) if origin.image_shape else None
+        style = PictureStyle(origin.image_shape, self._examples) if origin.image_shape else None
         batches = read_batches(
-            source, options, wanted, order=origin.names, targets=origin.targets, look=look
+            source, options, wanted, order=origin.names, targets=origin.targets, style=style
         )
         unremarked = list(self.columns) if self.named else []
         for batch in batches:
@@ -69,7 +69,7 @@ class QueryReader:
         rows = self.fetch(evenly_spaced(self.n_rows, EXAMPLE_PICTURES))
         return as_array(rows) if isinstance(rows, pa.Table) else rows
 
-    def features(self, batch: Data) -> Rows:
+    def features(self, batch: Data) -> RawRows:
         """Return just the used columns of a batch."""
         rows = rows_of(batch)
         if self.named:

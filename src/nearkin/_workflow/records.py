@@ -11,7 +11,7 @@ if TYPE_CHECKING:
     from nearkin._workflow.scores import Scoring
 
 #: A pyarrow table, or a two-dimensional array for vectors and images.
-type Rows = Any
+type RawRows = Any
 
 
 @dataclass(frozen=True)
@@ -105,7 +105,7 @@ class ModelDescription:
 class Examples:
     """Rows with their known answers."""
 
-    X: Rows
+    X: RawRows
     #: One value per row, or one column per target.
     y: Array
     #: Where each row sits among the data rows of its file, counted from 0.

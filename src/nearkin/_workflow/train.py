@@ -8,7 +8,7 @@ from typing import Any
 import pyarrow as pa
 from sklearn.base import clone
 
-from nearkin._audit import Clue, audit, clues_of
+from nearkin._audit import AuditedColumn, audit, audited_table
 from nearkin._estimators import model_of, with_model
 from nearkin._estimators.saving import save
 from nearkin._estimators.self_tuning import dataset_of, fit_by_policy
@@ -23,7 +23,7 @@ from nearkin._tuning import Dataset
 from nearkin._tuning.forward import previous_rows
 from nearkin._tuning.policy import SplitPolicy
 from nearkin._workflow.evaluate import assess, read_test, try_model
-from nearkin._workflow.holdout import hold_out
+from nearkin._workflow.holdout import choose_test_rows
 from nearkin._workflow.inputs import (
     as_table,
     chosen_columns,
@@ -40,7 +40,7 @@ from nearkin._workflow.wording import listing
 
 
 @dataclass(frozen=True)
-class Plan:
+class TrainOptions:
     """How to tune, and what to test on."""
 
     #: Arguments for the self-tuning estimator.
@@ -56,13 +56,13 @@ def train(
     source: Source,
     *,
     model: Source | None = None,
-    plan: Plan | None = None,
+    plan: TrainOptions | None = None,
     options: ReadOptions | None = None,
     progress: Progress | None = None,
     **roles: Any,
 ) -> Training:
     """Learn from a file, whose columns have these `Roles`, and save to ``model`` if given."""
-    plan, options, progress = plan or Plan(), options or ReadOptions(), progress or Progress()
+    plan, options, progress = plan or TrainOptions(), options or ReadOptions(), progress or Progress()
     columns = Roles(**roles)
     progress.update("Reading")
     data = read(source, keeping_text(options, *columns.references))
@@ -74,7 +74,7 @@ def train_on(
     name: str,
     data: Data,
     roles: Roles,
-    plan: Plan,
+    plan: TrainOptions,
     options: ReadOptions,
     model: Source | None,
     progress: Progress,
@@ -99,7 +99,7 @@ def train_on(
                 "new rows will repeat them too, so identical rows may cross a split; --duplicates "
                 "together overrides that."
             )
-        held = hold_out(dataset, policy, links, plan.test_size, plan.seed)
+        held = choose_test_rows(dataset, policy, links, plan.test_size, plan.seed)
         seen, test = everything.take(held.train), everything.take(held.test)
         tuning_policy = policy.for_tuning_on(held.train)
         clusters, split = held.clusters, held.sentence
@@ -147,7 +147,7 @@ def _point_out_stand_ins(known: TrainingData, progress: Progress) -> None:
         progress.note(f"These may stand for missing values; if so, pass --missing: {suspects}.")
 
 
-def _estimator(known: TrainingData, plan: Plan) -> Any:
+def _estimator(known: TrainingData, plan: TrainOptions) -> Any:
     if known.regression and "class_weight" in plan.settings:
         raise ValueError("--balanced weighs classes, but this is a regression")
     kind = KNeighborsRegressorCV if known.regression else KNeighborsClassifierCV
@@ -162,7 +162,7 @@ def _audited(
         time_column, *others = find_columns([roles.time], as_table(rows_of(data)).column_names)
         if others:
             raise ValueError(f'--time takes one column, but "{roles.time}" names several')
-    withheld = _withheld_clues(data, roles, examples)
+    withheld = _withheld_columns(data, roles, examples)
     return audit(
         dataset,
         estimator.cv,
@@ -174,16 +174,16 @@ def _audited(
     )
 
 
-def _withheld_clues(data: Data, roles: Roles, examples: Examples) -> list[Clue]:
+def _withheld_columns(data: Data, roles: Roles, examples: Examples) -> list[AuditedColumn]:
     """Return the columns that are kept from the model. They still show how the rows are related."""
-    ids = clues_of(examples.ids) if roles.ids else []
+    ids = audited_table(examples.ids) if roles.ids else []
     if data.query_ids:
-        ids += clues_of(pa.table({"qid": data.query_ids}).take(examples.positions))
-    clues = [replace(clue, declared_id=True) for clue in ids]
+        ids += audited_table(pa.table({"qid": data.query_ids}).take(examples.positions))
+    audited = [replace(clue, declared_id=True) for clue in ids]
     if others := [*roles.ignore, *roles.group]:
         columns: Any = chosen_columns(as_table(rows_of(data)), others)
-        clues += clues_of(columns.take(examples.positions))
-    return clues
+        audited += audited_table(columns.take(examples.positions))
+    return audited
 
 
 def _with_origin(model: Model, examples: Examples, origin: Origin) -> Model:

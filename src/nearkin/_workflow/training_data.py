@@ -27,7 +27,7 @@ from nearkin._workflow.inputs import (
 from nearkin._workflow.paths import Source
 from nearkin._workflow.progress import Progress
 from nearkin._workflow.queries import origin_of
-from nearkin._workflow.records import Description, Examples, Rows
+from nearkin._workflow.records import Description, Examples, RawRows
 from nearkin._workflow.targets import answered_rows, as_targets, check_classes, infer_task
 from nearkin._workflow.wording import listing
 
@@ -104,11 +104,11 @@ def prepare(
     )
 
 
-def _is_table(rows: Rows) -> bool:
+def _is_table(rows: RawRows) -> bool:
     return isinstance(rows, pa.Table)
 
 
-def _answers(rows: Rows, data: Data, roles: Roles) -> pa.Table:
+def _answers(rows: RawRows, data: Data, roles: Roles) -> pa.Table:
     answers = chosen_columns(rows, roles.targets) or read_answers(data, roles.labels)
     if answers is None:
         hint = f"; the columns are {listing(rows.column_names, 12)}" if _is_table(rows) else ""
@@ -116,7 +116,7 @@ def _answers(rows: Rows, data: Data, roles: Roles) -> pa.Table:
     return answers
 
 
-def _withheld(rows: Rows, roles: Roles) -> dict[str, str]:
+def _withheld(rows: RawRows, roles: Roles) -> dict[str, str]:
     flags = {"--ignore": roles.ignore, "--id": roles.ids, "--group": roles.group}
     return {
         name: f"named by {flag}"
@@ -153,7 +153,7 @@ def _with_numbers(rows: pa.Table, names: list[str], kept: IntArray, y: Array) ->
     return rows
 
 
-def _image_shape(data: Data, roles: Roles, X: Rows) -> tuple[int, ...] | None:
+def _image_shape(data: Data, roles: Roles, X: RawRows) -> tuple[int, ...] | None:
     if roles.image_shape is None:
         return data.image_shape
     if (pixels := math.prod(roles.image_shape)) != X.shape[1]:

@@ -137,9 +137,9 @@ def train(
     check_paths(inputs, [model, report, predictions])
     with showing_progress() as progress:
         from nearkin._io.records import ReadOptions
-        from nearkin._workflow.train import Plan, train
+        from nearkin._workflow.train import TrainOptions, train
 
-        plan, how = Plan(settings, **testing), ReadOptions(**reading)
+        plan, how = TrainOptions(settings, **testing), ReadOptions(**reading)
         record = train(data, model=model, plan=plan, options=how, progress=progress, **roles)
         _write_predictions(record, predictions)
         _write_report(record, report, progress)

@@ -157,7 +157,7 @@ class NearestNeighbors(Sharded):
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
-class Supervised(Sharded):
+class ShardedSupervised(Sharded):
     """Predicts from the targets of the neighbours."""
 
     weights: Weights = "uniform"
@@ -222,7 +222,7 @@ class Supervised(Sharded):
 
 
 @estimator
-class KNeighborsClassifier(ClassifierMixin, Supervised):
+class KNeighborsClassifier(ClassifierMixin, ShardedSupervised):
     """Predict the label that wins a vote among the k nearest rows of a Dask array.
 
     Attributes
@@ -265,7 +265,7 @@ class KNeighborsClassifier(ClassifierMixin, Supervised):
 
 
 @estimator
-class KNeighborsRegressor(RegressorMixin, Supervised):
+class KNeighborsRegressor(RegressorMixin, ShardedSupervised):
     """Predict the mean target of the k nearest rows of a Dask array.
 
     Examples

@@ -27,7 +27,7 @@ class Shard:
         return 2 * sizeof(shard_rows(self)) + sizeof(self.targets)
 
 
-class Found(NamedTuple):
+class ShardResult(NamedTuple):
     """Each query's nearest rows so far, and their targets."""
 
     distances: FloatArray
@@ -48,14 +48,14 @@ def shard_rows(shard: Shard) -> Matrix:
     return model_of(shard.model).cells
 
 
-def search_shard(shard: Shard, queries: Matrix | None, k: int) -> Found:
+def search_shard(shard: Shard, queries: Matrix | None, k: int) -> ShardResult:
     """Return up to `k` rows per query. With None, the shard's own rows ask for the others."""
     distances, rows = shard.model.kneighbors(queries, k)
     targets = None if shard.targets is None else shard.targets[rows]
-    return Found(distances, rows + shard.first_row, targets)
+    return ShardResult(distances, rows + shard.first_row, targets)
 
 
-def merge_found(k: int, *parts: Found) -> Found:
+def merge_found(k: int, *parts: ShardResult) -> ShardResult:
     """Keep the `k` nearest of `parts`, which must come in the order of their shards."""
     rows = np.hstack([part.rows for part in parts])
     # Among equal distances, places are in the same order as rows, and they find the targets too.
@@ -68,7 +68,7 @@ def merge_found(k: int, *parts: Found) -> Found:
     distances, places = merge_nearest(placed, min(k, start))
     chosen = np.arange(len(rows))[:, None], places
     targets = [part.targets for part in parts if part.targets is not None]
-    return Found(distances, rows[chosen], np.hstack(targets)[chosen] if targets else None)
+    return ShardResult(distances, rows[chosen], np.hstack(targets)[chosen] if targets else None)
 
 
 def classes_in(y: Array) -> Classes:
@@ -83,7 +83,7 @@ def target_values(kind: Targets, y: Array) -> Array:
     return Numbers.of(finite_numbers(y, "y")).values
 
 
-def count(vote: Vote, kind: Any, output: int | None, found: Found) -> Array:
+def count(vote: Vote, kind: Any, output: int | None, found: ShardResult) -> Array:
     """Return the predictions, or the class shares of one `output`."""
     assert found.targets is not None
     places = np.arange(found.rows.size).reshape(found.rows.shape)

@@ -68,7 +68,7 @@ def decision_regions(model: Any, *, output: int = 0, ax: Axes | None = None) -> 
         raise ValueError("Decision regions need a classifier or a regressor; try voronoi.")
     rows = random_rows(fitted.n_rows, REGION_ROWS)
     plane = lay_flat(fitted, training_rows(fitted, rows))
-    paint = Paint(fitted, output, rows)
+    palette = Palette(fitted, output, rows)
     ax = style.prepare(ax)
     height, width = (
         math.ceil(n * min(1, math.sqrt(SHARP_K / fitted.vote.k))) for n in REGION_PIXELS
@@ -78,11 +78,11 @@ def decision_regions(model: Any, *, output: int = 0, ax: Axes | None = None) -> 
         queries = as_queries(fitted, pixels[:, : len(plane.columns)])
         predicted = one_output(fitted.predict(queries), output)
     else:
-        kind = KNeighborsRegressor if paint.classes is None else KNeighborsClassifier
+        kind = KNeighborsRegressor if palette.classes is None else KNeighborsClassifier
         sketch = kind(min(fitted.vote.k, len(rows))).fit(plane.points, targets[rows])
         predicted = sketch.predict(pixels)
-    _wash(ax, _pale(paint.colours(predicted)).reshape(height, width, 3))
-    paint.scatter(ax, plane.points)
+    _wash(ax, _pale(palette.colours(predicted)).reshape(height, width, 3))
+    palette.scatter(ax, plane.points)
     style.note(ax, plane.caveat, style.sampled(len(rows), fitted.n_rows))
     return ax
 
@@ -121,13 +121,13 @@ def voronoi(model: Any, *, output: int = 0, ax: Axes | None = None) -> Axes:
     kept = random_rows(len(rows), CELL_ROWS)
     rows = rows[kept]
     plane = replace(plane, points=plane.points[kept])
-    paint = Paint(fitted, output, rows)
+    palette = Palette(fitted, output, rows)
     owners = _owners(fitted, rows, plane, pixels).reshape(CELL_PIXELS)
     borders = np.zeros(CELL_PIXELS, bool)
     borders[1:] = owners[1:] != owners[:-1]
     borders[:, 1:] |= owners[:, 1:] != owners[:, :-1]
-    _wash(ax, np.where(borders[..., None], 0.5, _pale(paint.row_colours)[owners]))
-    paint.scatter(ax, plane.points)
+    _wash(ax, np.where(borders[..., None], 0.5, _pale(palette.row_colours)[owners]))
+    palette.scatter(ax, plane.points)
     style.note(ax, plane.caveat, style.sampled(len(rows), fitted.n_rows))
     return ax
 
@@ -166,13 +166,13 @@ def neighbours(model: Any, query: Any, *, output: int = 0, ax: Axes | None = Non
     ranks = random_rows(found.size, REGION_ROWS)
     rows = found[0, ranks]
     plane = lay_flat(fitted, query, training_rows(fitted, rows))
-    paint = Paint(fitted, output, rows, local=True)
+    palette = Palette(fitted, output, rows, local=True)
     if (
         len(plane.columns) == 1
         and isinstance(fitted.rows.targets, Numbers)
-        and paint.values is not None
+        and palette.values is not None
     ):
-        heights = np.append(one_output(fitted.predict(query), output), paint.values)
+        heights = np.append(one_output(fitted.predict(query), output), palette.values)
         titles = [*plane.columns, style.TARGET_AXIS]
         plane = Plane(np.column_stack([plane.points[:, 0], heights]), titles)
     centre = plane.points[0]
@@ -190,14 +190,14 @@ def neighbours(model: Any, query: Any, *, output: int = 0, ax: Axes | None = Non
         centre[0], centre[1], s=230, marker="*", c=style.INK, edgecolors="white", zorder=5
     )
     marks = {"query": star, f"{fitted.vote.k} nearest": rings}
-    paint.scatter(ax, points, marks)
+    palette.scatter(ax, points, marks)
     some = "The" if len(rows) == found.size else f"{len(rows)} of the"
     nearby = f"{some} nearest {found.size:,} of {fitted.n_rows:,} rows"
     style.note(ax, plane.caveat, nearby if len(rows) < fitted.n_rows else "")
     return ax
 
 
-class Paint:
+class Palette:
     """The colours of the rows on a map, and the key to them.
 
     A class has the same colour on every map, except that a `local` map of a model with very many

@@ -14,7 +14,7 @@ from nearkin._search.indexes.unindexed import Candidates, EveryRow
 from nearkin._search.job import Job
 from nearkin._search.plan import subsets
 from nearkin._search.plan.cache import Cache, SegmentCache
-from nearkin._search.plan.step import Copies, Plan, Reasons, Step
+from nearkin._search.plan.step import IdenticalQueries, Plan, Reasons, Step
 from nearkin._search.store.duplicates import find_duplicates, has_many_duplicates
 from nearkin._search.store.parts import Part
 from nearkin._search.store.store import Store
@@ -176,7 +176,7 @@ def _once_each(step: Step, index: ScoringIndex) -> Step:
     if lasts is None:
         return step
     is_last = lasts == np.arange(len(lasts), dtype=lasts.dtype)
-    copies = Copies(step.job, (np.cumsum(is_last) - 1)[lasts])
+    copies = IdenticalQueries(step.job, (np.cumsum(is_last) - 1)[lasts])
     return replace(step, job=step.job.take(np.flatnonzero(is_last)), copies=copies)
 
 

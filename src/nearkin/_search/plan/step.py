@@ -19,7 +19,7 @@ type Plan = Iterator[Step]
 type Reasons = tuple[str, ...]
 
 
-class Copies(NamedTuple):
+class IdenticalQueries(NamedTuple):
     """A job with identical queries, of which a step searches only one of each."""
 
     job: Job
@@ -49,7 +49,7 @@ class Step:
     reasons: Reasons = ()
     #: Plans for any queries that the index leaves unanswered. Without this it must answer all.
     retry: Callable[[Job], Plan] | None = None
-    copies: Copies | None = None
+    copies: IdenticalQueries | None = None
 
     def __str__(self) -> str:
         n_queries = self.job.n_queries

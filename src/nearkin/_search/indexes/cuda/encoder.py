@@ -7,7 +7,7 @@ import torch
 
 from nearkin._kernels import metrics
 from nearkin._kernels.cuda import distances, scores
-from nearkin._kernels.cuda.distances import Rows
+from nearkin._kernels.cuda.distances import CudaRows
 from nearkin._kernels.cuda.scores import Points
 from nearkin._search.metrics.geometry import Geometry, check_lengths
 
@@ -24,16 +24,16 @@ _UNDERFLOW = 2.0**-60
 _UNDERSTATED = 1 - 2.0**-20
 
 
-def exact_rows(geometry: Geometry, values: torch.Tensor) -> Rows:
+def exact_rows(geometry: Geometry, values: torch.Tensor) -> CudaRows:
     """Return rows as the float64 distance reads them."""
     if not geometry.unit_length:
-        return Rows(values)
+        return CudaRows(values)
     lengths = distances.lengths_of(values)
     check_lengths(lengths)
-    return Rows(values, lengths)
+    return CudaRows(values, lengths)
 
 
-def _factors(rows: Rows, to_unit_length: bool) -> torch.Tensor:
+def _factors(rows: CudaRows, to_unit_length: bool) -> torch.Tensor:
     if rows.lengths is None or not to_unit_length:
         return rows.values.new_ones(len(rows.values), dtype=torch.float64)
     return torch.where(rows.lengths > 0, 1 / rows.lengths, 0)
@@ -57,7 +57,7 @@ def _scale(geometry: Geometry, lengths: torch.Tensor) -> float:
 
 
 @dataclass(frozen=True)
-class Encoder:
+class CudaEncoder:
     """Applies a geometry's map, then centres and scales the result to suit float32.
 
     Under the inner product every start is 0 and every query has length 1, so that a score bounds
@@ -70,7 +70,7 @@ class Encoder:
 
     @classmethod
     def fit(
-        cls, geometry: Geometry, rows: Rows, slot_rows: torch.Tensor
+        cls, geometry: Geometry, rows: CudaRows, slot_rows: torch.Tensor
     ) -> tuple[Self, Points, torch.Tensor]:
         """Return an encoder for rows in shuffled slots, with their points and their starts."""
         factors = _factors(rows, not geometry.is_inner_product)
@@ -88,13 +88,13 @@ class Encoder:
     def _scaled(self, lengths: torch.Tensor) -> torch.Tensor:
         return (lengths * self.scale).clamp(max=_LONGEST)
 
-    def encode(self, queries: Rows) -> Points:
+    def encode(self, queries: CudaRows) -> Points:
         slots = scores.padded(torch.arange(len(queries.values), device=self.centre.device))
         codes, lengths = scores.encode(queries.values, _factors(queries, True), self.centre, slots)
         lengths = lengths if self.geometry.is_inner_product else self._scaled(lengths)
         return Points(codes, lengths.float())
 
-    def thresholds(self, queries: Rows, points: Points, limits: torch.Tensor) -> torch.Tensor:
+    def thresholds(self, queries: CudaRows, points: Points, limits: torch.Tensor) -> torch.Tensor:
         """Return the highest score that a row within each query's limit of distance can have."""
         if self.geometry.is_inner_product:
             assert queries.lengths is not None

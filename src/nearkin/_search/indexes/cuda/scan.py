@@ -17,10 +17,10 @@ import numpy as np
 import torch
 
 from nearkin._kernels.cuda import distances, scores
-from nearkin._kernels.cuda.distances import Rows
+from nearkin._kernels.cuda.distances import CudaRows
 from nearkin._search.indexes.base import Index
 from nearkin._search.indexes.cuda import memory
-from nearkin._search.indexes.cuda.encoder import Encoder, exact_rows
+from nearkin._search.indexes.cuda.encoder import CudaEncoder, exact_rows
 from nearkin._search.indexes.cuda.filters import BatchFilter, SlotFilter
 from nearkin._search.job import Job
 from nearkin._search.metrics.geometry import Geometry
@@ -87,7 +87,7 @@ class CudaScan(Index):
             seeded = torch.Generator(values.device).manual_seed(0)
             order = torch.randperm(len(values), generator=seeded, device=values.device)
             self._slot_rows = scores.padded(order)
-            self._encoder, self._points, self._starts = Encoder.fit(
+            self._encoder, self._points, self._starts = CudaEncoder.fit(
                 geometry, self._rows, self._slot_rows
             )
             memory.wait()
@@ -126,7 +126,7 @@ class CudaScan(Index):
 
     def _search(
         self,
-        batch: Rows,
+        batch: CudaRows,
         k: int,
         given_limits: torch.Tensor | None,
         allowed: BatchFilter,
@@ -164,7 +164,7 @@ class CudaScan(Index):
         return *_nearest_of(pairs, limits, k), is_left
 
     def _refine(
-        self, batch: Rows, allowed: BatchFilter, queries: torch.Tensor, slots: torch.Tensor
+        self, batch: CudaRows, allowed: BatchFilter, queries: torch.Tensor, slots: torch.Tensor
     ) -> _Pairs:
         rows = torch.where(allowed.admits(queries, slots), self._slot_rows[slots], -1)
         found = distances.measure(self._distance, self._rows, batch, rows, queries)

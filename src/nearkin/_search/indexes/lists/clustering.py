@@ -39,7 +39,7 @@ _BLOCK_VALUES = 2**19
 _NO_ROWS = EncodedRows(Panels(np.empty(0), NO_STARTS))
 
 
-class Clusters(NamedTuple):
+class Clustering(NamedTuple):
     """The centroid of each list, in the rows' own space, and the list of each row."""
 
     centroids: FloatArray
@@ -103,7 +103,7 @@ def _clustering_geometry(geometry: Geometry, values: Array) -> Geometry:
 
 
 def recentred(
-    geometry: Any, values: Array, clusters: Clusters, remaining: BoolArray, gone: Array
+    geometry: Any, values: Array, clusters: Clustering, remaining: BoolArray, gone: Array
 ) -> FloatArray:
     """Return centroids that show nothing of the rows that have `gone`; a list of one has a copy.
 
@@ -134,7 +134,7 @@ def recentred(
 
 def cluster(
     geometry: Geometry, rows: DenseRows, distinct: Array, n_lists: int, n_threads: int
-) -> Clusters:
+) -> Clustering:
     """Fit centroids to a sample of the ``distinct`` rows, and give every row its nearest."""
     values = from_kernels(rows.values)
     if geometry.is_inner_product:
@@ -161,4 +161,4 @@ def cluster(
         np.divide(sums, sizes, out=centroids, where=sizes > 0)
         panels = encode_centroids(encoder, centroids, n_lists)
     each = map_threads(lambda run: nearest(encode(run)), spans(len(values), size), n_threads)
-    return Clusters(centroids, np.concatenate(each))
+    return Clustering(centroids, np.concatenate(each))

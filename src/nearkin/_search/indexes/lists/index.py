@@ -18,7 +18,7 @@ from nearkin._search.encoding.normalizer import Normalizer
 from nearkin._search.indexes import costs
 from nearkin._search.indexes.base import exact_queries
 from nearkin._search.indexes.lists import clustering
-from nearkin._search.indexes.lists.clustering import Clusters
+from nearkin._search.indexes.lists.clustering import Clustering
 from nearkin._search.indexes.passes import Pass
 from nearkin._search.indexes.scoring import EncodedIndex, new_hits
 from nearkin._search.job import Job
@@ -78,7 +78,7 @@ class ListIndex(EncodedIndex):
         geometry: Geometry,
         rows: DenseRows,
         distinct: Distinct,
-        clusters: Clusters,
+        clusters: Clustering,
         scaling: FloatArray | None,
         n_threads: int,
     ) -> None:

@@ -10,7 +10,7 @@ from nearkin._kernels.collectors.base import WIDEST_PANEL
 from nearkin._search.filters import share_allowed
 from nearkin._search.indexes.lists.audit import AuditedLists
 from nearkin._search.indexes.lists.calibration import least_effort
-from nearkin._search.indexes.lists.clustering import Clusters, cluster, recentred
+from nearkin._search.indexes.lists.clustering import Clustering, cluster, recentred
 from nearkin._search.indexes.lists.index import Effort, ListIndex
 from nearkin._search.job import Job
 from nearkin._search.method import Method
@@ -165,7 +165,7 @@ class TrainedLists:
             _require(scaling[1] > 0, "scaling")
         rows = geometry.dense(values, n_jobs)
         distinct = find_distinct(values, n_jobs)
-        clusters = Clusters(centroids, homes)
+        clusters = Clustering(centroids, homes)
         self.index = ListIndex(geometry, rows, distinct, clusters, scaling, thread_count(n_jobs))
         self._calibrated = self.index
 

@@ -94,7 +94,7 @@ def score_name(targets: Targets) -> str:
     return "roc_auc" if rare else "accuracy"
 
 
-class Probe(NamedTuple):
+class QuickModels(NamedTuple):
     """Fits quick models."""
 
     seed: int

@@ -14,7 +14,7 @@ from nearkin._types import Array, FloatArray, IntArray, Matrix
 
 
 @dataclass(frozen=True, eq=False)
-class Clue:
+class AuditedColumn:
     """A column as numbers, with NaN for missing. Categories are numbered, and dates are seconds."""
 
     name: str
@@ -33,29 +33,29 @@ class Clue:
         return np.unique(self.values, return_inverse=True, equal_nan=False)[1]
 
 
-def clues_in(data: Dataset) -> list[Clue]:
+def audited_columns(data: Dataset) -> list[AuditedColumn]:
     """Return the used columns and the IDs. A bare matrix has neither names nor dates."""
     if data.schema.is_matrix:
         return []
     ids = data.schema.identifiers(data.X)
-    return [*clues_of(pa.table(ids)), *_clues(data.schema, data.cells)]
+    return [*audited_table(pa.table(ids)), *_audited(data.schema, data.cells)]
 
 
-def clues_of(table: pa.Table) -> list[Clue]:
-    """Return the columns of a table as clues, but for any that cannot be read as one."""
-    clues = []
+def audited_table(table: pa.Table) -> list[AuditedColumn]:
+    """Return the columns of a table as numbers, but for any that cannot be read as one."""
+    columns = []
     for name, values in zip(table.column_names, table.columns, strict=True):
         # IDs were kept as strings only for their spelling, so their kinds are guessed afresh.
         with suppress(ValueError):
-            found = _clues(*fit_schema(pa.table({name: values}), keep_all=True))
-            clues += found if len(found) == 1 else []  # A vector comes apart into many.
-    return clues
+            found = _audited(*fit_schema(pa.table({name: values}), keep_all=True))
+            columns += found if len(found) == 1 else []  # A vector comes apart into many.
+    return columns
 
 
-def _clues(schema: Schema, cells: Matrix) -> list[Clue]:
+def _audited(schema: Schema, cells: Matrix) -> list[AuditedColumn]:
     numbers = np.asarray(cells)
     return [
-        Clue(column.name, column.kind, numbers[:, at]) for at, column in enumerate(schema.columns)
+        AuditedColumn(column.name, column.kind, numbers[:, at]) for at, column in enumerate(schema.columns)
     ]
 
 
