@@ -23,7 +23,7 @@ from benchmarks.leak_tables import LEAKS, NAMES, SIMULATED, real
 from benchmarks.measure import Skipped, hardware, print_header, print_row
 from benchmarks.tuning_accuracy import outer_folds
 from nearkin._workflow.evaluate import evaluate
-from nearkin._workflow.progress import Progress
+from nearkin._workflow.output.progress import Progress
 from nearkin._workflow.train import train
 
 ALARM_ROWS, INTERVAL_ROWS, TIMED_ROWS = 8_000, 20_000, 20_000

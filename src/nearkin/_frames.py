@@ -17,9 +17,9 @@ from nearkin._tables.schema import warn_of
 from nearkin._workflow import fill as filling
 from nearkin._workflow import link as linking
 from nearkin._workflow import outliers as scoring
-from nearkin._workflow.catalogue import Likeness
 from nearkin._workflow.comparing import is_path, open_table, sparing
-from nearkin._workflow.progress import Progress
+from nearkin._workflow.loading.catalogue import Likeness
+from nearkin._workflow.output.progress import Progress
 from nearkin._workflow.similar import Request, neighbour_tables
 from nearkin.cli.progress import PrintedProgress, printed_progress
 

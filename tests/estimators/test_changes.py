@@ -27,8 +27,8 @@ from nearkin import (
     RadiusNeighborsRegressor,
 )
 from nearkin._estimators import turns
-from nearkin._model.key_index import KeyIndex
 from nearkin._model.space import Space
+from nearkin._model.table.key_index import KeyIndex
 from nearkin._search import Searcher
 
 # These learn nothing from the rows, so a fresh fit has the same space.
@@ -154,8 +154,8 @@ STEPS = ["add", "replace", "replace", "remove", "remove by ID", "save", "pickle"
 def test_any_sequence_of_changes_gives_the_bits_of_a_fresh_fit(
     model, form, seed, tmp_path, monkeypatch
 ):
-    monkeypatch.setattr("nearkin._model.copies._MOST_MOVED", 25)
-    monkeypatch.setattr("nearkin._model.key_index._FEWEST_RECENT", 20)
+    monkeypatch.setattr("nearkin._model.sets.copies._MOST_MOVED", 25)
+    monkeypatch.setattr("nearkin._model.table.key_index._FEWEST_RECENT", 20)
     rng = np.random.default_rng(seed)
     table, queries = Table(rng, form), form(rng.integers(1, 4, (6, 3)) * 1.0)
     model = table.fit(model)
@@ -193,7 +193,7 @@ def merged_vote(X, y, weights, query, passes, k):
 
 @pytest.mark.parametrize("seed", range(4))
 def test_identical_rows_vote_once_under_every_filter_and_without_themselves(seed, monkeypatch):
-    monkeypatch.setattr("nearkin._model.merged_search._BLOCK", 50)
+    monkeypatch.setattr("nearkin._model.sets.merged_search._BLOCK", 50)
     rng = np.random.default_rng(seed)
     table = Table(rng, np.asarray)
     model = table.fit(KNeighborsRegressorCV(5, weights="uniform", **FIXED))

@@ -7,7 +7,7 @@ import pytest
 
 from nearkin._io.read import read
 from nearkin._io.records import ReadOptions
-from nearkin._tables.spellings import as_numbers
+from nearkin._tables.spelling.spellings import as_numbers
 
 
 @pytest.fixture

@@ -5,8 +5,9 @@ from datetime import datetime
 
 import pytest
 
-from nearkin._io import json_records, limits, lines
+from nearkin._io import limits
 from nearkin._io.read import read
+from nearkin._io.readers import json_records, lines
 from tests.io.reading import columns, streamed
 
 

@@ -6,8 +6,9 @@ import random
 
 import pytest
 
-from nearkin._io import delimited, layout
+from nearkin._io import layout
 from nearkin._io.read import joined, read, read_batches
+from nearkin._io.readers import delimited
 from nearkin._io.records import ReadOptions
 from nearkin._tables import Column
 

@@ -7,8 +7,8 @@ from PIL import Image, ImageDraw, ImageFont
 from sklearn.datasets import load_digits
 
 from nearkin import KNeighborsClassifier
-from nearkin._io.pictures import PictureStyle
 from nearkin._io.read import joined, read, read_batches
+from nearkin._io.readers.pictures import PictureStyle
 from nearkin._io.records import ReadOptions
 
 RAMP = np.arange(64).reshape(8, 8)

@@ -16,10 +16,11 @@ from PIL import Image
 from pyarrow import parquet
 from shared_data import shared
 
-from nearkin._io import arrays, delimited, source
+from nearkin._io import source
 from nearkin._io.names import find_columns
-from nearkin._io.pictures import PictureStyle
 from nearkin._io.read import joined, read, read_batches, read_labels, read_lines
+from nearkin._io.readers import arrays, delimited
+from nearkin._io.readers.pictures import PictureStyle
 from nearkin._io.records import ReadOptions
 from nearkin._tables import Column
 
@@ -152,7 +153,9 @@ def test_a_folder_of_pictures(tmp_path):
 
     Image.new("RGB", (3, 2), (9, 9, 9)).save(colour := tmp_path / "cat/d.png")
     assert read(tmp_path).image_shape == (2, 3, 3)
-    (grey,) = read_batches(colour, ReadOptions(), None, style=PictureStyle((2, 3), lambda: data.values))
+    (grey,) = read_batches(
+        colour, ReadOptions(), None, style=PictureStyle((2, 3), lambda: data.values)
+    )
     assert grey.values.tolist() == [[9] * 6]
     Image.new("L", (4, 4)).save(tmp_path / "cat/e.png")
     with pytest.raises(ValueError, match=r'"cat/e.png" is 4 x 4 pixels, not 3 x 2'):

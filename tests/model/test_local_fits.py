@@ -3,7 +3,7 @@ import pytest
 from scipy.spatial.distance import cdist
 from sklearn.linear_model import Ridge
 
-from nearkin._model.local_fits import LOCAL_FITS, MAX_REACH, fitted_shares
+from nearkin._model.voting.local_fits import LOCAL_FITS, MAX_REACH, fitted_shares
 from nearkin._search import Searcher
 
 

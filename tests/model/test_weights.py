@@ -6,7 +6,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 from nearkin._model import ReferenceSet, Rows, Vote
 from nearkin._model.references import Search
-from nearkin._model.weights import WEIGHTS, nearest_ballots, radius_ballots
+from nearkin._model.voting.weights import WEIGHTS, nearest_ballots, radius_ballots
 from nearkin._search import Searcher
 from nearkin._types import Neighbourhoods, Neighbours
 

@@ -10,8 +10,8 @@ from playwright.sync_api import sync_playwright
 from shared_data import shared
 
 from nearkin._report import write_report
+from nearkin._workflow.scoring.verdict import leak_sentences, verdict
 from nearkin._workflow.train import train
-from nearkin._workflow.verdict import leak_sentences, verdict
 
 QUIET = [
     "--disable-background-networking",

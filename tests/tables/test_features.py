@@ -26,7 +26,9 @@ def test_scalings_keep_order_and_ignore_units(scaling, unit):
     rows = np.sort(np.random.default_rng(0).lognormal(size=(300, 1)), axis=0)
     signal = np.where(rows > np.median(rows), 1.0, -1.0)
     columns = fit_schema(rows)[0].columns
-    plain, scaled = (fit_features(x, columns, scaling, signal).apply(x) for x in (rows, rows * unit))
+    plain, scaled = (
+        fit_features(x, columns, scaling, signal).apply(x) for x in (rows, rows * unit)
+    )
     assert (np.diff(plain[:, 0]) > 0).all()
     np.testing.assert_allclose(scaled, plain, atol=1e-9)
 

@@ -10,7 +10,7 @@ import nearkin
 from nearkin import KNeighborsClassifierCV, KNeighborsRegressorCV
 from nearkin._kernels.boosting import DEPTH, SPLIT_PRIOR, Scratch, grow_tree
 from nearkin._search import threads
-from nearkin._tuning.boosting import _coded
+from nearkin._tuning.learned.boosting import _coded
 
 BOOSTED = {"scaling": "standard", "feature_weights": "learned", "metric": "euclidean", "boost": 1.5}
 

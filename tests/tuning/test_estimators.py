@@ -8,7 +8,7 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 
 import nearkin
 from nearkin import KNeighborsClassifierCV, KNeighborsRegressorCV
-from nearkin._tuning import search
+from nearkin._tuning.selection import search
 
 
 def houses(n, seed=0):

@@ -8,8 +8,8 @@ from sklearn.datasets import make_classification, make_friedman1
 
 from nearkin import KNeighborsClassifierCV, KNeighborsRegressorCV
 from nearkin._tables import number_duplicates
-from nearkin._tuning import splits
-from nearkin._tuning.repeats import joined_groups, numbered
+from nearkin._tuning.splitting import splits
+from nearkin._tuning.splitting.repeats import joined_groups, numbered
 
 
 def holdout(X, y, groups=None, random_state=0):

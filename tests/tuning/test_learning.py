@@ -5,7 +5,7 @@ import pytest
 from scipy.optimize import approx_fprime
 from scipy.special import softmax
 
-from nearkin._tuning.learning import LOG_EPSILON, _Batch
+from nearkin._tuning.learned.learning import LOG_EPSILON, _Batch
 
 N_NEIGHBOURS, N_ROWS, WIDTH, SHARPNESS = 7, 9, 4, 3.0
 

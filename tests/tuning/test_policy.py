@@ -9,7 +9,7 @@ import pytest
 import nearkin
 from benchmarks.leak_tables import patients, share_index, towns, unnamed_subjects, weather
 from nearkin import KNeighborsClassifierCV, KNeighborsRegressorCV
-from nearkin._tuning.forward import forward_split, time_at
+from nearkin._tuning.splitting.forward import forward_split, time_at
 
 QUICK = {"metric": "euclidean", "scaling": "standard", "feature_weights": "none"}
 

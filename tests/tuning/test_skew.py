@@ -5,7 +5,7 @@ import pytest
 
 import nearkin
 from nearkin import KNeighborsRegressorCV
-from nearkin._model.skew import geometric_shares
+from nearkin._model.voting.skew import geometric_shares
 
 
 @pytest.fixture(scope="module")

@@ -3,7 +3,7 @@ import pytest
 
 from nearkin._model import WEIGHTS, Classes, Numbers
 from nearkin._search import Searcher
-from nearkin._tuning.votes import FoldVoters, Votes
+from nearkin._tuning.selection.votes import FoldVoters, Votes
 
 
 @pytest.mark.parametrize("weights", [*WEIGHTS, lambda distances: 1 / (1 + distances)])

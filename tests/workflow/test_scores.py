@@ -4,8 +4,8 @@ from scipy.special import expit
 from scipy.stats import norm
 from sklearn import metrics
 
-from nearkin._workflow.confidence import Clusters, accuracy_interval
-from nearkin._workflow.scores import Scoring
+from nearkin._workflow.scoring.confidence import Clusters, accuracy_interval
+from nearkin._workflow.scoring.scores import Scoring
 
 
 def score(task, targets, truth, predicted, groups, seen=None, shares=None, **options):

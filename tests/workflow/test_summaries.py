@@ -2,7 +2,7 @@ import numpy as np
 import pyarrow as pa
 import pytest
 
-from nearkin._workflow.summaries import summarise
+from nearkin._workflow.output.summaries import summarise
 
 
 @pytest.mark.parametrize("seed", range(20))

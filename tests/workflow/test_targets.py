@@ -2,7 +2,7 @@ import numpy as np
 import pyarrow as pa
 import pytest
 
-from nearkin._workflow.targets import as_targets, infer_task
+from nearkin._workflow.loading.targets import as_targets, infer_task
 
 
 def column(values):

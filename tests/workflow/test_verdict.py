@@ -3,12 +3,12 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 
-from nearkin._workflow.baselines import _beside
-from nearkin._workflow.confidence import Clusters
-from nearkin._workflow.records import Baseline
-from nearkin._workflow.score_records import ClassScores, Scores
-from nearkin._workflow.scores import Scoring
-from nearkin._workflow.verdict import verdict
+from nearkin._workflow.output.records import Baseline
+from nearkin._workflow.scoring.baselines import _beside
+from nearkin._workflow.scoring.confidence import Clusters
+from nearkin._workflow.scoring.score_records import ClassScores, Scores
+from nearkin._workflow.scoring.scores import Scoring
+from nearkin._workflow.scoring.verdict import verdict
 
 
 def said(values, rivals, rows=100, classes=()):

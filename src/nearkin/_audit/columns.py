@@ -55,7 +55,8 @@ def audited_table(table: pa.Table) -> list[AuditedColumn]:
 def _audited(schema: Schema, cells: Matrix) -> list[AuditedColumn]:
     numbers = np.asarray(cells)
     return [
-        AuditedColumn(column.name, column.kind, numbers[:, at]) for at, column in enumerate(schema.columns)
+        AuditedColumn(column.name, column.kind, numbers[:, at])
+        for at, column in enumerate(schema.columns)
     ]
 
 

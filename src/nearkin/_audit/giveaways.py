@@ -6,9 +6,9 @@ from scipy.stats import rankdata
 from nearkin._audit.columns import AuditedColumn, unexplained_share
 from nearkin._audit.quick_models import QuickModels, guessing_loss, score_name
 from nearkin._model import Classes
-from nearkin._model.leaks import Leak
+from nearkin._model.trust.leaks import Leak
 from nearkin._tuning.samples import Sample
-from nearkin._tuning.splits import first_fold
+from nearkin._tuning.splitting.splits import first_fold
 from nearkin._types import Array, IntArray
 
 # A give-away leaves at most this share of the target unexplained, even if the rows were unlucky:
@@ -78,7 +78,9 @@ def _rows_to_look_at(sample: Sample, n_columns: int, seed: int) -> IntArray | No
     return rows[: max(MIN_ROWS_SORTED, MAX_CELLS // max(1, n_columns))]
 
 
-def _marks_of_a_class(sample: Sample, columns: list[AuditedColumn], rows: IntArray) -> dict[str, float]:
+def _marks_of_a_class(
+    sample: Sample, columns: list[AuditedColumn], rows: IntArray
+) -> dict[str, float]:
     """Return the columns that are filled in for most rows of one class, and for no other row.
 
     Any of a column's commonest values may be what stands for empty: a blank, a zero or a word.
@@ -96,17 +98,23 @@ def _marks_of_a_class(sample: Sample, columns: list[AuditedColumn], rows: IntArr
             n_strays = filled.sum() - filled[marked]
             is_pure = n_strays <= MAX_STRAY_SHARE * min(filled[marked], n_others)
             if is_most and is_pure and n_others >= MIN_MARKED_ROWS:
-                found[audited.name] = MAX_UNEXPLAINED_CLASSES  # It is judged as the weakest lone one.
+                found[audited.name] = (
+                    MAX_UNEXPLAINED_CLASSES  # It is judged as the weakest lone one.
+                )
     return found
 
 
-def _parts_of_a_total(sample: Sample, columns: list[AuditedColumn], rows: IntArray) -> dict[str, float]:
+def _parts_of_a_total(
+    sample: Sample, columns: list[AuditedColumn], rows: IntArray
+) -> dict[str, float]:
     """Return the few columns of which the target is a weighted sum, or a product."""
     numbers = [audited for audited in columns if audited.kind == "number"]
     if not 2 <= len(numbers) <= min(MAX_SUMMED_COLUMNS, len(rows) // 4):
         return {}
     rows = rows[:MIN_ROWS_SORTED]
-    table = np.column_stack([*(audited.values[rows] for audited in numbers), sample.targets.values[rows]])
+    table = np.column_stack(
+        [*(audited.values[rows] for audited in numbers), sample.targets.values[rows]]
+    )
     with np.errstate(all="ignore"):
         for values in (table, np.log(table)):
             parts = _exact_parts(values)
@@ -147,7 +155,9 @@ def _suspects(
     n_changes = len(rows) - (np.bincount(target) ** 2).sum() / len(rows) if classify else np.inf
     target = target if classify else rankdata(target)
     shares = {
-        audited.name: unexplained_share(target[audited.values[rows].argsort(kind="stable")], classify)
+        audited.name: unexplained_share(
+            target[audited.values[rows].argsort(kind="stable")], classify
+        )
         for audited in columns
     }
     near = {name: share for name, share in shares.items() if share <= NEAR_FACTOR * limit}

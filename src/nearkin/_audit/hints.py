@@ -1,6 +1,6 @@
 """What a column's name suggests. No table can prove what its new rows will be like."""
 
-from nearkin._tables.words import words_of
+from nearkin._tables.spelling.words import words_of
 
 _PEOPLE = {
     *("patient", "subject", "subj", "participant", "person", "individual", "respondent"),

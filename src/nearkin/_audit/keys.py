@@ -15,11 +15,11 @@ from nearkin._audit import hints
 from nearkin._audit.columns import AuditedColumn, unexplained_share
 from nearkin._audit.quick_models import Optimism, QuickModels
 from nearkin._model import Classes
-from nearkin._model.leaks import Leak
+from nearkin._model.trust.leaks import Leak
 from nearkin._tuning.dataset import Dataset
-from nearkin._tuning.policy import SplitPolicy
 from nearkin._tuning.samples import Sample
-from nearkin._tuning.splits import first_fold
+from nearkin._tuning.splitting.policy import SplitPolicy
+from nearkin._tuning.splitting.splits import first_fold
 from nearkin._types import IntArray
 
 # With fewer values none can be held out: with a telling name, and without.
@@ -102,7 +102,9 @@ def _leak(
     return found.leak("key", names)._replace(is_heeded=suspect.is_a_person)
 
 
-def _optimism(policy: SplitPolicy, data: Dataset, sample: Sample, quick: QuickModels) -> Optimism | None:
+def _optimism(
+    policy: SplitPolicy, data: Dataset, sample: Sample, quick: QuickModels
+) -> Optimism | None:
     """Compare a split by the policy's subject with one that keeps only the sample's groups."""
     grouped = data.sample(policy.links(data).groups)
     is_learned = any(column.name == policy.subject for column in grouped.columns)
@@ -147,7 +149,9 @@ def _examine(
     excess = _excess_sharing(groups, pairs(), audited.kind == "number")
     if not (excess or is_learned or is_a_person):
         return None
-    is_a_trait = not is_an_id and (not has_many or (audited.kind == "number" and _is_humped(audited)))
+    is_a_trait = not is_an_id and (
+        not has_many or (audited.kind == "number" and _is_humped(audited))
+    )
     is_a_place = is_input and hints.names_a_place_or_kind(audited.name)
     could_recur = is_a_place or (is_a_trait and not fixes_target)
     expects_new = is_a_person or bool(excess and not could_recur)
@@ -183,7 +187,9 @@ def _without_stand_in(audited: AuditedColumn) -> AuditedColumn:
     """Take a value that fills much of an ID column, such as 0 or "guest", for a missing one."""
     values, counts = np.unique(audited.values, return_counts=True)
     common = values[counts > MAX_KEY_SHARE * len(audited.values)]
-    return replace(audited, values=np.where(np.isin(audited.values, common), np.nan, audited.values))
+    return replace(
+        audited, values=np.where(np.isin(audited.values, common), np.nan, audited.values)
+    )
 
 
 def _is_humped(audited: AuditedColumn) -> bool:

@@ -6,7 +6,7 @@ import scipy.sparse as sp
 from nearkin._sampling import evenly_spaced
 from nearkin._search import Filter, Searcher
 from nearkin._tables import fit_features
-from nearkin._tables.text import fit_tf_idf
+from nearkin._tables.encoding.text import fit_tf_idf
 from nearkin._tuning.samples import Sample
 from nearkin._types import IntArray, Matrix
 

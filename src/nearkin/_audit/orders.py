@@ -13,9 +13,9 @@ from nearkin._audit import hints
 from nearkin._audit.columns import AuditedColumn
 from nearkin._audit.quick_models import QuickModels
 from nearkin._model import Classes
-from nearkin._tuning.forward import periods
-from nearkin._tuning.policy import SplitPolicy
 from nearkin._tuning.samples import Sample
+from nearkin._tuning.splitting.forward import periods
+from nearkin._tuning.splitting.policy import SplitPolicy
 from nearkin._types import FloatArray, IntArray
 
 # A date that fewer of the rows have marks an event, such as a refund, and not the row's own time.
@@ -71,7 +71,9 @@ def find_clocks(columns: list[AuditedColumn]) -> list[Clock]:
 
 def find_series(times: AuditedColumn, columns: list[AuditedColumn]) -> AuditedColumn | None:
     """Return the key with the most values that is seen on most dates, if any is."""
-    found = [audited for audited in columns if audited is not times and names_a_series(audited, times)]
+    found = [
+        audited for audited in columns if audited is not times and names_a_series(audited, times)
+    ]
     return max(found, key=lambda key: key.n_distinct, default=None)
 
 
@@ -123,7 +125,9 @@ def with_clocks(
         split = forward.holdout(sample.groups, None, PROBED_FUTURE, quick.seed)
         optimism = quick.optimism(sample, *split)
         if optimism:
-            return forward._replace(leaks=(*policy.leaks, optimism.leak("time", [clock.audited.name])))
+            return forward._replace(
+                leaks=(*policy.leaks, optimism.leak("time", [clock.audited.name]))
+            )
     return policy
 
 

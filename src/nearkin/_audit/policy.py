@@ -13,11 +13,11 @@ from nearkin._audit.giveaways import find_giveaways
 from nearkin._audit.keys import suspected_keys, with_keys
 from nearkin._audit.neighbours import nearest_pairs
 from nearkin._audit.quick_models import QuickModels
-from nearkin._model.leaks import Leak
+from nearkin._model.trust.leaks import Leak
 from nearkin._search.threads import one_blas_thread
 from nearkin._tuning.dataset import Dataset
-from nearkin._tuning.policy import SplitPolicy, given_policy
 from nearkin._tuning.samples import Sample, groups_are_small
+from nearkin._tuning.splitting.policy import SplitPolicy, given_policy
 from nearkin._types import IntArray
 
 
@@ -55,7 +55,9 @@ def audit(
     sample = data.sample(links.groups)
     pairs = cache(lambda: nearest_pairs(sample, n_jobs))
     is_open = policy.times is None and cv != "random"
-    keys = [audited for audited in columns if not (clocks and _recurs_by_nature(audited, clocks[0]))]
+    keys = [
+        audited for audited in columns if not (clocks and _recurs_by_nature(audited, clocks[0]))
+    ]
     # Where copies may cross a split, they would make every column look like a subject's.
     keys = [audited for audited in keys if not links.natural or hints.names_a_person(audited.name)]
     if is_open and policy.groups is None:
@@ -75,12 +77,18 @@ def audit(
     # A row's time may well give its target, but only among known times.
     times = {policy.time_column, *(clock.audited.name for clock in clocks)}
     inputs = {column.name for column in sample.columns} - times
-    giveaway = find_giveaways(sample, [audited for audited in columns if audited.name in inputs], quick)
+    giveaway = find_giveaways(
+        sample, [audited for audited in columns if audited.name in inputs], quick
+    )
     return policy._replace(leaks=(giveaway, *policy.leaks)) if giveaway else policy
 
 
 def _keys_left_open(
-    policy: SplitPolicy, data: Dataset, sample: Sample, keys: list[AuditedColumn], quick: QuickModels
+    policy: SplitPolicy,
+    data: Dataset,
+    sample: Sample,
+    keys: list[AuditedColumn],
+    quick: QuickModels,
 ) -> tuple[Leak, ...]:
     """Return as doubts the leaks of keys that cross a split which has been settled otherwise."""
     groups = policy.groups

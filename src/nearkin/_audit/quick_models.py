@@ -7,13 +7,13 @@ import numpy as np
 from sklearn.metrics import roc_auc_score
 
 from nearkin._model import Classes, Targets
-from nearkin._model.leaks import Leak, has_rare_classes
 from nearkin._model.space import Space
+from nearkin._model.trust.leaks import Leak, has_rare_classes
 from nearkin._search import Searcher
+from nearkin._tuning.learned.spaces import Recipe, SpaceMaker
 from nearkin._tuning.samples import Sample
-from nearkin._tuning.spaces import Recipe, SpaceMaker
+from nearkin._tuning.selection.votes import FoldVoters, Votes
 from nearkin._tuning.targets import decisions, losses
-from nearkin._tuning.votes import FoldVoters, Votes
 from nearkin._types import FloatArray, IntArray
 
 RECIPE = Recipe("standard", "learned", "manhattan")

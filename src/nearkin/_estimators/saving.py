@@ -6,7 +6,7 @@ from typing import Any
 
 import nearkin
 from nearkin import _persist
-from nearkin._persist.values import ValueEncoder, Unsavable
+from nearkin._persist.values import Unsavable, ValueEncoder
 
 #: The names that a file may give, which are the public ones.
 ESTIMATORS = {n for n in nearkin.__all__ if n[0].isupper()} - {"Explanation", "TableWarning"}

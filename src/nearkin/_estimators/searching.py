@@ -19,8 +19,8 @@ from nearkin._estimators.parameters import (
     effective_metric,
 )
 from nearkin._model import Model, PlainModel, ReferenceSet, Targets, Vote
-from nearkin._model.row_weights import check_class_weight
-from nearkin._model.weights import split_by_query
+from nearkin._model.table.row_weights import check_class_weight
+from nearkin._model.voting.weights import split_by_query
 from nearkin._search import make_searcher, results
 from nearkin._types import Array, FloatArray, Matrix, Neighbourhoods
 

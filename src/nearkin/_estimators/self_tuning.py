@@ -23,8 +23,8 @@ from nearkin._search import check_device
 from nearkin._tables import fit_schema
 from nearkin._tables.aside import SUBJECT
 from nearkin._tuning import Dataset, Tuner
-from nearkin._tuning.policy import SplitPolicy, given_policy
-from nearkin._tuning.search import ProgressCallback
+from nearkin._tuning.selection.search import ProgressCallback
+from nearkin._tuning.splitting.policy import SplitPolicy, given_policy
 from nearkin._types import Array, FloatArray, IntArray, Matrix
 
 

@@ -8,12 +8,12 @@ import numpy as np
 
 from nearkin._estimators.parameters import check_parameters, effective_metric
 from nearkin._model import WEIGHTS
-from nearkin._model.local_fits import LOCAL_FITS
+from nearkin._model.voting.local_fits import LOCAL_FITS
 from nearkin._search import METRICS
 from nearkin._tables import SCALINGS, Schema
+from nearkin._tuning.learned.spaces import FEATURE_WEIGHTS
 from nearkin._tuning.options import Options
-from nearkin._tuning.repeats import DUPLICATES
-from nearkin._tuning.spaces import FEATURE_WEIGHTS
+from nearkin._tuning.splitting.repeats import DUPLICATES
 
 CV_NAMES = ("auto", "random", "loo", "time")
 # With more, the trees' scores alone would decide, and in the end overflow.

@@ -35,7 +35,8 @@ def remove_drafts(path: str | os.PathLike[str]) -> None:
 @contextmanager
 def atomic_write(path: str | os.PathLike[str]) -> Iterator[BinaryIO]:
     """Open a binary file that replaces `path` only if the block ends without an error."""
-    if descriptor := _DESCRIPTOR.fullmatch(str(path)):
+    descriptor = _DESCRIPTOR.fullmatch(str(path))
+    if descriptor:
         # Opening it by name would replace or empty a file that the shell is appending to.
         number = int(descriptor[2] or {"out": 1, "err": 2}[descriptor[1]])
         with open(number, "wb", closefd=False) as stream:

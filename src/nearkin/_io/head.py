@@ -10,8 +10,8 @@ import numpy as np
 
 from nearkin._io.names import numbered_names
 from nearkin._io.records import ReadOptions, Row
-from nearkin._tables.loose import fold
-from nearkin._tables.spellings import NOT_A_NUMBER, UNITS
+from nearkin._tables.spelling.loose import fold
+from nearkin._tables.spelling.spellings import NOT_A_NUMBER, UNITS
 
 #: Columns that the header is judged by.
 _JUDGED_COLUMNS = 2000

@@ -12,10 +12,10 @@ import pyarrow.compute as pc
 from nearkin._io.head import Head, is_word, looks_like_value
 from nearkin._io.limits import check_cells
 from nearkin._io.names import distinct_names, numbered_names
-from nearkin._io.orange import is_discrete, orange_rows
+from nearkin._io.readers.orange import is_discrete, orange_rows
 from nearkin._io.records import Grid, Log, ReadOptions, Row, Sheet
-from nearkin._tables.loose import shown
-from nearkin._tables.spellings import as_numbers
+from nearkin._tables.spelling.loose import shown
+from nearkin._tables.spelling.spellings import as_numbers
 
 #: Rows searched for the header: longer preambles against time on wide tables.
 HEAD_ROWS = 200
@@ -125,7 +125,8 @@ def _without_footer(
     assert waiting is not None
     end = len(waiting)
     while end and not any(_cells(waiting, end - 1)):
-        end, log.ends_blank = end - 1, True
+        end = end - 1
+        log.ends_blank = True
     end = max(end - (options.skip_footer or 0), 0)
     footer: list[Row] = []
     while options.skip_footer is None and end > 1 and len(footer) < held:

@@ -47,7 +47,9 @@ class Counted(io.RawIOBase):
     """A stream that counts its bytes, and holds them to the limit if they come from `packed`."""
 
     def __init__(self, stream: Any, packed: "Counted | None" = None) -> None:
-        self._stream, self._packed, self.count = stream, packed, 0
+        self._stream = stream
+        self._packed = packed
+        self.count = 0
 
     def readable(self) -> bool:
         return True
@@ -74,10 +76,14 @@ def check_workbook(file: BinaryIO) -> None:
 
 
 def _check_span(sheet: Any) -> None:
-    filled, last_row, letters, rest = 0, 0, {b"A"}, b""
+    filled = 0
+    last_row = 0
+    letters = {b"A"}
+    rest = b""
     while chunk := sheet.read(_CHUNK_BYTES):
         text, bracket, rest = (rest + chunk).rpartition(b">")
-        if cells := _FILLED_CELL.findall(text + bracket):
+        cells = _FILLED_CELL.findall(text + bracket)
+        if cells:
             filled += len(cells)
             letters.update(column for column, _ in cells)
             last_row = max(last_row, max(int(row) for _, row in cells))

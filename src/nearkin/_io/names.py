@@ -5,7 +5,7 @@ import unicodedata
 from collections.abc import Sequence
 
 from nearkin._tables.arrow import vector_name
-from nearkin._tables.loose import closest, match_names
+from nearkin._tables.spelling.loose import closest, match_names
 
 
 def find_column(reference: str, names: Sequence[str]) -> str:
@@ -30,7 +30,8 @@ def find_columns(references: Sequence[str], names: Sequence[str]) -> list[str]:
 
 def _expand(reference: str, names: Sequence[str]) -> Sequence[str]:
     if match_names([reference], names) == [None]:
-        if elements := [name for name in names if vector_name(name) == reference]:
+        elements = [name for name in names if vector_name(name) == reference]
+        if elements:
             return elements
         if "," in reference:
             return find_columns([part.strip() for part in reference.split(",")], names)
@@ -42,7 +43,8 @@ def _expand(reference: str, names: Sequence[str]) -> Sequence[str]:
 
 def no_such_column(name: str, names: Sequence[str], unused: Sequence[str]) -> ValueError:
     """Return the error for a column that is not there, suggesting one of the `unused` names."""
-    if close := closest(name, unused):
+    close = closest(name, unused)
+    if close:
         return ValueError(f'there is no column "{name}"; did you mean "{close[0]}"?')
     shown = ", ".join(f'"{other}"' for other in names[:8]) + (", ..." if len(names) > 8 else "")
     return ValueError(f'there is no column "{name}"; the columns are {shown}')

@@ -12,19 +12,19 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from nearkin._io import arrays, folders, lines, parquet, pictures
-from nearkin._io.arff import arff_sheet
-from nearkin._io.delimited import delimited_grid
-from nearkin._io.json_records import json_sheet
 from nearkin._io.layout import find_table
 from nearkin._io.names import numbered_names
+from nearkin._io.readers import arrays, folders, lines, parquet, pictures
+from nearkin._io.readers.arff import arff_sheet
+from nearkin._io.readers.delimited import delimited_grid
+from nearkin._io.readers.json_records import json_sheet
+from nearkin._io.readers.workbooks import workbook_grid
 from nearkin._io.records import Data, Log, ReadOptions, Sheet
 from nearkin._io.source import open_source, open_text
 from nearkin._io.tables import stand_ins, table_batches, whole_table
-from nearkin._io.workbooks import workbook_grid
 from nearkin._tables.arrow import FIRST_INEXACT, merges_whole_numbers
 from nearkin._tables.columns import Column
-from nearkin._tables.spellings import as_numbers
+from nearkin._tables.spelling.spellings import as_numbers
 from nearkin._types import Array
 
 type PathLike = str | os.PathLike[str]
@@ -76,7 +76,8 @@ def read_batches(
     targets : those among them that such a file may leave out
     look : what pictures are to be made like
     """
-    log, told = Log(), 0
+    log = Log()
+    told = 0
     order = list(order or (column.name for column in columns or ()))
     prose = _lone_text(columns or ())
     with _reading(source) as stack:
@@ -197,7 +198,9 @@ def _open(
     return find_table(delimited_grid(text, options, log, prose), options, log, expected)
 
 
-def _open_folder(folder: Path, style: pictures.PictureStyle | None, log: Log) -> Sheet | Iterator[Data]:
+def _open_folder(
+    folder: Path, style: pictures.PictureStyle | None, log: Log
+) -> Sheet | Iterator[Data]:
     format, files = folders.data_files(folder, log)
     log.guesses["format"] = format
     if format == "parquet":

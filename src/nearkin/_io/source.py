@@ -101,7 +101,8 @@ class _Rejoined(io.RawIOBase):
     """A stream with the bytes already taken from it put back."""
 
     def __init__(self, head: bytes, rest: Any) -> None:
-        self._head, self._rest = io.BytesIO(head), rest
+        self._head = io.BytesIO(head)
+        self._rest = rest
 
     def readable(self) -> bool:
         return True

@@ -13,9 +13,9 @@ from nearkin._io.names import find_columns, no_such_column, numbered_names
 from nearkin._io.records import Data, Log, ReadOptions, Sheet
 from nearkin._tables.arrow import as_tags, as_vectors, element_names, is_readable, vector_name
 from nearkin._tables.columns import Column
-from nearkin._tables.loose import fold, match_names
 from nearkin._tables.reader import ColumnReader
-from nearkin._tables.spellings import Values
+from nearkin._tables.spelling.loose import fold, match_names
+from nearkin._tables.spelling.spellings import Values
 
 
 def stand_ins(
@@ -125,7 +125,8 @@ def _found(wanted: Sequence[Column], names: list[str]) -> list[str]:
 
 def _split(name: str, values: Values) -> list[tuple[str, Values]]:
     """Return a column of vectors as one column for each element, and any other as it is."""
-    if (matrix := as_vectors(values, check_cells)) is None:
+    matrix = as_vectors(values, check_cells)
+    if matrix is None:
         return [(name, values)]
     return list(zip(element_names(name, matrix.shape[1]), map(pa.array, matrix.T), strict=True))
 
@@ -181,7 +182,8 @@ def _is_padding(sheet: Sheet, table: pa.Table, at: int) -> bool:
 
 def _filled_blocks(sheet: Sheet) -> Iterator[pa.Table]:
     blocks = (block for block in sheet.blocks if len(block))
-    if (first := next(blocks, None)) is None:
+    first = next(blocks, None)
+    if first is None:
         raise ValueError("the table has no rows below its header; if it has none, pass --no-header")
     yield first
     del first

@@ -13,7 +13,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from nearkin._io.atomic import atomic_write
-from nearkin._tables.spellings import Values, matches
+from nearkin._tables.spelling.spellings import Values, matches
 
 type Write = Callable[[pa.Table], None]
 

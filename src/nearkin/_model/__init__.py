@@ -10,17 +10,17 @@ The reference set holds `Rows`: the one table of the training rows' IDs, targets
 imported here because it loads Arrow.
 """
 
-from nearkin._model.ballots import Ballots
 from nearkin._model.explanation import Explanation
-from nearkin._model.ids import Ids
 from nearkin._model.model import Model
 from nearkin._model.origin import Origin
 from nearkin._model.plain import PlainModel
 from nearkin._model.references import ReferenceSet
-from nearkin._model.rows import Rows
-from nearkin._model.targets import Classes, Numbers, Targets
-from nearkin._model.votes import Vote
-from nearkin._model.weights import WEIGHTS, Weights
+from nearkin._model.table.ids import Ids
+from nearkin._model.table.rows import Rows
+from nearkin._model.table.targets import Classes, Numbers, Targets
+from nearkin._model.voting.ballots import Ballots
+from nearkin._model.voting.votes import Vote
+from nearkin._model.voting.weights import WEIGHTS, Weights
 
 __all__ = [
     "WEIGHTS",

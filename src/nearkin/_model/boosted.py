@@ -11,8 +11,9 @@ import numpy as np
 import scipy.sparse as sp
 
 from nearkin._kernels.boosting import DEPTH, LANES, sum_trees
-from nearkin._tables import Features, uses
-from nearkin._tables.features import in_blocks
+from nearkin._tables import Features
+from nearkin._tables.encoding import uses
+from nearkin._tables.encoding.features import in_blocks
 from nearkin._types import Array, FloatArray, Matrix
 
 # Inputs are clipped to this, to fit float32. Every threshold is far smaller.

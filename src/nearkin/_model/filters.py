@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import scipy.sparse as sp
 
-from nearkin._model import exact
+from nearkin._model.table import exact
 from nearkin._search import Filter
 from nearkin._search.results import starts_of
 from nearkin._types import IntArray, Matrix

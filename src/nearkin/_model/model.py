@@ -9,16 +9,16 @@ from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
 import numpy as np
 
-from nearkin._model.ballots import Ballots
 from nearkin._model.explanation import Explanation
 from nearkin._model.filters import make_filter
-from nearkin._model.ids import Ids
 from nearkin._model.origin import Origin
 from nearkin._model.references import ReferenceSet, Search
-from nearkin._model.rows import Rows
-from nearkin._model.targets import Classes
-from nearkin._model.votes import Vote
-from nearkin._model.weights import split_by_query
+from nearkin._model.table.ids import Ids
+from nearkin._model.table.rows import Rows
+from nearkin._model.table.targets import Classes
+from nearkin._model.voting.ballots import Ballots
+from nearkin._model.voting.votes import Vote
+from nearkin._model.voting.weights import split_by_query
 from nearkin._search import Filter, on_device
 from nearkin._search.results import padded_with_nearest, starts_of
 from nearkin._search.threads import spans

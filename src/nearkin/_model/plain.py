@@ -7,10 +7,10 @@ from typing import TYPE_CHECKING, Any, Self
 import numpy as np
 import scipy.sparse as sp
 
-from nearkin._model.ballots import Ballots
 from nearkin._model.model import EVERY_QUERY, Model, Queries
 from nearkin._model.references import Search
-from nearkin._model.rows import Rows
+from nearkin._model.table.rows import Rows
+from nearkin._model.voting.ballots import Ballots
 from nearkin._tensors import is_tensor
 from nearkin._types import FloatArray, IntArray, Matrix, Neighbourhoods, Neighbours
 

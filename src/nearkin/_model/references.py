@@ -6,11 +6,11 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from nearkin._model.ballots import Ballots
-from nearkin._model.row_weights import NO_WEIGHT, class_factors, rescaled, weighed
-from nearkin._model.rows import Rows
-from nearkin._model.targets import Classes
-from nearkin._model.votes import Vote
+from nearkin._model.table.row_weights import NO_WEIGHT, class_factors, rescaled, weighed
+from nearkin._model.table.rows import Rows
+from nearkin._model.table.targets import Classes
+from nearkin._model.voting.ballots import Ballots
+from nearkin._model.voting.votes import Vote
 from nearkin._search import Filter, Searcher
 from nearkin._types import Array, BoolArray, FloatArray, IntArray, Matrix, Neighbours, PicklesFields
 

@@ -9,7 +9,7 @@ import scipy.sparse as sp
 from nearkin._model.boosted import BoostedTrees, hash_cells
 from nearkin._sampling import evenly_spaced
 from nearkin._tables import Features
-from nearkin._tables.features import in_blocks
+from nearkin._tables.encoding.features import in_blocks
 from nearkin._types import Array, FloatArray, Matrix
 
 

@@ -8,18 +8,19 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 import scipy.sparse as sp
 
-from nearkin._model.ballots import Ballots
 from nearkin._model.explanation import Explanation
-from nearkin._model.extents import Extents
-from nearkin._model.gaps import Gaps
-from nearkin._model.leaks import Leak
-from nearkin._model.merged import MergedSet
 from nearkin._model.model import EVERY_QUERY, Model, Queries, Reader, one_or_list
 from nearkin._model.references import Search
-from nearkin._model.rows import Rows
+from nearkin._model.sets.merged import MergedSet
 from nearkin._model.space import Space
+from nearkin._model.table.rows import Rows
+from nearkin._model.trust.extents import Extents
+from nearkin._model.trust.gaps import Gaps
+from nearkin._model.trust.leaks import Leak
+from nearkin._model.voting.ballots import Ballots
 from nearkin._search.results import padded_with_nearest
-from nearkin._tables import Schema, changes, number_duplicates
+from nearkin._tables import Schema, number_duplicates
+from nearkin._tables.encoding import changes
 from nearkin._types import Array, FloatArray, IntArray, Matrix, Neighbours
 
 

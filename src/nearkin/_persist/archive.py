@@ -12,13 +12,13 @@ from typing import Any, BinaryIO
 
 import numpy as np
 
-from nearkin._io.arrays import npy_header, read_array
 from nearkin._io.atomic import atomic_write
 from nearkin._io.model_files import MANIFEST, NAME_AT, starts_like_a_model
+from nearkin._io.readers.arrays import npy_header, read_array
 from nearkin._persist import version1, version2
 from nearkin._persist.checks import check_model
 from nearkin._persist.records import RECORDS, ModelFile
-from nearkin._persist.values import Decoder, ValueEncoder, Unsavable
+from nearkin._persist.values import Decoder, Unsavable, ValueEncoder
 from nearkin._types import Array
 from nearkin._version import __version__
 

@@ -10,17 +10,17 @@ from typing import Any, NamedTuple
 
 from nearkin._model import Classes, Ids, Numbers, Origin, PlainModel, ReferenceSet, Rows, Vote
 from nearkin._model.boosted import BoostedTrees, TreeInputs
-from nearkin._model.calibration import IntervalCalibration, SetCalibration, Smoothing
-from nearkin._model.leaks import Leak
-from nearkin._model.merged import MergedSet
+from nearkin._model.sets.merged import MergedSet
 from nearkin._model.space import Space
+from nearkin._model.trust.calibration import IntervalCalibration, SetCalibration, Smoothing
+from nearkin._model.trust.leaks import Leak
 from nearkin._model.tuned import KCurve, TunedModel, TuningResult
 from nearkin._persist.checks import check_rows
 from nearkin._search import Searcher, make_searcher
 from nearkin._tables import Column, Features, Schema, TextCells
-from nearkin._tables.categories import Lookup
-from nearkin._tables.scaling import Curve, Scaler
-from nearkin._tables.text import TextModel, TfIdf
+from nearkin._tables.encoding.categories import Lookup
+from nearkin._tables.encoding.scaling import Curve, Scaler
+from nearkin._tables.encoding.text import TextModel, TfIdf
 from nearkin._types import Matrix
 
 
@@ -121,6 +121,8 @@ RECORDS = {
         TuningResult,
         "params score scoring n_splits results best_index k_curve seed merges_duplicates leaks",
     ),
-    "leak": Record(Leak, "cause columns score naive_score honest_score twin_share=copied_share is_heeded"),
+    "leak": Record(
+        Leak, "cause columns score naive_score honest_score twin_share=copied_share is_heeded"
+    ),
     "k_curve": Record(KCurve, "n_neighbors score std"),
 }

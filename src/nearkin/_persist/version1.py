@@ -8,11 +8,11 @@ import numpy as np
 from nearkin._io.names import numbered_names
 from nearkin._io.tables import stand_ins
 from nearkin._model import Classes, Numbers, PlainModel, Vote
-from nearkin._model.calibration import IntervalCalibration
-from nearkin._model.merged import MergedSet
-from nearkin._model.row_weights import row_weights
+from nearkin._model.sets.merged import MergedSet
+from nearkin._model.sets.voters import choose_voters
+from nearkin._model.table.row_weights import row_weights
+from nearkin._model.trust.calibration import IntervalCalibration
 from nearkin._model.tuned import TunedModel, TuningResult
-from nearkin._model.voters import choose_voters
 from nearkin._persist import version2
 from nearkin._persist.records import RECORDS, ModelFile
 from nearkin._tables import Schema, number_duplicates

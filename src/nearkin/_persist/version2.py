@@ -11,7 +11,7 @@ import numpy as np
 import pyarrow as pa
 
 from nearkin._model import Ids, Model, Origin, PlainModel, ReferenceSet, Rows
-from nearkin._model.merged import MergedSet
+from nearkin._model.sets.merged import MergedSet
 from nearkin._model.tuned import TunedModel
 from nearkin._persist.checks import check_indices, check_rows
 from nearkin._persist.records import RECORDS, ModelFile

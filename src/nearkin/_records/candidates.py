@@ -8,7 +8,7 @@ import numpy as np
 
 from nearkin._records.blocking import blocking_keys
 from nearkin._records.distance import Distance
-from nearkin._records.index import Index
+from nearkin._records.index import RecordIndex
 from nearkin._search import Filter, Searcher
 from nearkin._search.threads import spans
 from nearkin._types import Array, FloatArray, IntArray, Matrix, Neighbours
@@ -114,7 +114,7 @@ def _searches(distance: Distance, tasks: list[Task]) -> list[tuple[Task, Builder
 
 
 def _exact_search(distance: Distance, rows: IntArray) -> Search:
-    return Index(distance, rows).nearest
+    return RecordIndex(distance, rows).nearest
 
 
 def _key_search(keys: Matrix, rows: IntArray) -> Search:

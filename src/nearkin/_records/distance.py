@@ -15,8 +15,8 @@ import scipy.sparse as sp
 from nearkin._records.fields import Field
 from nearkin._records.terms import products, sparse_rows, with_lengths
 from nearkin._search.threads import map_threads, spans, threads_for
-from nearkin._tables.scaling import check_scaling, fit_scaler
-from nearkin._tables.text import N_HASHES
+from nearkin._tables.encoding.scaling import check_scaling, fit_scaler
+from nearkin._tables.encoding.text import N_HASHES
 from nearkin._types import BoolArray, FloatArray, IntArray, Matrix
 
 #: A row's texts count in full if they have this share of the texts' weight. With less, two rows
@@ -36,7 +36,7 @@ EARTH_RADIUS = 6371.0088
 
 
 @dataclass(frozen=True, eq=False)
-class Part:
+class DistanceTerm:
     """One term of the squared distance: that between two rows' points."""
 
     fields: list[Field]
@@ -77,7 +77,7 @@ class Part:
 class Distance:
     """Measures between the rows of one table, or of two that are stacked."""
 
-    parts: list[Part]
+    parts: list[DistanceTerm]
 
     @property
     def fields(self) -> list[Field]:
@@ -141,7 +141,7 @@ def default_scaling(fields: list[Field]) -> str:
     return "none" if is_whole else "standard"
 
 
-def fit_part(field: Field, scaling: str) -> Part:
+def fit_part(field: Field, scaling: str) -> DistanceTerm:
     """Return the term of one field alone."""
     if field.kind == "text":
         return _text_part([field])
@@ -152,7 +152,9 @@ def fit_part(field: Field, scaling: str) -> Part:
         starts = np.append(0, present.cumsum())
         points = sparse_rows(np.ones(len(codes), np.float32), codes, starts, int(codes.max()) + 1)
         shares = np.bincount(codes[: len(fitted)]) / len(fitted)
-        return Part([field], points, present, 2 * (1 - float(shares @ shares)), field.weight)
+        return DistanceTerm(
+            [field], points, present, 2 * (1 - float(shares @ shares)), field.weight
+        )
     points = _on_sphere(field.values) if field.kind == "place" else field.values
     if field.kind in ("number", "date"):
         points = fit_scaler(points[fitted], scaling, None).apply(points)
@@ -161,7 +163,9 @@ def fit_part(field: Field, scaling: str) -> Part:
         variance = points[fitted].var(axis=0).sum() or 1
         points *= np.sqrt(min(field.values.shape[1], MAX_VECTOR_VARIANCE) / variance)
     points = np.where(present[:, None], points, points[fitted].mean(axis=0))
-    return Part([field], points, present, 2 * points[fitted].var(axis=0).sum(), field.weight)
+    return DistanceTerm(
+        [field], points, present, 2 * points[fitted].var(axis=0).sum(), field.weight
+    )
 
 
 def _on_sphere(degrees: FloatArray) -> FloatArray:
@@ -171,7 +175,7 @@ def _on_sphere(degrees: FloatArray) -> FloatArray:
     return EARTH_RADIUS * np.column_stack(axes)
 
 
-def _text_part(fields: list[Field]) -> Part:
+def _text_part(fields: list[Field]) -> DistanceTerm:
     """Add up the texts' TF-IDF vectors, each stretched by the root of its weight."""
     weight = sum(each.weight for each in fields)
     shares = sum(each.present * (each.weight / weight) for each in fields)
@@ -186,4 +190,4 @@ def _text_part(fields: list[Field]) -> Part:
         return with_lengths(block, lengths[rows])
 
     blocks = map_threads(summed, spans(len(lengths), BLOCK_ROWS), n_threads)
-    return Part(fields, sp.vstack(blocks, "csr"), lengths > 0, 2, weight)
+    return DistanceTerm(fields, sp.vstack(blocks, "csr"), lengths > 0, 2, weight)

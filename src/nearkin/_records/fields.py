@@ -20,9 +20,9 @@ from nearkin._records.terms import Texts, tf_idf
 from nearkin._tables import aside
 from nearkin._tables.arrow import vector_name
 from nearkin._tables.columns import Column
-from nearkin._tables.loose import closest
 from nearkin._tables.reader import ColumnReader
-from nearkin._tables.spellings import Values
+from nearkin._tables.spelling.loose import closest
+from nearkin._tables.spelling.spellings import Values
 from nearkin._types import BoolArray, FloatArray
 
 type Job = Literal["similar", "link", "outliers", "fill"]

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import scipy.sparse as sp
 
-from nearkin._records.distance import EARTH_RADIUS, Distance, Part, fit_part
+from nearkin._records.distance import EARTH_RADIUS, Distance, DistanceTerm, fit_part
 from nearkin._records.fields import Field
 from nearkin._search import Filter, make_searcher
 from nearkin._search.threads import spans
@@ -19,7 +19,7 @@ MAX_DENSE_CATEGORIES = 512
 BLOCK_NEIGHBOURS = 100_000
 
 
-class Index:
+class RecordIndex:
     """Searches some rows of a `Distance` for the neighbours of any.
 
     Without blanks or texts, the distance is the Euclidean one between the parts' points. With them
@@ -69,7 +69,7 @@ class Index:
         return Neighbours(np.take_along_axis(distances, order, 1), found)
 
 
-class PlaceIndex(Index):
+class PlaceIndex(RecordIndex):
     """Searches places alone, and gives kilometres along the ground. A blank is near to nothing."""
 
     def __init__(self, place: Field, rows: IntArray, options: Mapping[str, Any]) -> None:
@@ -90,7 +90,7 @@ def nearest_others(
     distance: Distance, queries: IntArray, rows: IntArray, k: int
 ) -> Iterator[tuple[IntArray, Neighbours]]:
     """Yield blocks of queries, each with its k nearest other rows among the sorted `rows`."""
-    index = Index(distance, rows)
+    index = RecordIndex(distance, rows)
     for part in spans(len(queries), BLOCK_NEIGHBOURS // k):
         block = queries[part]
         places = rows.searchsorted(block).clip(max=len(rows) - 1)
@@ -113,14 +113,14 @@ def _side_by_side(blocks: list[Matrix]) -> Matrix:
     return np.hstack([block.toarray() if sp.issparse(block) else block for block in blocks])
 
 
-def _centred(part: Part, rows: IntArray) -> Matrix:
+def _centred(part: DistanceTerm, rows: IntArray) -> Matrix:
     """Return points that are zero for a blank. Small ones lose least to rounding in a product."""
     if sp.issparse(part.points):
         return part.points[rows]
     return (part.points[rows] - part.centre) * part.present[rows, None]
 
 
-def _extras(part: Part, rows: IntArray, *, as_query: bool) -> Matrix:
+def _extras(part: DistanceTerm, rows: IntArray, *, as_query: bool) -> Matrix:
     """Return two coordinates whose product is half of (typical - |q|^2 - |r|^2), or 0 if blank."""
     has = part.present[rows].astype(float)
     if sp.issparse(part.points):

@@ -8,8 +8,8 @@ from nearkin._records.table import Series
 from nearkin._sampling import evenly_spaced
 from nearkin._tables import aside
 from nearkin._tables.columns import Column
-from nearkin._tables.spellings import Values, any_numbers, matches, try_cast
-from nearkin._tables.words import words_of
+from nearkin._tables.spelling.spellings import Values, any_numbers, matches, try_cast
+from nearkin._tables.spelling.words import words_of
 
 KINDS = ("text", "category", "number", "date", "latitude", "longitude")
 #: The degrees that each coordinate may have, and the words that hint at it.

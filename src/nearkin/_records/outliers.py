@@ -3,7 +3,7 @@
 import numpy as np
 
 from nearkin._records.candidates import Update
-from nearkin._records.distance import Distance, Part
+from nearkin._records.distance import Distance, DistanceTerm
 from nearkin._records.index import nearest_others
 from nearkin._sampling import random_rows
 from nearkin._types import Array, FloatArray, IntArray
@@ -51,7 +51,7 @@ def _isolation(
     return scores / (scores.mean() or 1), blamed
 
 
-def _mean_term(part: Part, rows: IntArray, neighbours: IntArray) -> Array:
+def _mean_term(part: DistanceTerm, rows: IntArray, neighbours: IntArray) -> Array:
     """Return each row's weighted term, averaged over those of its neighbours that are not blank."""
     squares = part.squares(rows.repeat(neighbours.shape[1]), neighbours.ravel())
     squares = squares.reshape(neighbours.shape)

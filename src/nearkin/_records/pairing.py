@@ -9,7 +9,7 @@ import scipy.sparse as sp
 from nearkin._io.names import find_column, numbered_names
 from nearkin._records.table import Series, Table
 from nearkin._records.terms import Texts, with_lengths
-from nearkin._tables.loose import match_names
+from nearkin._tables.spelling.loose import match_names
 
 #: The names of some columns in each table. Several, such as first and last name, are joined.
 type Pairing = list[list[str]]

@@ -13,10 +13,10 @@ from nearkin._tables.arrow import as_tags, is_readable, simplified, vector_name
 from nearkin._tables.columns import Column
 from nearkin._tables.inference import read_first
 from nearkin._tables.inputs import open_input
-from nearkin._tables.loose import match_names
 from nearkin._tables.reader import ColumnReader
 from nearkin._tables.schema import cells_of, without_infinity
-from nearkin._tables.spellings import Values, try_cast
+from nearkin._tables.spelling.loose import match_names
+from nearkin._tables.spelling.spellings import Values, try_cast
 from nearkin._types import FloatArray
 
 #: Takes a sentence that the user should see.

@@ -10,8 +10,8 @@ import scipy.sparse as sp
 
 from nearkin._kernels.spelling import hash_terms, paired_products
 from nearkin._search.threads import map_threads, spans, threads_for
-from nearkin._tables.spellings import Values
-from nearkin._tables.text import N_HASHES
+from nearkin._tables.encoding.text import N_HASHES
+from nearkin._tables.spelling.spellings import Values
 from nearkin._types import Array, IntArray
 
 #: Pairs that one thread compares at a time, and the nanoseconds that each takes.

@@ -17,9 +17,9 @@ from nearkin._report.summary import format_value
 from nearkin._sampling import random_rows
 from nearkin._tables import duplicate_groups
 from nearkin._types import Array, FloatArray, IntArray
-from nearkin._workflow.inputs import take
-from nearkin._workflow.records import Evaluation, Examples, RawRows, Training
-from nearkin._workflow.showing import id_table
+from nearkin._workflow.loading.inputs import take
+from nearkin._workflow.output.records import Evaluation, Examples, RawRows, Training
+from nearkin._workflow.output.showing import id_table
 
 # More of each says more, and makes the page longer and heavier.
 MAX_CASES = 6

@@ -15,7 +15,7 @@ from nearkin._drawing.rows import column_names
 from nearkin._drawing.style import INK, MUTED, TARGET_AXIS, literal
 from nearkin._model.tuned import TunedModel
 from nearkin._report.cases import Cases
-from nearkin._workflow.records import Evaluation
+from nearkin._workflow.output.records import Evaluation
 
 #: Inches. Text scales with the picture, so a narrow figure stays legible on a phone.
 WIDTH = 4.35

@@ -10,8 +10,8 @@ from nearkin import __version__
 from nearkin._drawing.style import shorten
 from nearkin._io.atomic import atomic_write
 from nearkin._report import cases, figures, summary
-from nearkin._workflow.records import Evaluation, Training
-from nearkin._workflow.verdict import SCORES, format_score
+from nearkin._workflow.output.records import Evaluation, Training
+from nearkin._workflow.scoring.verdict import SCORES, format_score
 
 # Longer names and sentences are cut, so that no cell of a data file can swell the page.
 NAME_LENGTH = 40

@@ -15,14 +15,14 @@ from nearkin._model import Model
 from nearkin._report.page import write_report
 from nearkin._tables import duplicate_groups
 from nearkin._tables.inputs import open_input
-from nearkin._tables.loose import match_names
+from nearkin._tables.spelling.loose import match_names
 from nearkin._workflow.describe import ARRAY_SAMPLE, describe_data
 from nearkin._workflow.evaluate import assess
-from nearkin._workflow.models import task_of
-from nearkin._workflow.progress import Progress
-from nearkin._workflow.records import Description, Examples, RawRows
-from nearkin._workflow.summaries import summarise
-from nearkin._workflow.targets import in_model_spelling
+from nearkin._workflow.loading.models import task_of
+from nearkin._workflow.loading.targets import in_model_spelling
+from nearkin._workflow.output.progress import Progress
+from nearkin._workflow.output.records import Description, Examples, RawRows
+from nearkin._workflow.output.summaries import summarise
 
 
 def report(model: Any, X: Any, y: Any, path: str | os.PathLike[str]) -> None:

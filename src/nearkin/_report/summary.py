@@ -9,10 +9,10 @@ from typing import Any
 import numpy as np
 
 from nearkin._drawing.style import shorten
-from nearkin._model.leaks import Leak
-from nearkin._workflow.records import ColumnSummary, Evaluation, Histogram, Training
-from nearkin._workflow.score_records import ClassScores
-from nearkin._workflow.verdict import (
+from nearkin._model.trust.leaks import Leak
+from nearkin._workflow.output.records import ColumnSummary, Evaluation, Histogram, Training
+from nearkin._workflow.scoring.score_records import ClassScores
+from nearkin._workflow.scoring.verdict import (
     SCORES,
     format_number,
     leak_sentences,

@@ -8,18 +8,18 @@ distances are measured. Both are learned from training rows and hold nothing but
 from nearkin._tables.cells import TextCells
 from nearkin._tables.columns import Column, TableWarning
 from nearkin._tables.duplicates import duplicate_groups, number_duplicates
-from nearkin._tables.encoder import TableEncoder, fit_encoder
-from nearkin._tables.features import Features, fit_features
+from nearkin._tables.encoding.encoder import TableEncoder, fit_encoder
+from nearkin._tables.encoding.features import Features, fit_features
+from nearkin._tables.encoding.scaling import SCALINGS
 from nearkin._tables.inference import fit_schema
-from nearkin._tables.scaling import SCALINGS
 from nearkin._tables.schema import Schema
 
 __all__ = [
     "SCALINGS",
     "Column",
-    "TableEncoder",
     "Features",
     "Schema",
+    "TableEncoder",
     "TableWarning",
     "TextCells",
     "duplicate_groups",

@@ -8,7 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from pyarrow import types
 
-from nearkin._tables.spellings import Values, matches, null_where, try_cast
+from nearkin._tables.spelling.spellings import Values, matches, null_where, try_cast
 from nearkin._types import FloatArray
 
 ARROW_REFUSALS = (pa.ArrowInvalid, pa.ArrowTypeError, pa.ArrowNotImplementedError, OverflowError)
@@ -43,10 +43,12 @@ def simplified(values: Values, field: pa.Field | None = None) -> Values:
     if isinstance(values, pa.ChunkedArray):
         values = values.combine_chunks()
     about = (field and field.metadata) or {}
-    name, details = about.get(b"ARROW:extension:name", b""), about.get(b"ARROW:extension:metadata")
+    name = about.get(b"ARROW:extension:name", b"")
+    details = about.get(b"ARROW:extension:metadata")
     if isinstance(values, pa.ExtensionArray):
         details = getattr(values.type, "__arrow_ext_serialize__", bytes)()
-        name, values = values.type.extension_name.encode(), values.storage
+        name = values.type.extension_name.encode()
+        values = values.storage
     if name == b"pandas.period":
         return _period_starts(values, json.loads(details or "")["freq"])
     if name == b"pandas.interval":

@@ -4,7 +4,7 @@ import re
 
 import numpy as np
 
-from nearkin._tables.words import words_of
+from nearkin._tables.spelling.words import words_of
 from nearkin._types import FloatArray
 
 EMPTY = "every value is missing"

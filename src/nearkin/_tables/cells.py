@@ -42,7 +42,8 @@ class TextCells:
 
     def _with_columns(self, rows: Any, columns: Any) -> Any:
         """Return plain numbers, unless a list of columns includes text."""
-        numbers, kept = self.numbers[rows, columns], np.arange(self.shape[1])[columns]
+        numbers = self.numbers[rows, columns]
+        kept = np.arange(self.shape[1])[columns]
         pairs = enumerate(kept.tolist()) if kept.ndim else ()
         texts = {at: self.texts[column][rows] for at, column in pairs if column in self.texts}
         return TextCells(numbers, texts, self.split) if texts else numbers

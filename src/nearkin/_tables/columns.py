@@ -9,9 +9,9 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from nearkin._tables.dates import DATE
-from nearkin._tables.loose import fold, folded_places, shown
-from nearkin._tables.spellings import Values
+from nearkin._tables.spelling.dates import DATE
+from nearkin._tables.spelling.loose import fold, folded_places, shown
+from nearkin._tables.spelling.spellings import Values
 from nearkin._types import FloatArray, PicklesFields
 
 KINDS = ("number", "date", "category", "text")
@@ -107,7 +107,8 @@ class Column(PicklesFields):
         return folded_places(self.categories)
 
     def _code(self, text: str) -> int:
-        if (code := self.exact_codes.get(text)) is None:
+        code = self.exact_codes.get(text)
+        if code is None:
             code = self._loose_codes.get(fold(text))
         return UNSEEN if code is None else code
 

@@ -16,7 +16,7 @@ from nearkin._tables.columns import KINDS, Column, unnamed
 from nearkin._tables.inputs import Input, open_input
 from nearkin._tables.reader import ColumnReader, Reading
 from nearkin._tables.schema import Schema, cells_of, warn_of, without_infinity
-from nearkin._tables.spellings import Values
+from nearkin._tables.spelling.spellings import Values
 from nearkin._types import Matrix
 
 #: What a user may say of a column: its kind, or just whether to use it.
@@ -47,12 +47,15 @@ def fit_schema(
     choices = _choices(kinds or {}, table)
     table = table.with_vectors_split({*table.names} - {*table.described, *choices})
     note: Callable[[str], object] = warn_of if warn else str
-    reader, found, reasons = ColumnReader(note), {}, {}
+    reader = ColumnReader(note)
+    found = {}
+    reasons = {}
     wanted = [(at, name) for at, name in enumerate(table.names) if choices.get(name) != "ignore"]
     given = {name: as_tags(table.column(at)) for at, name in wanted}
     reader.survey([values for name, values in given.items() if name not in table.described])
     for place, name in enumerate(table.names):
-        if (choice := choices.get(name, "")) == "ignore":
+        choice = choices.get(name, "")
+        if choice == "ignore":
             reasons[name] = aside.IGNORED
         elif not is_readable((values := given.pop(name)).type):
             reasons[name] = f"its type, {values.type}, has no distance"
@@ -80,7 +83,8 @@ def _choices(kinds: Mapping[Any, str], table: Input) -> dict[str, str]:
     if not isinstance(kinds, Mapping) or not all(kind in CHOICES for kind in kinds.values()):
         raise ValueError(f"column_kinds must map columns to one of {CHOICES}; got {kinds!r}.")
     names = [str(key) if str(key) in table.names or table.named else unnamed(key) for key in kinds]
-    if unknown := [key for key, name in zip(kinds, names, strict=True) if name not in table.names]:
+    unknown = [key for key, name in zip(kinds, names, strict=True) if name not in table.names]
+    if unknown:
         raise ValueError(f"column_kinds names columns that X lacks: {unknown}.")
     return dict(zip(names, kinds.values(), strict=True))
 

@@ -11,7 +11,7 @@ import scipy.sparse as sp
 
 from nearkin._tables.arrow import ARROW_REFUSALS, as_vectors, element_names, simplified
 from nearkin._tables.columns import Column, unnamed
-from nearkin._tables.spellings import Values
+from nearkin._tables.spelling.spellings import Values
 from nearkin._tensors import on_host
 from nearkin._types import Matrix
 

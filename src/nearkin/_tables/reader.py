@@ -8,12 +8,12 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from pyarrow import types
 
-from nearkin._tables import dates, spellings
 from nearkin._tables.arrow import ARROW_REFUSALS, as_tags, is_numeric, merges_whole_numbers
 from nearkin._tables.columns import Column
-from nearkin._tables.dates import DATE
-from nearkin._tables.loose import look_alikes, shown
-from nearkin._tables.spellings import Values, matches, null_where, try_cast
+from nearkin._tables.spelling import dates, spellings
+from nearkin._tables.spelling.dates import DATE
+from nearkin._tables.spelling.loose import look_alikes, shown
+from nearkin._tables.spelling.spellings import Values, matches, null_where, try_cast
 
 #: A column, completed by what its values showed, and those values as float64, ``timestamp[us]``
 #: or strings, with null for missing.
@@ -48,11 +48,16 @@ class ColumnReader:
         date_order: str | None = None,
         separator: str | None = ",",
     ) -> None:
-        self._note, self._is_file, self._separator = note, is_file, separator
-        self._given_mark, self._marks = decimal, dict[str, str]()
-        self._given_order, self._orders = date_order, dict[str, str]()
+        self._note = note
+        self._is_file = is_file
+        self._separator = separator
+        self._given_mark = decimal
+        self._marks = dict[str, str]()
+        self._given_order = date_order
+        self._orders = dict[str, str]()
         #: What holds for the table as a whole, as far as is known.
-        self.decimal, self.date_order = decimal, date_order
+        self.decimal = decimal
+        self.date_order = date_order
         #: The number by which errors call the block's first row.
         self.first_row = int(is_file)
 
@@ -153,7 +158,8 @@ class ColumnReader:
 
     def _read_as(self, column: Column, values: Values) -> Reading:
         """Read a column that is known to hold numbers or dates."""
-        type, cells = values.type, values
+        type = values.type
+        cells = values
         if column.kind == "date":
             if types.is_timestamp(type) and type.tz:
                 column = self._with_zone(column, type.tz)
@@ -190,7 +196,8 @@ class ColumnReader:
         cells = spellings.without_blanks(strings)
         if has_points or not pc.any(pc.match_substring(cells, ".")).as_py():
             plain = pc.replace_substring(cells, ",", ".") if mark == "," else cells
-            if (numbers := try_cast(plain, pa.float64())) is not None:
+            numbers = try_cast(plain, pa.float64())
+            if numbers is not None:
                 return found, cells, numbers
         distinct = pc.unique(cells)
         found, numbers = self._spelled_numbers(column, distinct)
@@ -205,10 +212,13 @@ class ColumnReader:
         used = pc.unique(units).drop_null().to_pylist()
         if not column.unit and (len(used) > 1 or units.null_count > cells.null_count):
             # Only a unit that all cells share is the column's. Currency signs may still be dropped.
-            bare, used = cells, []
-        bare, name = spellings.bare_numbers(bare), column.name
+            bare = cells
+            used = []
+        bare = spellings.bare_numbers(bare)
+        name = column.name
         mark = self._given_mark or self._marks.get(name) or spellings.decimal_mark(bare)
-        if mark := mark or self.decimal or column.decimal:
+        mark = mark or self.decimal or column.decimal
+        if mark:
             self._marks[name] = mark
         numbers = spellings.parse_numbers(bare, mark or ".")
         if numbers.null_count > cells.null_count:
@@ -233,7 +243,8 @@ class ColumnReader:
 
     def in_own_unit(self, column: Column, numbers: Values, unit: str) -> Reading:
         """Convert numbers from `unit` to the column's, which it becomes if there is none."""
-        if (factor := spellings.unit_factor(unit, column.unit or unit)) is None:
+        factor = spellings.unit_factor(unit, column.unit or unit)
+        if factor is None:
             raise ValueError(
                 f'column "{column.name}" is in "{unit}" but was in "{column.unit}" in training; '
                 "convert it"
@@ -241,26 +252,30 @@ class ColumnReader:
         return replace(column, unit=column.unit or unit), pc.multiply(numbers, factor)
 
     def _dates(self, column: Column, cells: Values) -> Reading:
-        if (times := try_cast(cells, DATE)) is not None:
+        times = try_cast(cells, DATE)
+        if times is not None:
             return column, times
         distinct = pc.unique(cells)
         settled = self._given_order or self._orders.get(column.name)
         orders = [settled] if settled else ["dmy", "mdy"]
         readings = {each: dates.parse_dates(distinct, each, column.first_year) for each in orders}
         order = min(orders, key=lambda order: readings[order].clock.null_count)
-        first, last = readings[orders[0]].clock, readings[orders[-1]].clock
+        first = readings[orders[0]].clock
+        last = readings[orders[-1]].clock
         mostly = (readings[order].clock.null_count - distinct.null_count) * 2 < len(distinct)
         if first.null_count != last.null_count:
             self.date_order = self._orders[column.name] = order
         elif mostly and pc.any(differs := pc.not_equal(first, last)).as_py():
-            if not (known := self.date_order or column.date_order):
+            known = self.date_order or column.date_order
+            if not known:
                 self._refuse_any(column, distinct, differs, "--date-order dmy or --date-order mdy")
             order = self._orders[column.name] = known
         if len(orders) == 2 and column.date_order not in ("", order):
             self._note_other_reading(column, distinct, pc.not_equal(first, last))
         known = settled or self._orders.get(column.name, "")
         column = replace(column, date_order=column.date_order or known)
-        if zone := readings[order].zone():
+        zone = readings[order].zone()
+        if zone:
             column = self._with_zone(column, zone)
         times = readings[order].in_zone(column.zone)
         if column.kind or mostly:
@@ -288,7 +303,8 @@ class ColumnReader:
             raise self._stray(column, cells, values, kind)
         example = shown(cells.filter(values.is_null()).drop_null()[0].as_py())
         self._note(
-            f'Read column "{column.name}" as text: {n_unread:,} cells like {example} are not {kind}s.'
+            f'Read column "{column.name}" as text: {n_unread:,} cells like {example} are not '
+            f"{kind}s."
         )
         return False
 

@@ -18,11 +18,11 @@ from nearkin._tables import aside
 from nearkin._tables.arrow import vector_name
 from nearkin._tables.cells import TextCells, text_hashes
 from nearkin._tables.columns import Column, TableWarning
-from nearkin._tables.dates import DATE
 from nearkin._tables.inputs import Input, open_input
-from nearkin._tables.loose import match_names
 from nearkin._tables.reader import ColumnReader
-from nearkin._tables.spellings import Values
+from nearkin._tables.spelling.dates import DATE
+from nearkin._tables.spelling.loose import match_names
+from nearkin._tables.spelling.spellings import Values
 from nearkin._types import FloatArray, Matrix, PicklesFields
 
 MICROSECONDS = 1e6
@@ -49,7 +49,8 @@ class Schema(PicklesFields):
             self._check_width(table, owner)
             return without_infinity(table.matrix, self.columns)
         table, places = self._find(open_input(X.toarray()) if sp.issparse(X) else table, owner)
-        cells, texts = np.empty((table.n_rows, len(self.columns))), {}
+        cells = np.empty((table.n_rows, len(self.columns)))
+        texts = {}
         for at, (column, place) in enumerate(zip(self.columns, places, strict=True)):
             if table.lists and (plain := _plain_cells(column, table.lists[place])):
                 cells[:, at] = plain
@@ -108,7 +109,8 @@ class Schema(PicklesFields):
             if (self.named and table.named) or set(table.names) == set(self.names):
                 wanted = [column.name for column in self.columns]
                 places = match_names(wanted, table.names)
-                if absent := [name for name, at in zip(wanted, places, strict=True) if at is None]:
+                absent = [name for name, at in zip(wanted, places, strict=True) if at is None]
+                if absent:
                     raise ValueError(
                         f"X lacks columns that the model was fitted on: {absent[:10]}."
                     )
@@ -149,7 +151,8 @@ def _plain_cells(column: Column, values: list[Any]) -> list[Any] | None:
 
 
 def _read_as_trained(column: Column, table: Input, place: int) -> Values:
-    values, reader = table.column(place), ColumnReader(warn_of)
+    values = table.column(place)
+    reader = ColumnReader(warn_of)
     written = table.described.get(table.names[place], Column(column.name))
     is_ready = values.type == column.arrow_type and (written.kind or column.kind == "number")
     is_alike = written.unit in ("", column.unit) and written.zone in ("", column.zone)

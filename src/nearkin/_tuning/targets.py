@@ -1,6 +1,6 @@
 """What tuning needs of the targets, besides the counting of votes.
 
-Arrays of means put the target first, as in `_model.targets`: (width, ...).
+Arrays of means put the target first, as in `_model.table.targets`: (width, ...).
 """
 
 import numpy as np

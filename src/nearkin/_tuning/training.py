@@ -5,12 +5,12 @@ from typing import Any, NamedTuple
 import numpy as np
 from sklearn.model_selection import LeaveOneOut
 
-from nearkin._model.row_weights import NO_WEIGHT
-from nearkin._model.voters import choose_voters
+from nearkin._model.sets.voters import choose_voters
+from nearkin._model.table.row_weights import NO_WEIGHT
 from nearkin._tuning.dataset import Dataset
-from nearkin._tuning.policy import SplitPolicy
 from nearkin._tuning.samples import Sample, pick
-from nearkin._tuning.splits import Fold, forward_folds, given_folds, own_folds
+from nearkin._tuning.splitting.policy import SplitPolicy
+from nearkin._tuning.splitting.splits import Fold, forward_folds, given_folds, own_folds
 from nearkin._types import IntArray
 
 
@@ -54,7 +54,13 @@ def has_own_folds(cv: Any, policy: SplitPolicy) -> bool:
 
 
 def make_folds(
-    cv: Any, training: VotingRows, policy: SplitPolicy, data: Dataset, seed: int, *, supervised: bool
+    cv: Any,
+    training: VotingRows,
+    policy: SplitPolicy,
+    data: Dataset,
+    seed: int,
+    *,
+    supervised: bool,
 ) -> tuple[Sample, list[Fold]]:
     """Return the voters and their folds. `supervised` says whether any space learns from y."""
     voters = training.voters

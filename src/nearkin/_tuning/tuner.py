@@ -7,24 +7,24 @@ import numpy as np
 import scipy.sparse as sp
 
 from nearkin._model import Classes, ReferenceSet, Rows
-from nearkin._model.calibration import IntervalCalibration, SetCalibration, Smoothing
-from nearkin._model.merged import MergedSet
-from nearkin._model.row_weights import class_factors, row_weights
+from nearkin._model.sets.merged import MergedSet
+from nearkin._model.table.row_weights import class_factors, row_weights
+from nearkin._model.trust.calibration import IntervalCalibration, SetCalibration, Smoothing
 from nearkin._model.tuned import TunedModel, TuningResult
 from nearkin._search import make_searcher
 from nearkin._search.store.arrays import is_frozen
 from nearkin._search.threads import one_blas_thread
-from nearkin._tuning.boosting import FINAL_BAGS
-from nearkin._tuning.candidates import make_grid
 from nearkin._tuning.dataset import Dataset
+from nearkin._tuning.learned.boosting import FINAL_BAGS
+from nearkin._tuning.learned.spaces import Recipe, SpaceMaker
 from nearkin._tuning.options import Options
-from nearkin._tuning.policy import SplitPolicy
-from nearkin._tuning.scoring import Scorer
-from nearkin._tuning.search import Candidate, ProgressCallback, score_of, screened, search
-from nearkin._tuning.skewed import lifted, with_target_scales
-from nearkin._tuning.spaces import Recipe, SpaceMaker
+from nearkin._tuning.selection.candidates import make_grid
+from nearkin._tuning.selection.scoring import Scorer
+from nearkin._tuning.selection.search import Candidate, ProgressCallback, score_of, screened, search
+from nearkin._tuning.selection.skewed import lifted, with_target_scales
+from nearkin._tuning.selection.trials import ScoringConfig, available_neighbours
+from nearkin._tuning.splitting.policy import SplitPolicy
 from nearkin._tuning.training import VotingRows, has_own_folds, make_folds, prepare, with_weights
-from nearkin._tuning.trials import ScoringConfig, available_neighbours
 
 # While searching, a scorer of probabilities sees the vote shares with this much spread evenly over
 # the classes, so that one zero cannot decide a log loss.

@@ -17,10 +17,10 @@ from nearkin._records.table import Series, Table, read_table
 from nearkin._tables import Column
 from nearkin._tables.arrow import vector_name
 from nearkin._tables.inputs import open_input
-from nearkin._tables.spellings import Values, matches
+from nearkin._tables.spelling.spellings import Values, matches
 from nearkin._types import IntArray
-from nearkin._workflow.inputs import Columns, as_table, guess_sentences, rows_of
-from nearkin._workflow.progress import Progress
+from nearkin._workflow.loading.inputs import Columns, as_table, guess_sentences, rows_of
+from nearkin._workflow.output.progress import Progress
 
 #: A path, "-" for standard input, a data frame or an array.
 type TableSource = Any

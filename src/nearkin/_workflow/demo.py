@@ -3,11 +3,11 @@
 from sklearn.datasets import load_digits
 
 from nearkin._io.records import Data, ReadOptions
-from nearkin._workflow.paths import Source
-from nearkin._workflow.progress import Progress
-from nearkin._workflow.records import Training
+from nearkin._workflow.loading.training_data import Roles
+from nearkin._workflow.output.paths import Source
+from nearkin._workflow.output.progress import Progress
+from nearkin._workflow.output.records import Training
 from nearkin._workflow.train import TrainOptions, train_on
-from nearkin._workflow.training_data import Roles
 
 
 def demo(model: Source | None = None, progress: Progress | None = None) -> Training:
@@ -16,4 +16,6 @@ def demo(model: Source | None = None, progress: Progress | None = None) -> Train
     labels = [str(digit) for digit in digits.target]
     data = Data(digits.data, image_shape=digits.images.shape[1:], labels=labels)
     progress = progress or Progress()
-    return train_on("handwritten digits", data, Roles(), TrainOptions(), ReadOptions(), model, progress)
+    return train_on(
+        "handwritten digits", data, Roles(), TrainOptions(), ReadOptions(), model, progress
+    )

@@ -10,11 +10,11 @@ from nearkin._io.read import read
 from nearkin._io.records import Data, ReadOptions
 from nearkin._tables import duplicate_groups
 from nearkin._types import Array
-from nearkin._workflow.inputs import guess_sentences, rows_of
-from nearkin._workflow.paths import Source, source_name
-from nearkin._workflow.progress import Progress
-from nearkin._workflow.records import ColumnSummary, Description, ModelDescription
-from nearkin._workflow.summaries import summarise
+from nearkin._workflow.loading.inputs import guess_sentences, rows_of
+from nearkin._workflow.output.paths import Source, source_name
+from nearkin._workflow.output.progress import Progress
+from nearkin._workflow.output.records import ColumnSummary, Description, ModelDescription
+from nearkin._workflow.output.summaries import summarise
 
 #: An array's values are summarised from at most this many, since all of them must be sorted.
 ARRAY_SAMPLE = 500_000

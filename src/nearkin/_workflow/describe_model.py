@@ -6,8 +6,8 @@ import numpy as np
 
 from nearkin import _persist
 from nearkin._model import Classes, Model
-from nearkin._workflow.paths import Source, source_name
-from nearkin._workflow.records import ModelColumn, ModelDescription, TargetSummary
+from nearkin._workflow.output.paths import Source, source_name
+from nearkin._workflow.output.records import ModelColumn, ModelDescription, TargetSummary
 
 
 def describe_model(path: Source) -> ModelDescription:
@@ -23,7 +23,9 @@ def describe_model(path: Source) -> ModelDescription:
         params = {name: content.parameters[name] for name in ("n_neighbors", "metric", "weights")}
         return ModelDescription(**about, rows=n_rows, n_columns=n_columns, params=params)
     model: Model = content.state["model"]
-    schema, ids, weights = model.schema, model.rows.ids, model.column_weights
+    schema = model.schema
+    ids = model.rows.ids
+    weights = model.column_weights
     columns = [ModelColumn(c.name, c.kind, weights[c.name]) for c in schema.columns]
     params = dict(model.params)
     if content.estimator.startswith("Radius"):
@@ -45,7 +47,8 @@ def describe_model(path: Source) -> ModelDescription:
 
 
 def _target(model: Model, output: int) -> TargetSummary:
-    targets, name = model.rows.targets, model.target_names[output]
+    targets = model.rows.targets
+    name = model.target_names[output]
     assert targets is not None
     values = targets.values[:, output]
     if not isinstance(targets, Classes):

@@ -15,18 +15,24 @@ from nearkin._io.records import Data, ReadOptions
 from nearkin._model import Model
 from nearkin._tables import Column, duplicate_groups
 from nearkin._types import Array
-from nearkin._workflow.answers import count_training_rows
-from nearkin._workflow.baselines import baselines
-from nearkin._workflow.confidence import Clusters
 from nearkin._workflow.describe import describe_data
-from nearkin._workflow.inputs import chosen_columns, keeping_text, read_answers, take
-from nearkin._workflow.models import answer_columns, id_columns, load_model, reader_of, task_of
-from nearkin._workflow.paths import Source, source_name
-from nearkin._workflow.progress import Progress
-from nearkin._workflow.records import Description, Evaluation, Examples
-from nearkin._workflow.scores import Scoring
-from nearkin._workflow.targets import answered_rows, as_targets, in_model_spelling
-from nearkin._workflow.wording import count
+from nearkin._workflow.loading.inputs import chosen_columns, keeping_text, read_answers, take
+from nearkin._workflow.loading.models import (
+    answer_columns,
+    id_columns,
+    load_model,
+    reader_of,
+    task_of,
+)
+from nearkin._workflow.loading.targets import answered_rows, as_targets, in_model_spelling
+from nearkin._workflow.output.answers import count_training_rows
+from nearkin._workflow.output.paths import Source, source_name
+from nearkin._workflow.output.progress import Progress
+from nearkin._workflow.output.records import Description, Evaluation, Examples
+from nearkin._workflow.output.wording import count
+from nearkin._workflow.scoring.baselines import baselines
+from nearkin._workflow.scoring.confidence import Clusters
+from nearkin._workflow.scoring.scores import Scoring
 
 #: Test rows per search. Fewer move the progress bar more often; more search a little faster.
 SCORING_BLOCK = 8_192
@@ -157,7 +163,10 @@ def scoring_of(model: Model, test: Examples, clusters: Clusters | None = None) -
 def try_model(model: Model, test: Examples, progress: Progress) -> tuple[Array, Array | None, int]:
     """Return the predictions, any probabilities, and how many rows the model was trained on."""
     single = len(model.classes or ()) == 1
-    n_rows, n_seen, predictions, probabilities = len(test.y), 0, [], []
+    n_rows = len(test.y)
+    n_seen = 0
+    predictions = []
+    probabilities = []
     for start in range(0, n_rows, SCORING_BLOCK):
         progress.update("Testing", start, n_rows)
         X = test.X[start : start + SCORING_BLOCK]

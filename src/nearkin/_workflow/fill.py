@@ -7,11 +7,11 @@ import pyarrow.compute as pc
 from nearkin._records.distance import distance_by_field
 from nearkin._records.fields import Choices
 from nearkin._records.fill import Filler
-from nearkin._tables.spellings import Values, null_where
+from nearkin._tables.spelling.spellings import Values, null_where
 from nearkin._types import IntArray
 from nearkin._workflow.comparing import Opened, fields_of
-from nearkin._workflow.inputs import named_columns
-from nearkin._workflow.wording import count, listing
+from nearkin._workflow.loading.inputs import named_columns
+from nearkin._workflow.output.wording import count, listing
 
 #: For each column that changes, the row whose cell each row is to have.
 type Sources = dict[str, IntArray]

@@ -8,9 +8,9 @@ from nearkin._records.distance import fit_distance
 from nearkin._records.fields import Choices
 from nearkin._records.link import MANY, find_groups, link_tables
 from nearkin._workflow.comparing import TableSource, fields_of, open_second, open_table, sparing
-from nearkin._workflow.inputs import Columns, table_of
-from nearkin._workflow.progress import Progress
-from nearkin._workflow.wording import count
+from nearkin._workflow.loading.inputs import Columns, table_of
+from nearkin._workflow.output.progress import Progress
+from nearkin._workflow.output.wording import count
 
 
 def link(

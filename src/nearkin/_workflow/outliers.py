@@ -8,8 +8,8 @@ from nearkin._records.distance import distance_by_field
 from nearkin._records.fields import Choices
 from nearkin._records.outliers import score_rows
 from nearkin._workflow.comparing import TableSource, fields_of, open_table, sparing
-from nearkin._workflow.inputs import table_of
-from nearkin._workflow.progress import Progress
+from nearkin._workflow.loading.inputs import table_of
+from nearkin._workflow.output.progress import Progress
 
 
 def outliers(

@@ -18,20 +18,20 @@ from nearkin._io.records import Data, ReadOptions
 from nearkin._io.write import table_writer
 from nearkin._model import Explanation, Model
 from nearkin._model.tuned import TunedModel
-from nearkin._workflow.answers import (
+from nearkin._workflow.loading.inputs import Columns, keeping_text, named_columns
+from nearkin._workflow.loading.models import load_model, reader_of, task_of
+from nearkin._workflow.output.answers import (
     count_training_rows,
     per_target,
     probability_columns,
     table_after,
 )
-from nearkin._workflow.inputs import Columns, keeping_text, named_columns
-from nearkin._workflow.models import load_model, reader_of, task_of
-from nearkin._workflow.paths import Source
-from nearkin._workflow.progress import Progress
-from nearkin._workflow.records import Predicted, RawRows
-from nearkin._workflow.showing import identify
-from nearkin._workflow.thresholds import positive_class
-from nearkin._workflow.verdict import vote_sentences
+from nearkin._workflow.output.paths import Source
+from nearkin._workflow.output.progress import Progress
+from nearkin._workflow.output.records import Predicted, RawRows
+from nearkin._workflow.output.showing import identify
+from nearkin._workflow.scoring.thresholds import positive_class
+from nearkin._workflow.scoring.verdict import vote_sentences
 
 #: Rows x neighbours per search: memory and cache misses against the cost of starting a search.
 ANSWER_CELLS = 1 << 19
@@ -67,7 +67,8 @@ def predict(
     progress: Progress | None = None,
 ) -> Predicted:
     """Write one row of output for each row of a file, in order. No ``output`` means stdout."""
-    extras, progress = extras or Extras(), progress or Progress()
+    extras = extras or Extras()
+    progress = progress or Progress()
     progress.update("Loading the model")
     model = load_model(path).on(device)
     _check_extras(model, extras)
@@ -82,7 +83,10 @@ def predict(
     decide = _decision(model, extras.threshold, progress)
     options = keeping_text(options or ReadOptions(), *extras.ids)
     batches = reader_of(model).batches(source, options, progress)
-    n_rows, n_seen, n_unusual, named = 0, 0, 0, list[int]()
+    n_rows = 0
+    n_seen = 0
+    n_unusual = 0
+    named = list[int]()
 
     def put(carried: Columns, answer: Explanation) -> None:
         write(_table(model, extras, carried, answer))
@@ -98,7 +102,8 @@ def predict(
             written = threads.submit(put, carried, answer)
             far = np.flatnonzero(False if answer.far is None else answer.far)
             named += (n_rows + far[: NAMED_ROWS - len(named)]).tolist()
-            n_rows, n_unusual = n_rows + len(answer.indices), n_unusual + len(far)
+            n_rows = n_rows + len(answer.indices)
+            n_unusual = n_unusual + len(far)
             progress.update("Predicting", n_rows)
         written.result()
     if n_seen:
@@ -144,7 +149,8 @@ def _decision(
     classes = model.classes or []
     if [len(labels) for labels in classes] != [2]:
         raise ValueError("--threshold needs a model with one target of two classes")
-    (labels,), y = classes, model.y()
+    (labels,) = classes
+    y = model.y()
     positive = positive_class(np.sum(y[:, None] == labels, axis=0))
     progress.note(
         f'Predicting "{labels[positive]}" where its probability is {threshold:g} or more.'
@@ -175,7 +181,8 @@ def _answers(
     most = max(1, ANSWER_CELLS // model.vote.k)
     reader = reader_of(model)
     for batch in batches:
-        X, carried = reader.features(batch), _carried(batch, extras.ids)
+        X = reader.features(batch)
+        carried = _carried(batch, extras.ids)
         step = math.ceil(len(X) / math.ceil(len(X) / most))
         for start in range(0, len(X), step):
             part = slice(start, start + step)

@@ -11,13 +11,13 @@ import pyarrow.compute as pc
 from nearkin._io.records import ReadOptions
 from nearkin._search import Filter
 from nearkin._search.threads import spans
-from nearkin._tables.loose import closest, fold
-from nearkin._workflow.catalogue import Catalogue, Likeness, Queries, open_catalogue
+from nearkin._tables.spelling.loose import closest, fold
 from nearkin._workflow.comparing import TableSource
-from nearkin._workflow.inputs import Columns, named_columns, table_of
-from nearkin._workflow.matching import Groups, columns_meant, matching_rows
-from nearkin._workflow.progress import Progress
-from nearkin._workflow.wording import count
+from nearkin._workflow.loading.catalogue import Catalogue, Likeness, ShownQueries, open_catalogue
+from nearkin._workflow.loading.inputs import Columns, named_columns, table_of
+from nearkin._workflow.loading.matching import Groups, columns_meant, matching_rows
+from nearkin._workflow.output.progress import Progress
+from nearkin._workflow.output.wording import count
 
 #: Result rows built at a time: memory against the cost of a call.
 RESULT_BLOCK = 250_000
@@ -88,7 +88,7 @@ def neighbour_tables(
 
 def _own_blocks(
     catalogue: Catalogue, request: Request, same: pa.Table | None, size: int, progress: Progress
-) -> Iterator[Queries]:
+) -> Iterator[ShownQueries]:
     ids = catalogue.names() or pa.table({})
     if request.every_row:
         own = np.arange(len(catalogue.numbers))
@@ -108,14 +108,14 @@ def _own_blocks(
         rows = own[part]
         cells = [column for column in catalogue.show(rows)[1:] if column[0] not in in_labels]
         named = _sliced(labels, part)
-        yield Queries(catalogue.own(rows), named, cells, same and same.take(rows), rows)
+        yield ShownQueries(catalogue.own(rows), named, cells, same and same.take(rows), rows)
 
 
-def _cut(batches: Iterator[Queries], size: int) -> Iterator[Queries]:
+def _cut(batches: Iterator[ShownQueries], size: int) -> Iterator[ShownQueries]:
     for encoded, labels, cells, same, _ in batches:
         for part in spans(encoded.shape[0], size):
             columns = [_sliced(each, part) for each in (labels, cells)]
-            yield Queries(encoded[part], columns[0], columns[1], same and same[part])
+            yield ShownQueries(encoded[part], columns[0], columns[1], same and same[part])
 
 
 def _sliced(columns: Columns, part: slice) -> Columns:
@@ -133,7 +133,8 @@ def _numbered(catalogue: Catalogue, number: int) -> int:
 
 def _named(catalogue: Catalogue, name: str, progress: Progress) -> int:
     """Return the first row with this name, or failing that with this name spelled otherwise."""
-    if (ids := catalogue.names()) is None or not ids.num_columns:
+    ids = catalogue.names()
+    if ids is None or not ids.num_columns:
         raise ValueError("the rows have no names for --like to find; pass --id or --names")
     columns = [column.cast(pa.string()) for column in ids.columns]
     known = [text for column in columns for text in column.unique().drop_null().to_pylist()]
@@ -142,7 +143,8 @@ def _named(catalogue: Catalogue, name: str, progress: Progress) -> int:
         [name] if name in known else [t for t in known if fold(t) == key], "string"
     )
     for column in columns:
-        if len(rows := np.flatnonzero(pc.is_in(column, spellings))):
+        rows = np.flatnonzero(pc.is_in(column, spellings))
+        if len(rows):
             if len(rows) > 1:
                 places = catalogue.numbers[rows]
                 listed = ", ".join(map(str, places[:5])) + ", ..." * (len(rows) > 5)

@@ -18,25 +18,25 @@ from nearkin._io.names import find_columns
 from nearkin._io.read import read
 from nearkin._io.records import Data, ReadOptions
 from nearkin._model import Ids, Model, Origin
-from nearkin._model.leaks import Leak
+from nearkin._model.trust.leaks import Leak
 from nearkin._tuning import Dataset
-from nearkin._tuning.forward import previous_rows
-from nearkin._tuning.policy import SplitPolicy
+from nearkin._tuning.splitting.forward import previous_rows
+from nearkin._tuning.splitting.policy import SplitPolicy
 from nearkin._workflow.evaluate import assess, read_test, try_model
-from nearkin._workflow.holdout import choose_test_rows
-from nearkin._workflow.inputs import (
+from nearkin._workflow.loading.holdout import choose_test_rows
+from nearkin._workflow.loading.inputs import (
     as_table,
     chosen_columns,
     guess_sentences,
     keeping_text,
     rows_of,
 )
-from nearkin._workflow.leak import measure_leak
-from nearkin._workflow.paths import Source, source_name
-from nearkin._workflow.progress import Progress
-from nearkin._workflow.records import Description, Evaluation, Examples, Training
-from nearkin._workflow.training_data import Roles, TrainingData, prepare
-from nearkin._workflow.wording import listing
+from nearkin._workflow.loading.training_data import Roles, TrainingData, prepare
+from nearkin._workflow.output.paths import Source, source_name
+from nearkin._workflow.output.progress import Progress
+from nearkin._workflow.output.records import Description, Evaluation, Examples, Training
+from nearkin._workflow.output.wording import listing
+from nearkin._workflow.scoring.leak import measure_leak
 
 
 @dataclass(frozen=True)
@@ -62,7 +62,9 @@ def train(
     **roles: Any,
 ) -> Training:
     """Learn from a file, whose columns have these `Roles`, and save to ``model`` if given."""
-    plan, options, progress = plan or TrainOptions(), options or ReadOptions(), progress or Progress()
+    plan = plan or TrainOptions()
+    options = options or ReadOptions()
+    progress = progress or Progress()
     columns = Roles(**roles)
     progress.update("Reading")
     data = read(source, keeping_text(options, *columns.references))
@@ -100,14 +102,18 @@ def train_on(
                 "together overrides that."
             )
         held = choose_test_rows(dataset, policy, links, plan.test_size, plan.seed)
-        seen, test = everything.take(held.train), everything.take(held.test)
+        seen = everything.take(held.train)
+        test = everything.take(held.test)
         tuning_policy = policy.for_tuning_on(held.train)
-        clusters, split = held.clusters, held.sentence
+        clusters = held.clusters
+        split = held.sentence
         if policy.times is not None:
             series = policy.groups if policy.series is None else policy.series
             last_known = everything.y[previous_rows(policy.times, series)[held.test]]
     else:
-        seen, tuning_policy, clusters = everything, policy._replace(test_groups=None), None
+        seen = everything
+        tuning_policy = policy._replace(test_groups=None)
+        clusters = None
         split = f"The test rows are those of {source_name(plan.test)}."
 
     _tune(estimator, seen, tuning_policy, progress)
@@ -123,7 +129,8 @@ def train_on(
         leaks += measure_leak(tested, everything, links.copies, (held.train, held.test), plan.seed)
     if model is not None:
         progress.update("Saving")
-        X, y = everything.X, everything.y
+        X = everything.X
+        y = everything.y
         final = estimator if plan.test else estimator.refit(X, y, policy.groups)
         scores = evaluation.scores
         figures = {name: [scores.values[name], *ends] for name, ends in scores.intervals.items()}
@@ -180,7 +187,8 @@ def _withheld_columns(data: Data, roles: Roles, examples: Examples) -> list[Audi
     if data.query_ids:
         ids += audited_table(pa.table({"qid": data.query_ids}).take(examples.positions))
     audited = [replace(clue, declared_id=True) for clue in ids]
-    if others := [*roles.ignore, *roles.group]:
+    others = [*roles.ignore, *roles.group]
+    if others:
         columns: Any = chosen_columns(as_table(rows_of(data)), others)
         audited += audited_table(columns.take(examples.positions))
     return audited
@@ -221,6 +229,7 @@ def _rescored(
     except ValueError:  # The other columns tell too few rows apart, so the quick figures stand.
         return leak
     answers = try_model(model_of(estimator), evaluation.test, progress)
-    scores, name = evaluation.scoring.score(*answers[:2]), evaluation.scores.headline
+    scores = evaluation.scoring.score(*answers[:2])
+    name = evaluation.scores.headline
     figures = evaluation.scores.values[name], scores.values[name]
     return Leak(leak.cause, leak.columns, name, *figures)

@@ -11,12 +11,12 @@ from nearkin import _persist
 from nearkin._io.records import ReadOptions
 from nearkin._model import Model
 from nearkin._types import BoolArray
-from nearkin._workflow.matching import matching_rows
-from nearkin._workflow.models import model_in, reader_of
-from nearkin._workflow.paths import Source
-from nearkin._workflow.progress import Progress
-from nearkin._workflow.reconcile import IfKnown, reconcile
-from nearkin._workflow.showing import show
+from nearkin._workflow.loading.matching import matching_rows
+from nearkin._workflow.loading.models import model_in, reader_of
+from nearkin._workflow.loading.reconcile import IfKnown, reconcile
+from nearkin._workflow.output.paths import Source
+from nearkin._workflow.output.progress import Progress
+from nearkin._workflow.output.showing import show
 
 
 @dataclass(frozen=True)
@@ -96,8 +96,8 @@ def _with_file(
     model: Model, removing: BoolArray, change: Change, options: ReadOptions, progress: Progress
 ) -> Update:
     # These need scikit-learn, which a removal should not wait for.
-    from nearkin._workflow.drift import judge
-    from nearkin._workflow.new_rows import as_rows, cells_for, read_new_rows
+    from nearkin._workflow.loading.new_rows import as_rows, cells_for, read_new_rows
+    from nearkin._workflow.scoring.drift import judge
 
     assert change.add is not None
     new = read_new_rows(model, change.add, change.labels, options, progress, change.new_classes)

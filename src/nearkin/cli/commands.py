@@ -10,16 +10,16 @@ from click import Choice, IntRange, argument, option
 
 from nearkin import __version__
 from nearkin._io.model_files import is_model_file
-from nearkin._workflow.paths import check_paths
-from nearkin._workflow.progress import Progress
-from nearkin._workflow.wording import count
+from nearkin._workflow.output.paths import check_paths
+from nearkin._workflow.output.progress import Progress
+from nearkin._workflow.output.wording import count
 from nearkin.cli import options
 from nearkin.cli.errors import Commands, printable
 from nearkin.cli.progress import showing_progress
 
 if TYPE_CHECKING:
     from nearkin._io.write import Write
-    from nearkin._workflow.records import Evaluation
+    from nearkin._workflow.output.records import Evaluation
 
 #: How many neighbours ``--explain`` names unless told.
 EXPLAINED = 3
@@ -139,7 +139,8 @@ def train(
         from nearkin._io.records import ReadOptions
         from nearkin._workflow.train import TrainOptions, train
 
-        plan, how = TrainOptions(settings, **testing), ReadOptions(**reading)
+        plan = TrainOptions(settings, **testing)
+        how = ReadOptions(**reading)
         record = train(data, model=model, plan=plan, options=how, progress=progress, **roles)
         _write_predictions(record, predictions)
         _write_report(record, report, progress)
@@ -346,7 +347,7 @@ def similar(
     settings = options.checked_search(settings)
     with _writing_table([source, queries, names], output, "the neighbours") as (progress, write):
         from nearkin._io.records import ReadOptions
-        from nearkin._workflow.catalogue import Likeness
+        from nearkin._workflow.loading.catalogue import Likeness
         from nearkin._workflow.similar import Request, neighbour_tables
 
         likeness = Likeness(settings, scaling, options.choices_of(comparing), ids, names)
@@ -453,7 +454,7 @@ def _write_report(record: "Evaluation", path: str | None, progress: Progress) ->
 
 def _write_predictions(record: "Evaluation", path: str | None) -> None:
     if path is not None:
-        from nearkin._workflow.answers import write_test_predictions
+        from nearkin._workflow.output.answers import write_test_predictions
 
         write_test_predictions(record, path)
 

@@ -6,8 +6,8 @@ from typing import Any
 
 import click
 
-from nearkin._workflow.records import Description, Evaluation, ModelDescription, Training
-from nearkin._workflow.verdict import leak_sentences, verdict
+from nearkin._workflow.output.records import Description, Evaluation, ModelDescription, Training
+from nearkin._workflow.scoring.verdict import leak_sentences, verdict
 
 
 def print_json(record: Description | ModelDescription | Evaluation) -> None:

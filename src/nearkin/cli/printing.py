@@ -7,7 +7,7 @@ import click
 from rich.cells import cell_len
 
 from nearkin._text import shortened
-from nearkin._workflow.records import (
+from nearkin._workflow.output.records import (
     ColumnSummary,
     Description,
     Evaluation,
@@ -15,8 +15,9 @@ from nearkin._workflow.records import (
     TargetSummary,
     Training,
 )
-from nearkin._workflow.score_records import Scores
-from nearkin._workflow.verdict import (
+from nearkin._workflow.output.wording import count, listing
+from nearkin._workflow.scoring.score_records import Scores
+from nearkin._workflow.scoring.verdict import (
     SCORES,
     format_estimate,
     format_number,
@@ -26,7 +27,6 @@ from nearkin._workflow.verdict import (
     vote_sentences,
     with_the_way_back,
 )
-from nearkin._workflow.wording import count, listing
 from nearkin.cli.errors import printable
 
 if TYPE_CHECKING:
@@ -149,7 +149,8 @@ def _print_thresholds(scores: Scores) -> None:
 
 
 def _print_classes(record: Evaluation) -> None:
-    classes, confusion = record.scores.classes, record.scores.confusion
+    classes = record.scores.classes
+    confusion = record.scores.confusion
     if not 0 < len(classes) <= LISTED_CLASSES:
         return
     header = ["class" if record.task == "classification" else "label"]

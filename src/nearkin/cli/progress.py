@@ -9,7 +9,7 @@ from typing import Any
 
 import click
 
-from nearkin._workflow.progress import Progress
+from nearkin._workflow.output.progress import Progress
 from nearkin.cli.errors import printable
 
 
@@ -29,7 +29,8 @@ class ProgressBar(PrintedProgress):
 
     def __init__(self, bars: Any) -> None:
         super().__init__()
-        self._bars, self._stage = bars, ""
+        self._bars = bars
+        self._stage = ""
 
     def show(self, line: str) -> None:
         self._bars.console.out(line, style="dim", highlight=False)
@@ -48,7 +49,8 @@ class _SaidOnce(logging.Handler):
 
     def __init__(self, progress: PrintedProgress) -> None:
         super().__init__()
-        self._progress, self._said = progress, set[str]()
+        self._progress = progress
+        self._said = set[str]()
 
     def emit(self, record: logging.LogRecord) -> None:
         if record.msg not in self._said:

@@ -171,7 +171,11 @@ def _measure_pairs(
 
 
 def measure(
-    distance: Any, rows: CudaRows, queries: CudaRows, pair_rows: torch.Tensor, pair_queries: torch.Tensor
+    distance: Any,
+    rows: CudaRows,
+    queries: CudaRows,
+    pair_rows: torch.Tensor,
+    pair_queries: torch.Tensor,
 ) -> torch.Tensor:
     """Return the distance of each pair of a row and a query. A row of -1 is infinitely far."""
     out = torch.empty_like(pair_rows, dtype=torch.float64)
@@ -195,4 +199,6 @@ def lengths_of(values: torch.Tensor) -> torch.Tensor:
     """Return each row's length, which the CPU too works out as its distance from zero."""
     zero = values.new_zeros((1, values.shape[1]), dtype=torch.float64)
     every_row = torch.arange(len(values), device=values.device)
-    return measure(euclidean, CudaRows(values), CudaRows(zero), every_row, torch.zeros_like(every_row))
+    return measure(
+        euclidean, CudaRows(values), CudaRows(zero), every_row, torch.zeros_like(every_row)
+    )

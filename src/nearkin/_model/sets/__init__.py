@@ -1,0 +1,1 @@
+"""Identical rows that vote once between them."""

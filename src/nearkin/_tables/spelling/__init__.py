@@ -1,0 +1,1 @@
+"""Numbers, dates and names as people write them."""

@@ -1,0 +1,1 @@
+"""Learn the spaces in which distances are measured."""

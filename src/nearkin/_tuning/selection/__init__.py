@@ -1,0 +1,1 @@
+"""Try the candidates, and pick one."""

@@ -1,0 +1,1 @@
+"""Make files and models ready for a command."""

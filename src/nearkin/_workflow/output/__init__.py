@@ -1,0 +1,1 @@
+"""What the commands return, write and tell."""
