@@ -102,3 +102,20 @@ def test_a_column_that_is_not_read_as_numbers_may_have_slips(nearkin, pets, writ
     path = write(pets.assign(price=["1O5", *pets.price[1:]]))
     assert "is not a number" in nearkin.error(f"{command} {{}}", path)
     assert "price (number" not in nearkin(f"{command} {{}} {flags}", path).stderr
+
+
+@pytest.mark.parametrize(
+    ("flags", "text"),
+    [
+        ("", "n,phone,who\n2,+44 20 7946 0001,@bob\n{},+44 20 7946 0002,-al\n"),
+        ("--decimal ,", 'n;x\n2;"1,500"\n{};"2,250"\n'),
+        ("", "2,7,a\n{},8,b\n2,9,a\n"),
+    ],
+)
+def test_fill_changes_only_the_gaps_of_a_text_file(nearkin, flags, text):
+    assert nearkin(f"fill - {flags}", input=text.format("")).stdout == text.format(2)
+
+
+def test_fill_makes_no_formula_of_what_was_text(nearkin, tmp_path):
+    pq.write_table(pa.table({"n": [2, None], "note": ["=1+1", "x"]}), tmp_path / "a.parquet")
+    assert nearkin("fill {}/a.parquet", tmp_path).stdout == "n,note\n2,'=1+1\n2,x\n"

@@ -3,25 +3,35 @@
 import gzip
 import os
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from nearkin._io.atomic import atomic_write
+from nearkin._io.records import ReadOptions
 from nearkin._tables.spelling.spellings import Values, matches
-
-type Write = Callable[[pa.Table], None]
 
 #: What a spreadsheet would run, unless it is a signed number or a sign alone.
 _FORMULA = r"(?s)\s*[-=+@].*|[\t\r].*"
 _HARMLESS = r"[-+]|[-+](?:\d[\d.,]*|\.\d+)(?:[eE][-+]?\d+)?%?"
 #: What a terminal would obey.
 _CONTROL = r"[\x00-\x08\x0b-\x1f\x7f-\x9f]"
+
+
+class Write(Protocol):
+    """Appends a table to the output."""
+
+    def __call__(self, table: pa.Table, copy_of: ReadOptions | None = None) -> None:
+        """`copy_of` tells how a file was read, if the table has that file's cells as written.
+
+        Text from a delimited file then keeps its semicolons, which tell of decimal commas, and its
+        lack of a header. Nor does it get apostrophes: any formula was one in that file too.
+        """
 
 
 @contextmanager
@@ -64,7 +74,7 @@ def _parquet_writer(file: Any, stack: ExitStack) -> Write:
 
     writer = None
 
-    def write(table: pa.Table) -> None:
+    def write(table: pa.Table, copy_of: ReadOptions | None = None) -> None:
         nonlocal writer
         writer = writer or stack.enter_context(ParquetWriter(file, table.schema))
         writer.write_table(table.cast(writer.schema))
@@ -75,29 +85,32 @@ def _parquet_writer(file: Any, stack: ExitStack) -> Write:
 def _text_writer(file: Any, separator: str, *, on_screen: bool) -> Write:
     has_header = False
 
-    def write_rows(columns: list[Values]) -> None:
+    def write_rows(columns: list[Values], mark: str, is_copy: bool) -> None:
         # A lone empty cell needs quotes, or its row would pass for a blank line.
         empty = '""' if len(columns) == 1 else ""
-        cells = [_cells(column, on_screen).fill_null(empty) for column in columns]
+        cells = [_cells(column, on_screen, is_copy).fill_null(empty) for column in columns]
         cells[-1] = pc.binary_join_element_wise(cells[-1], "", "\n")
-        lines = pc.binary_join_element_wise(*cells, separator)
+        lines = pc.binary_join_element_wise(*cells, mark)
         _, offsets, text = lines.buffers()
         start, end = np.frombuffer(offsets, np.int32)[[lines.offset, lines.offset + len(lines)]]
         file.write(memoryview(text)[start:end])
 
-    def write(table: pa.Table) -> None:
+    def write(table: pa.Table, copy_of: ReadOptions | None = None) -> None:
         nonlocal has_header
-        if not has_header:
-            write_rows([pa.array([name]) for name in table.column_names])
+        is_copy = copy_of is not None and copy_of.format == "csv"
+        layout = copy_of if copy_of and is_copy else ReadOptions()
+        mark = ";" if (separator, layout.separator) == (",", ";") else separator
+        if not has_header and layout.header is not False:
+            write_rows([pa.array([name]) for name in table.column_names], mark, is_copy)
             has_header = True
         for batch in table.to_batches(1 << 16):
             if len(batch):
-                write_rows(batch.columns)
+                write_rows(batch.columns, mark, is_copy)
 
     return write
 
 
-def _cells(column: Values, on_screen: bool) -> Values:
+def _cells(column: Values, on_screen: bool, is_copy: bool) -> Values:
     """Return a column as CSV cells in which text stays text."""
     text = pc.cast(column, pa.string())
     if pa.types.is_timestamp(column.type):
@@ -108,8 +121,9 @@ def _cells(column: Values, on_screen: bool) -> Values:
     words = encoded.dictionary
     if on_screen:
         words = pc.replace_substring_regex(words, _CONTROL, "\ufffd")
-    is_formula = pc.and_not(matches(words, _FORMULA), matches(words, _HARMLESS))
-    words = pc.if_else(is_formula, pc.binary_join_element_wise("'", words, ""), words)
+    if not is_copy:
+        is_formula = pc.and_not(matches(words, _FORMULA), matches(words, _HARMLESS))
+        words = pc.if_else(is_formula, pc.binary_join_element_wise("'", words, ""), words)
     quoted = pc.binary_join_element_wise('"', pc.replace_substring(words, '"', '""'), '"', "")
     needs_quotes = pc.match_substring_regex(words, r'[",;\t\r\n]|^$')
     return pc.if_else(needs_quotes, quoted, words).take(encoded.indices)

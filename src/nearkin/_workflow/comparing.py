@@ -44,6 +44,8 @@ class Opened:
     like: Sequence[Column] = ()
     #: The caller's data frame, if that is what it is.
     frame: Any = None
+    #: How a file was read: the user's options, and what was guessed.
+    read_as: ReadOptions | None = None
 
     @property
     def is_array(self) -> bool:
@@ -100,7 +102,8 @@ def open_table(
         for sentence in guess_sentences(data):
             progress.inform(sentence)
         progress.tell(data.notes)
-        return Opened(data, progress, like)
+        guesses: dict[str, Any] = data.guesses
+        return Opened(data, progress, like, read_as=replace(options, **guesses))
     if sp.issparse(source):
         raise ValueError("a sparse matrix has no records to compare; NearestNeighbors searches one")
     if not hasattr(source, "shape") and not isinstance(source, list):

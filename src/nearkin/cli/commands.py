@@ -421,7 +421,8 @@ def fill(data: str, output: str | None, comparing: dict[str, Any], reading: dict
         choices = options.choices_of(comparing)
         opened = open_table(data, sparing(ReadOptions(**reading), choices), progress)
         sources = fill_sources(opened, choices)
-        write(filled_table(opened, sources, as_written=not is_parquet(output or "-")))
+        filled = filled_table(opened, sources, as_written=not is_parquet(output or "-"))
+        write(filled, opened.read_as)
 
 
 @contextmanager
