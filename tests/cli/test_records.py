@@ -119,3 +119,10 @@ def test_fill_changes_only_the_gaps_of_a_text_file(nearkin, flags, text):
 def test_fill_makes_no_formula_of_what_was_text(nearkin, tmp_path):
     pq.write_table(pa.table({"n": [2, None], "note": ["=1+1", "x"]}), tmp_path / "a.parquet")
     assert nearkin("fill {}/a.parquet", tmp_path).stdout == "n,note\n2,'=1+1\n2,x\n"
+
+
+def test_fill_keeps_the_strings_of_a_parquet_file(nearkin, tmp_path):
+    strings = {"note": ["NA", " pad ", "", "?"], "size": ["1.50", "2.0", "3", "4"]}
+    pq.write_table(pa.table({"n": [2, None, 2, 2], **strings}), tmp_path / "a.parquet")
+    nearkin("fill {0}/a.parquet -o {0}/b.parquet", tmp_path)
+    assert pq.read_table(tmp_path / "b.parquet").to_pydict() == {"n": [2] * 4, **strings}

@@ -46,11 +46,12 @@ def filled_table(opened: Opened, sources: Sources, *, as_written: bool) -> pa.Ta
     """Return a file's table, filled. `as_written` keeps a text file's cells as text."""
     series = opened.table.series
     written = opened.data.written or opened.table.as_arrow()
+    has_types = opened.read_as is not None and opened.read_as.format == "parquet"
     columns: dict[str, Values] = {}
     for name, values in named_columns(written):
         if as_written and pa.types.is_nested(values.type):  # A text file has no lists.
             columns |= {part: series[part].given for part in opened.table.groups.get(name, [])}
-        elif values.type != pa.string() or name not in series:
+        elif has_types or values.type != pa.string() or name not in series:
             columns[name] = values
         elif as_written:
             columns[name] = null_where(values, pc.equal(values, ""))
