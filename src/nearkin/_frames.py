@@ -278,7 +278,19 @@ def _is_pandas(data: Any) -> bool:
 def _in_library_of(given: list[Any], table: pa.Table) -> Any:
     """Return a table as a frame of the same library as the first of the arguments that is one."""
     for data in given:
+        if _is_pandas(data):
+            return _to_pandas(table)
         frame = nw.from_native(data, eager_only=True, pass_through=True)
         if isinstance(frame, nw.DataFrame):
             return nw.from_arrow(table, backend=frame.implementation).to_native()
     return table
+
+
+def _to_pandas(table: pa.Table) -> Any:
+    """Return a pandas frame in which integers with blanks stay integers: floats would round IDs."""
+    frame = table.to_pandas()
+    for place, values in enumerate(table.columns):
+        if pa.types.is_integer(values.type) and values.null_count:
+            nullable = str(values.type).replace("uint", "UInt").replace("int", "Int")
+            frame.isetitem(place, values.to_pandas(integer_object_nulls=True).astype(nullable))
+    return frame

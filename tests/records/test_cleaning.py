@@ -101,3 +101,10 @@ def test_the_trend_is_a_ridge_regression(animals):
     Z = ((X - X.mean()) / X.std(ddof=0)).to_numpy()
     slopes = np.linalg.solve(Z.T @ Z + RIDGE * len(Z) * np.eye(2), Z.T @ y)
     np.testing.assert_allclose(completed(distance_by_field(fields), y)[1], Z @ slopes, atol=1e-8)
+
+
+def test_long_ids_beside_a_blank_are_not_rounded():
+    ids = pd.array([2**62 + 1, None, 2**62 + 2], "Int64")
+    table = pd.DataFrame({"id": ids, "x": [1.0, 2.0, 9.0]})
+    found = nearkin.outliers(table, column_kinds={"id": "ignore"}).sort_values("row")
+    pd.testing.assert_extension_array_equal(found.id.array, ids)
