@@ -147,3 +147,11 @@ def test_real_duplicates():
     found = nearkin.link(pd.read_csv(shared("data/link/sites.csv.gz")))
     groups = pd.read_csv(shared("data/link/sites_groups.csv.gz"))["group"].to_numpy()
     assert f1(pairs_of(found), pairs_within(groups)) > 0.91
+
+
+@pytest.mark.parametrize("cells", [["x", "y"], ["2024-01-31", "2024-02-01"]])
+def test_a_column_that_is_blank_in_the_first_table_is_left_out(cells):
+    left = pd.DataFrame({"name": ["claw hammer", "hand saw"], "more": np.nan})
+    with pytest.warns(nearkin.TableWarning, match="every value is missing"):
+        found = nearkin.link(left, left.assign(more=cells))
+    assert found.right.tolist() == [0, 1]

@@ -216,8 +216,9 @@ def _field(tables: list[Table], pairing: Pairing, kind: str, note: Note) -> Fiel
         return Field(pairing, "vector", np.vstack(blocks))
     series = [_joined(side) for side in sides]
     if not kind:
-        read_as = {each.column.kind for each in series if not each.is_blank}
-        kind = "text" if len(read_as) > 1 else kinds.guess_kind(series[0])
+        filled = [each for each in series if not each.is_blank] or series[:1]
+        read_as = {each.column.kind for each in filled}
+        kind = "text" if len(read_as) > 1 else kinds.guess_kind(filled[0])
         amounts = kinds.as_amounts(series) if kind == "text" else None
         if amounts:
             note(f'Comparing "{pairing[0][0]}" as numbers; the cells that are not count as blank.')
