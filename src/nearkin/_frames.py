@@ -95,11 +95,17 @@ def similar(
         raise ValueError(f"k must be a whole number from 1 up; got {k!r}")
     if rows is not None and queries is not None:
         raise ValueError("give queries or rows, not both")
+    if rows is not None and not np.size(rows):
+        raise ValueError("rows is empty; give at least one position")
+    wanted = {name: listed(values) for name, values in (where or {}).items()}
+    for name, values in wanted.items():
+        if not len(values):
+            raise ValueError(f'where gives no value for column "{name}"')
     request = Request(
         rows=() if rows is None else np.atleast_1d(rows).tolist(),
         every_row=rows is None and queries is None,
         k=int(k),
-        where=[f"{name}={value}" for name in where or {} for value in listed(where[name])],
+        where=[f"{name}={value}" for name, values in wanted.items() for value in values],
         same=listed(same),
         within=within,
     )

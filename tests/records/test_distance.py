@@ -135,3 +135,9 @@ def test_places_give_kilometres_and_blank_ones_nothing():
     places.loc[50] = [3, np.nan]
     found = nearkin.similar(places, k=3)
     np.testing.assert_allclose(found.distance, np.sort(expected)[:, 1:4].ravel())
+
+
+@pytest.mark.parametrize("empty", [{"rows": []}, {"where": {"x": []}}])
+def test_an_empty_choice_of_rows_is_refused(empty):
+    with pytest.raises(ValueError, match=r"is empty|no value"):
+        nearkin.similar(pd.DataFrame({"x": [1.0, 2.0, 4.0]}), **empty)
