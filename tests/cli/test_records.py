@@ -108,6 +108,7 @@ def test_a_column_that_is_not_read_as_numbers_may_have_slips(nearkin, pets, writ
     ("flags", "text"),
     [
         ("", "n,phone,who\n2,+44 20 7946 0001,@bob\n{},+44 20 7946 0002,-al\n"),
+        ("", 'n,name\n2, Ann\n{},"Lee, Bo"\n'),
         ("--decimal ,", 'n;x\n2;"1,500"\n{};"2,250"\n'),
         ("", "2,7,a\n{},8,b\n2,9,a\n"),
     ],

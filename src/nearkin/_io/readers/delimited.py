@@ -52,6 +52,7 @@ class Dialect:
             return [line.split(self.mark) for line in text.split("\n")[:-1]]
         csv.field_size_limit(max(csv.field_size_limit(), len(text)))
         parts = [text] if self._quotes_pair_up(text).as_py() else re.findall(".*\n", text)
+        padded_quote = re.compile(rf"(?m)(^|{re.escape(self.mark)}) +{re.escape(self.quote)}")
         rows: list[Row] = []
         for part, is_quoted in zip(parts, self._quotes_pair_up(parts).to_pylist(), strict=True):
             reader = csv.reader(
@@ -59,7 +60,7 @@ class Dialect:
                 delimiter=self.mark,
                 quotechar=self.quote,
                 quoting=csv.QUOTE_MINIMAL if is_quoted else csv.QUOTE_NONE,
-                skipinitialspace=True,
+                skipinitialspace=bool(padded_quote.search(part)),
             )
             rows += (row or [""] for row in reader)
         return rows
