@@ -32,7 +32,8 @@ def fill_sources(opened: Opened, choices: Choices) -> Sources:
         if donors is not None:
             sources[name] = np.where(blanks, donors, np.arange(len(blanks)))
     n_filled = sum(int(gaps[name].sum()) for name in sources)
-    progress.inform(f"Filled {count(n_filled, 'cell')} in {count(len(sources), 'column')}.")
+    names = f": {listing(list(sources))}" if sources else ""
+    progress.inform(f"Filled {count(n_filled, 'cell')} in {count(len(sources), 'column')}{names}.")
     left = [name for name in gaps if name not in sources]
     if left:
         progress.note(
