@@ -111,7 +111,7 @@ def similar(
     )
     likeness = Likeness(choices=_choices(column_kinds, column_weights, column_pairs))
     with _progress(verbose) as progress:
-        tables = neighbour_tables(data, queries, request, likeness, "cpu", ReadOptions(), progress)
+        tables = neighbour_tables(data, queries, request, likeness, ReadOptions(), progress)
         found = pa.concat_tables(tables)
     return _in_library_of([data, queries], found)
 

@@ -17,7 +17,7 @@ from nearkin._kernels import norms
 from nearkin._kernels.compile import kernel
 from nearkin._kernels.ir.cpu import HAS_AVX2, HAS_DOT
 from nearkin._kernels.quantizers import base, integers
-from nearkin._search import Searcher, make_searcher
+from nearkin._search import Searcher
 from nearkin._search.encoding import encoder
 from nearkin._search.encoding.normalizer import Normalizer, as_rows, as_tiles
 from nearkin._search.encoding.projection import Projection
@@ -340,7 +340,7 @@ def test_a_pseudo_inverse_is_indexed_for_rows_and_queries_however_far(rng):
 def test_rows_added_under_a_pseudo_inverse_are_as_if_fitted(algorithm, rng):
     rows = one_hot_table(rng, 900)
     params = {"VI": np.linalg.pinv(np.cov(rows.T))}
-    grown = make_searcher(rows[:600], "mahalanobis", params, algorithm=algorithm)
+    grown = Searcher(rows[:600], "mahalanobis", params, algorithm=algorithm)
     grown, whole = grown.extended(rows[600:]), Searcher(rows, "mahalanobis", params)
     oracle.assert_same(grown.nearest(rows, 5), whole.nearest(rows, 5))
     assert (grown.algorithm, grown.measured_recall) == (algorithm, 1)

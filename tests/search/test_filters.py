@@ -9,7 +9,7 @@ import pytest
 import scipy.sparse as sp
 from plans import index_of, steps_of
 
-from nearkin._search import Filter, make_searcher
+from nearkin._search import Filter, Searcher
 from nearkin._search.plan import cache, subsets
 from nearkin._search.store import store
 
@@ -56,9 +56,9 @@ def test_filters_against_oracle(form, conditions):
     rows = rng.integers(0, 4, (600, 4)).astype(float)
     matrix, data = oracle.distances(rows, rows), sp.csr_array(rows) if form == "sparse" else rows
     if form == "precomputed":
-        searcher = make_searcher(data := matrix, "precomputed")
+        searcher = Searcher(data := matrix, "precomputed")
     else:
-        searcher = make_searcher(data, algorithm=form.replace("sparse", "auto"))
+        searcher = Searcher(data, algorithm=form.replace("sparse", "auto"))
     for k in (1, 7, 50):
         where, admitted = random_filter(rng, 600, 600, conditions)
         assert_filtered(searcher, None, matrix, where, admitted & ~np.eye(600, dtype=bool), k)
@@ -77,7 +77,7 @@ def test_every_route_gives_the_same_answer_among_many_duplicates(form, route, mo
     monkeypatch.setattr(subsets, "_MOST_GATHERED", 1.0 if route else 0.0)
     rng = np.random.default_rng(route)
     rows = rng.integers(0, 4, (3300, 4)).astype(float)
-    searcher = make_searcher(as_form(rows, form), algorithm=form.replace("sparse", "auto"))
+    searcher = Searcher(as_form(rows, form), algorithm=form.replace("sparse", "auto"))
     searcher, rows = searcher.without(np.arange(0, 3300, 11)), np.delete(rows, np.s_[::11], 0)
     matrix = oracle.distances(rows, rows[:150])
     for conditions in ("allowed", "same", "other", "allowed exclude same", "allowed exclude other"):
@@ -102,7 +102,7 @@ def test_any_sequence_of_changes_equals_a_fresh_searcher(form, seed, monkeypatch
 
     rows = draw(int(rng.choice([5, 2500])))
     algorithm = "kd_tree" if form == "kd_tree" else "auto"
-    versions = [(make_searcher(as_form(rows, form), metric, algorithm=algorithm), rows)]
+    versions = [(Searcher(as_form(rows, form), metric, algorithm=algorithm), rows)]
     for _ in range(30):
         searcher, rows = versions[-min(len(versions), rng.geometric(0.7))]
         count, action = int(rng.choice([1, 3, 70, 700])), rng.random()
@@ -129,7 +129,7 @@ def test_any_sequence_of_changes_equals_a_fresh_searcher(form, seed, monkeypatch
 @pytest.mark.parametrize("form", ["auto", "sparse"])
 def test_a_small_change_copies_no_rows_and_keeps_the_index(form):
     rows = np.random.default_rng(0).normal(size=(20_000, 20))
-    searcher = make_searcher(as_form(rows, form))
+    searcher = Searcher(as_form(rows, form))
     for _ in range(2):  # by the second search, the index is the one for a model that serves
         index = index_of(searcher.nearest, rows[:500], 3)
     batch = as_form(rows[:5], form)
@@ -144,7 +144,7 @@ def test_a_small_change_copies_no_rows_and_keeps_the_index(form):
 
 def test_a_pickle_holds_no_removed_row():
     rows = np.random.default_rng(0).normal(size=(100, 4))
-    pickled = pickle.dumps(make_searcher(rows).without([7]))
+    pickled = pickle.dumps(Searcher(rows).without([7]))
     assert rows[8].tobytes() in pickled
     assert rows[7].tobytes() not in pickled
 
@@ -152,7 +152,7 @@ def test_a_pickle_holds_no_removed_row():
 def test_a_mask_is_gathered_once_and_again_when_edited():
     rng = np.random.default_rng(0)
     rows, mask = rng.normal(size=(20_000, 20)), rng.random(20_000) < 0.02
-    searcher, gathered = make_searcher(rows), []
+    searcher, gathered = Searcher(rows), []
     for turn in range(4):
         mask[:100] = turn > 1
         matrix = oracle.distances(rows, rows[:40])
@@ -173,12 +173,12 @@ def test_a_mask_is_gathered_once_and_again_when_edited():
 )
 def test_a_filter_of_the_wrong_shape_is_refused(fields):
     with pytest.raises(ValueError, match=r"shape|groups of both"):
-        make_searcher(np.eye(9)).nearest(np.eye(9)[:2], 1, where=Filter(**fields))
+        Searcher(np.eye(9)).nearest(np.eye(9)[:2], 1, where=Filter(**fields))
 
 
 def test_a_searcher_is_unchanged_by_those_made_from_it():
     rows = np.random.default_rng(0).integers(0, 9, (60, 2)).astype(float)
-    base = make_searcher(rows[:30]).extended(rows[30:40])
+    base = Searcher(rows[:30]).extended(rows[30:40])
     versions = [base, base.extended(rows[40:43]), base.extended(rows[50:]), base.without([0, 7])]
     kept = [np.r_[:40], np.r_[:43], np.r_[:40, 50:60], np.r_[1:7, 8:40]]
     for searcher, which in zip(versions, kept, strict=True):

@@ -96,7 +96,6 @@ class KNeighborsClassifier(Classifier, NearestSearching, neighbors.KNeighborsCla
     class_weight: Any = None
     tie_break: str = "smallest"
     recall: float = 0.95
-    device: str = "cpu"
 
 
 @estimator

@@ -33,10 +33,6 @@ tie_break : {"smallest", "nearest"}, default=DEFAULT
     Whether a tied vote goes to the smallest label, or to the one with the nearest neighbour.
 recall : float, default=DEFAULT
     With ``algorithm="approximate"``, the share of the true neighbours to find.
-device : {"cpu", "cuda"}, default=DEFAULT
-    Where to search. "cuda" is an NVIDIA GPU, which gives the same answers bit for bit. It serves
-    dense rows under the Euclidean, cosine and inner product metrics, and takes CUDA tensors as they
-    are. `set_params` moves a fitted model, and a saved one opens on the CPU.
 """
 
 import inspect

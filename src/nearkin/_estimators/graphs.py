@@ -59,7 +59,6 @@ class KNeighborsTransformer(GraphTransformer, NearestSearching, neighbors.KNeigh
     metric_params: dict[str, Any] | None = None
     n_jobs: int | None = None
     recall: float = 0.95
-    device: str = "cpu"
 
 
 @estimator

@@ -14,7 +14,6 @@ from sklearn.neighbors import BallTree, KDTree
 from sklearn.utils import assert_all_finite, check_array
 from sklearn.utils.validation import validate_data
 
-from nearkin._tensors import is_tensor, numpy_type, on_host
 from nearkin._types import Array, FloatArray, Matrix
 
 NUMERIC_KINDS = "fiub"
@@ -27,7 +26,6 @@ def training_rows(estimator: Any, X: Any) -> tuple[Matrix, list[str] | None]:
     X = getattr(X, "_fit_X", X)  # A fitted neighbours estimator stands for its rows.
     if _is_plain(X):
         return X, None
-    X = on_host(X)
     _check_sparse_format(estimator, X)
     scratch = copy(estimator)  # Validation sets attributes, and the fit may yet fail.
     rows = _numeric(validate_data(scratch, X, accept_sparse="csr", ensure_all_finite=False))
@@ -41,7 +39,6 @@ def query_rows(estimator: Any, X: Any) -> Matrix:
     width = estimator.n_features_in_
     if _is_plain(X) and X.shape[1] == width and "feature_names_in_" not in vars(estimator):
         return X
-    X = on_host(X)
     _check_sparse_format(estimator, X)
     options = {"accept_sparse": "csr", "ensure_all_finite": False}
     if estimator.effective_metric_ != "precomputed":
@@ -61,7 +58,6 @@ def target_array(y: Any, n_rows: int | None, owner: str) -> Array:
         raise ValueError(
             f"This {owner} estimator requires y to be passed, but the target y is None."
         )
-    y = on_host(y)
     if not (type(y) is np.ndarray and y.ndim in (1, 2) and y.size and y.dtype.kind in "fiubUO"):
         if sp.issparse(y):
             raise ValueError("Sparse y is not supported: pass y.toarray().")
@@ -76,7 +72,7 @@ def target_array(y: Any, n_rows: int | None, owner: str) -> Array:
 def finite_numbers(values: Any, name: str) -> FloatArray:
     """Return a float64 copy of `values`, refusing text, NaN and infinity."""
     try:
-        numbers = np.array(on_host(values), np.float64, order="C")
+        numbers = np.array(values, np.float64, order="C")
     except (TypeError, ValueError) as error:
         raise ValueError(f"{name} must hold numbers: {error}") from None
     if not np.isfinite(numbers).all():
@@ -111,8 +107,8 @@ def _without_nullable_types(y: Any) -> Any:
 
 
 def _is_plain(X: Any) -> bool:
-    is_array = type(X) in (np.ndarray, np.memmap) or is_tensor(X)
-    return is_array and X.ndim == 2 and 0 not in X.shape and numpy_type(X).kind in NUMERIC_KINDS
+    is_array = type(X) in (np.ndarray, np.memmap)
+    return is_array and X.ndim == 2 and 0 not in X.shape and X.dtype.kind in NUMERIC_KINDS
 
 
 def _numeric(rows: Matrix) -> Matrix:

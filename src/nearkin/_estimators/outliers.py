@@ -12,7 +12,6 @@ from nearkin._estimators.declaration import estimator
 from nearkin._estimators.searching import NearestSearching
 from nearkin._model import Model
 from nearkin._search import metric_named
-from nearkin._tensors import numpy_type
 from nearkin._types import Array, FloatArray, Matrix, Neighbours
 
 # These three are scikit-learn's values, so that scores and verdicts agree with its own.
@@ -73,7 +72,6 @@ class LocalOutlierFactor(NearestSearching, neighbors.LocalOutlierFactor):
     novelty: bool = False
     n_jobs: int | None = None
     recall: float = 0.95
-    device: str = "cpu"
 
     def fit(self, X: Any, y: Any = None, *, ids: Any = None) -> Self:
         """Score the training rows, into `negative_outlier_factor_`.
@@ -102,7 +100,7 @@ class LocalOutlierFactor(NearestSearching, neighbors.LocalOutlierFactor):
         found = model.nearest(None, k)
         k_distances = found.distances[:, -1].copy()
         densities = _density(found, k_distances)
-        scores = _scores(found, densities, densities, _no_rows(model))
+        scores = _scores(found, densities, densities, model.cells)
         if scores.min() < IMPLAUSIBLE_SCORE:
             warnings.warn(
                 "Duplicate values are leading to incorrect results. Increase the number of "
@@ -144,7 +142,7 @@ class LocalOutlierFactor(NearestSearching, neighbors.LocalOutlierFactor):
         """
         model, queries = self._ask(X)
         found = model.nearest(queries, self.n_neighbors_)
-        rows = _no_rows(model) if queries is None else queries
+        rows = model.cells if queries is None else queries
         return _scores(found, _density(found, self._k_distances), self._densities, rows)
 
     def _check_parameters(self) -> None:
@@ -171,11 +169,6 @@ class LocalOutlierFactor(NearestSearching, neighbors.LocalOutlierFactor):
         self._adopt_fit(model, _k_distances=k_distances, _densities=densities, **public)
 
 
-def _no_rows(model: Model) -> Matrix:
-    """Return a matrix of the training rows' type, without fetching them from a GPU."""
-    return model.cells_of(np.arange(0))
-
-
 def _density(found: Neighbours, k_distances: FloatArray) -> FloatArray:
     """Return one over the mean reachability distance to each query's neighbours."""
     reach = k_distances[found.rows]
@@ -193,4 +186,4 @@ def _density(found: Neighbours, k_distances: FloatArray) -> FloatArray:
 def _scores(found: Neighbours, own: FloatArray, training: FloatArray, rows: Matrix) -> Array:
     """Compare the queries' `own` densities with those of their neighbours."""
     scores = -training[found.rows].mean(axis=1) / own
-    return scores.astype(np.float32) if numpy_type(rows) == np.float32 else scores
+    return scores.astype(np.float32) if rows.dtype == np.float32 else scores

@@ -14,7 +14,7 @@ from sklearn.neighbors import VALID_METRICS
 
 from nearkin._estimators.turns import turn_at
 from nearkin._model import WEIGHTS
-from nearkin._search import METRICS, check_device, metric_named
+from nearkin._search import METRICS, metric_named
 
 TREES = ("kd_tree", "ball_tree")
 NAMED_POWERS = {1: "manhattan", 2: "euclidean", math.inf: "chebyshev"}
@@ -52,7 +52,6 @@ RULES: dict[str, tuple[Rule, ...]] = {
     "algorithm": (_ALGORITHM,),
     "class_weight": (_NONE, _one_of("balanced"), _instance("a dict or list of dicts", dict, list)),
     "contamination": (_one_of("auto"), _number("a float in (0, 0.5]", lambda x: 0 < x <= 0.5)),
-    "device": (_one_of("cpu", "cuda"),),
     "include_self": (_BOOLEAN, _one_of("auto")),
     "leaf_size": (_COUNT,),
     "metric": (
@@ -103,9 +102,6 @@ class ChecksParameters:
             if "n_features_in_" in vars(self):
                 trial = BaseEstimator.set_params(copy(self), **params)
                 trial._check_parameters()
-                if "device" in vars(trial) and params.keys() & {"device", "algorithm"}:
-                    check_device(trial.device, trial.algorithm)
-                    vars(self)["_model"] = trial._model.on(trial.device)
             return BaseEstimator.set_params(self, **params)
 
     def _check_parameters(self) -> None:

@@ -60,7 +60,6 @@ class KNeighborsRegressor(Regressor, NearestSearching, neighbors.KNeighborsRegre
     n_jobs: int | None = None
     temperature: float = 1.0
     recall: float = 0.95
-    device: str = "cpu"
 
 
 @estimator

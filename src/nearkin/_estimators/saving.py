@@ -45,7 +45,6 @@ def save(
         )
     state = model._state()
     parameters = model.get_params(deep=False)
-    parameters.pop("device", None)  # The machine that opens the file may have no GPU.
     for key in parameters.keys() & _FIT_ONLY:
         try:
             ValueEncoder().encode(parameters[key], key)
@@ -74,8 +73,7 @@ def load(path: str | os.PathLike[str]) -> Any:
     Returns
     -------
     estimator
-        Fitted, and giving the same answers as the one that was saved. It searches on the CPU
-        until ``set_params(device="cuda")``.
+        Fitted, and giving the same answers as the one that was saved.
 
     Raises
     ------

@@ -21,7 +21,7 @@ from nearkin._estimators.parameters import (
 from nearkin._model import Model, PlainModel, ReferenceSet, Targets, Vote
 from nearkin._model.table.row_weights import check_class_weight
 from nearkin._model.voting.weights import split_by_query
-from nearkin._search import make_searcher, results
+from nearkin._search import Searcher, results
 from nearkin._types import Array, FloatArray, Matrix, Neighbourhoods
 
 #: Checks the targets and the sample weights of so many rows, and returns them.
@@ -83,12 +83,11 @@ class Searching(HoldsModel):
         check_class_weight(class_weight, table.targets)
         if self.algorithm in TREES and sp.issparse(rows):
             warnings.warn("cannot use tree with sparse input: using brute force", stacklevel=3)
-        searcher = make_searcher(
+        searcher = Searcher(
             rows,
             metric,
             keywords,
             algorithm=self.algorithm,
-            device=params.get("device", "cpu"),
             recall=params.get("recall", 1.0),
             n_neighbors=self.n_neighbors or 1,
             n_jobs=self.n_jobs,

@@ -19,7 +19,6 @@ from nearkin._estimators.parameters import check_parameters
 from nearkin._estimators.tuning_options import check_options, read_options
 from nearkin._model import Explanation, Model
 from nearkin._model.tuned import TunedModel
-from nearkin._search import check_device
 from nearkin._tables import fit_schema
 from nearkin._tables.aside import SUBJECT
 from nearkin._tuning import Dataset, Tuner
@@ -72,8 +71,6 @@ class SelfTuning(Removable, BaseEstimator):
         "text" to say what it holds, "keep" to use it although it looks like an ID, or "ignore".
     algorithm : {"auto", "brute", "kd_tree", "ball_tree", "approximate"}, default="auto"
         The final model's search. Tuning is always exact.
-    device : {"cpu", "cuda"}, default="cpu"
-        Where the final model searches, as for `NearestNeighbors`. Tuning runs on the CPU.
     random_state : int, RandomState or None, default=0
         The seed of the splits and of the learned weights.
 
@@ -137,7 +134,6 @@ class SelfTuning(Removable, BaseEstimator):
     recall: float = 0.95
     random_state: Any = 0
     n_jobs: int | None = None
-    device: str = "cpu"
 
     # A `sample_weight` named in `fit` would promise that a weight of 2 equals two copies of a row.
     __metadata_request__fit: ClassVar = {"sample_weight": None, "progress": "$UNUSED$"}
@@ -239,7 +235,7 @@ class SelfTuning(Removable, BaseEstimator):
         subject = next((n for n, why in model.schema.set_aside.items() if why == SUBJECT), None)
         policy = policy_for_subject(data, self.duplicates, subject)
         refitted = self._tuner(model.tuning.seed).refit(model, data, policy)
-        return copy(self)._adopt_fit(refitted.on(self.device))
+        return copy(self)._adopt_fit(refitted)
 
     def predict(self, X: Any, **filters: Any) -> Array:
         """Predict the target of each row.
@@ -374,7 +370,6 @@ class SelfTuning(Removable, BaseEstimator):
 
     def _tuned(self, data: Dataset, progress: Any, policy: SplitPolicy | None = None) -> TunedModel:
         options = read_options(self.get_params(deep=False), data.schema, type(self).__name__)
-        check_device(self.device, self.algorithm)
         tuner = self._tuner(_seed(self.random_state))
         if policy is None and options.are_a_grid_search(self.cv) and self.cv != "time":
             policy = given_policy(data, self.duplicates)
@@ -382,7 +377,7 @@ class SelfTuning(Removable, BaseEstimator):
             policy = audit(data, self.cv, self.duplicates, tuner.seed, self.n_jobs)
             for finding in (*policy.leaks, *policy.doubts):
                 warnings.warn(str(finding), stacklevel=3)
-        return tuner.tune(data, options, self.cv, self.scoring, policy, progress).on(self.device)
+        return tuner.tune(data, options, self.cv, self.scoring, policy, progress)
 
     def _tuner(self, seed: int) -> Tuner:
         class_weight = vars(self).get("class_weight")

@@ -77,7 +77,7 @@ def read_options(params: dict[str, Any], schema: Schema | None, owner: str) -> O
 
 
 def _check_single_values(params: dict[str, Any], owner: str) -> None:
-    shared = ("algorithm", "class_weight", "device", "n_jobs", "p", "recall")
+    shared = ("algorithm", "class_weight", "n_jobs", "p", "recall")
     check_parameters({name: params[name] for name in shared if name in params}, owner)
     if params["duplicates"] not in DUPLICATES:
         raise ValueError(f"duplicates must be one of {DUPLICATES}; got {params['duplicates']!r}.")

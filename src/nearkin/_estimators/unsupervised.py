@@ -75,4 +75,3 @@ class NearestNeighbors(Unsupervised, NearestSearching, RadiusSearching, neighbor
     metric_params: dict[str, Any] | None = None
     n_jobs: int | None = None
     recall: float = 0.95
-    device: str = "cpu"

@@ -19,7 +19,7 @@ from nearkin._model.table.targets import Classes
 from nearkin._model.voting.ballots import Ballots
 from nearkin._model.voting.votes import Vote
 from nearkin._model.voting.weights import split_by_query
-from nearkin._search import Filter, on_device
+from nearkin._search import Filter
 from nearkin._search.results import padded_with_nearest, starts_of
 from nearkin._search.threads import spans
 from nearkin._types import Array, FloatArray, IntArray, Matrix, Neighbours, PicklesFields
@@ -130,13 +130,6 @@ class Model(PicklesFields, ABC):
     def with_k(self, k: int) -> Self:
         """Return the same model with another number of neighbours."""
         return replace(self, vote=self.vote._replace(k=k))
-
-    def on(self, device: str) -> Self:
-        """Return the same model, searched on "cpu" or "cuda"."""
-        searcher = on_device(self.references.searcher, device)
-        if searcher is self.references.searcher:
-            return self
-        return replace(self, references=replace(self.references, searcher=searcher))
 
     def with_duplicates_apart(self) -> Self:
         """Return the same model, in which each of several identical rows is found and votes."""

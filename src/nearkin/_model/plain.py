@@ -11,7 +11,6 @@ from nearkin._model.model import EVERY_QUERY, Model, Queries
 from nearkin._model.references import Search
 from nearkin._model.table.rows import Rows
 from nearkin._model.voting.ballots import Ballots
-from nearkin._tensors import is_tensor
 from nearkin._types import FloatArray, IntArray, Matrix, Neighbourhoods, Neighbours
 
 if TYPE_CHECKING:
@@ -68,7 +67,7 @@ class PlainModel(Model):
         return self.references.searcher.take(positions)
 
     def _read(self, X: Any) -> Matrix:
-        is_matrix = isinstance(X, np.ndarray) or sp.issparse(X) or is_tensor(X)
+        is_matrix = isinstance(X, np.ndarray) or sp.issparse(X)
         return X if is_matrix else self.schema.read(X)
 
     def _points(self, cells: Matrix) -> Matrix:

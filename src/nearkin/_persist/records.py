@@ -16,7 +16,7 @@ from nearkin._model.trust.calibration import IntervalCalibration, SetCalibration
 from nearkin._model.trust.leaks import Leak
 from nearkin._model.tuned import KCurve, TunedModel, TuningResult
 from nearkin._persist.checks import check_rows
-from nearkin._search import Searcher, make_searcher
+from nearkin._search import Searcher
 from nearkin._tables import Column, Features, Schema, TextCells
 from nearkin._tables.encoding.categories import Lookup
 from nearkin._tables.encoding.scaling import Curve, Scaler
@@ -61,7 +61,7 @@ class Record(NamedTuple):
 def _searcher(rows: Matrix, state: Any, **options: Any) -> Searcher:
     if rows.ndim != 2 or rows.dtype.kind not in "biuf":
         raise ValueError("its training rows are not a table of numbers")
-    return make_searcher(rows, copy=False, state=dict(state), **options)
+    return Searcher(rows, copy=False, state=dict(state), **options)
 
 
 def _rows(**columns: Any) -> Rows:

@@ -9,7 +9,7 @@ import scipy.sparse as sp
 
 from nearkin._records.distance import EARTH_RADIUS, Distance, DistanceTerm, fit_part
 from nearkin._records.fields import Field
-from nearkin._search import Filter, make_searcher
+from nearkin._search import Filter, Searcher
 from nearkin._search.threads import spans
 from nearkin._types import IntArray, Matrix, Neighbours
 
@@ -27,7 +27,7 @@ class RecordIndex:
 
         typical - has(q) has(r) (typical - |q|^2 - |r|^2 + 2 q.r)
 
-    `options` go to `make_searcher`.
+    `options` go to `Searcher`.
     """
 
     def __init__(
@@ -46,7 +46,7 @@ class RecordIndex:
             self._varies = np.ptp(extras, axis=0) > 0
             points = self._factors(rows, as_query=False)
         metric = "euclidean" if self._is_euclidean else "inner_product"
-        self._searcher = make_searcher(points, metric, copy=False, **(options or {}))
+        self._searcher = Searcher(points, metric, copy=False, **(options or {}))
 
     def _factors(self, rows: IntArray, *, as_query: bool) -> Matrix:
         """Return one side of the inner product."""

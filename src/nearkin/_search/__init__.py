@@ -6,7 +6,6 @@ steps, each of which puts some queries to one of the ``indexes`` over some rows 
 """
 
 from nearkin._search.donors import nearest_donors
-from nearkin._search.factory import check_device, make_searcher, on_device
 from nearkin._search.filters import Filter
 from nearkin._search.metrics.table import METRICS, metric_named
 from nearkin._search.results import merge_nearest
@@ -16,10 +15,7 @@ __all__ = [
     "METRICS",
     "Filter",
     "Searcher",
-    "check_device",
-    "make_searcher",
     "merge_nearest",
     "metric_named",
     "nearest_donors",
-    "on_device",
 ]

@@ -1,4 +1,4 @@
-"""How a searcher measures and where it searches: all that is fixed when it is made."""
+"""How a searcher measures and searches: all that is fixed when it is made."""
 
 from collections.abc import Mapping
 from typing import Any, NamedTuple, Self
@@ -6,13 +6,11 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 import scipy.sparse as sp
 
-from nearkin._search.indexes.cuda.support import why_not_served
 from nearkin._search.indexes.inverted import supports_sparse
 from nearkin._search.indexes.pairwise import check_precomputed
 from nearkin._search.metrics.geometry import Geometry
 from nearkin._search.metrics.table import Metric, geometry_of, metric_named
 from nearkin._search.store import arrays
-from nearkin._tensors import is_tensor, on_host
 from nearkin._types import Matrix
 
 
@@ -25,19 +23,14 @@ class Method(NamedTuple):
     geometry: Geometry | None
     #: For exact search: "auto", "brute", "kd_tree" or "ball_tree".
     algorithm: str
-    is_on_gpu: bool
-    #: Why a search that was asked to use the GPU does not.
-    gpu_obstacle: str | None
 
     @classmethod
-    def of(
-        cls, metric: Any, params: Mapping[str, Any], rows: Matrix, algorithm: str, device: str
-    ) -> Self:
+    def of(cls, metric: Any, params: Mapping[str, Any], rows: Matrix, algorithm: str) -> Self:
         """Return the method for these training rows, having refused any that it cannot search."""
         traits = metric_named(metric)
         params = {name: value for name, value in params.items() if value is not None}
         if traits.is_precomputed and rows.shape[0] != rows.shape[-1]:
-            check_precomputed(on_host(rows))
+            check_precomputed(rows)
             raise ValueError(f"Precomputed matrix must be square. Its shape is {rows.shape}.")
         geometry = geometry_of(metric, params, rows)
         is_named = isinstance(metric, str) and not traits.is_precomputed
@@ -46,21 +39,14 @@ class Method(NamedTuple):
                 f"Metric '{metric}' not valid for sparse input. Use euclidean, "
                 "manhattan, cosine, inner_product, jaccard or a callable, or pass a dense array."
             )
-        obstacle = why_not_served(traits, geometry, rows, algorithm) if device == "cuda" else None
-        is_on_gpu = device == "cuda" and not obstacle
-        return cls(metric, params, traits, geometry, algorithm, is_on_gpu, obstacle)
+        return cls(metric, params, traits, geometry, algorithm)
 
     @property
     def value_range(self) -> arrays.ValueRange:
         return self.geometry.value_range if self.geometry else arrays.ValueRange(np.inf)
 
     def checked(self, rows: Matrix, copy: bool, n_jobs: int | None) -> Matrix:
-        """Return valid rows or queries. A tensor stays on the GPU if the search is there too."""
-        if self.is_on_gpu and is_tensor(rows) and not copy:
-            arrays.check_shape(rows)
-            arrays.check_tensor(rows, self.value_range)
-            return rows
+        """Return valid rows or queries."""
         if self.traits.is_precomputed:
-            rows = on_host(rows)
             check_precomputed(rows)
         return arrays.own(rows, self.value_range, copy, n_jobs)

@@ -10,7 +10,6 @@ import scipy.sparse as sp
 
 from nearkin._search import results
 from nearkin._search.filters import NO_FILTER, Filter
-from nearkin._search.indexes.cuda import support
 from nearkin._search.indexes.lists import upkeep
 from nearkin._search.indexes.lists.trained import Goal
 from nearkin._search.job import RADIUS_K, Job
@@ -21,7 +20,6 @@ from nearkin._search.plan.route import route, route_within
 from nearkin._search.run import LOGGER, run_nearest, run_within
 from nearkin._search.store import arrays
 from nearkin._search.store.store import Store
-from nearkin._tensors import on_host
 from nearkin._types import Array, FloatArray, IntArray, Matrix, Neighbourhoods, Neighbours
 
 
@@ -33,15 +31,13 @@ class Searcher:
 
     Parameters
     ----------
-    rows : array, sparse matrix or CUDA tensor
+    rows : array or sparse matrix
         Copied, unless read-only, a large memory map, or ``copy=False``.
     metric : str, callable or DistanceMetric
         "inner_product", or any that scikit-learn's neighbours accept, with ``params`` as its
         ``metric_params``.
     algorithm : {"auto", "brute", "kd_tree", "ball_tree", "approximate"}
         Only the last changes an answer. Both trees mean the kd-tree.
-    device : {"cpu", "cuda"}
-        Never changes an answer. With "cuda", the GPU takes the searches that it can serve.
     recall, n_neighbors
         Approximate search finds at least this share of so many neighbours. It is calibrated for
         any other k when first asked, and searches exactly wherever that is about as fast.
@@ -56,7 +52,6 @@ class Searcher:
         params: Mapping[str, Any] | None = None,
         *,
         algorithm: str = "auto",
-        device: str = "cpu",
         recall: float = 0.95,
         n_neighbors: int = 10,
         copy: bool = True,
@@ -72,17 +67,12 @@ class Searcher:
             for name, value in (params or {}).items()
         }
         self.algorithm = algorithm
-        self.device = device
         self.recall = recall if is_approximate else 1.0
         self.n_neighbors = n_neighbors
         self.is_sparse = sp.issparse(rows)
         exact = "auto" if is_approximate else algorithm
-        self.method = method = Method.of(metric, self.params, rows, exact, device)
-        on_gpu = support.copied(rows, n_jobs) if method.is_on_gpu and copy else None
-        if on_gpu is None:
-            rows = method.checked(rows, copy, n_jobs)
-        else:
-            rows = method.checked(on_gpu, False, n_jobs)
+        self.method = method = Method.of(metric, self.params, rows, exact)
+        rows = method.checked(rows, copy, n_jobs)
         self.n_columns: int = rows.shape[1]
         self._cache = Cache(method)
         self._store = Store.of(rows)
@@ -92,7 +82,7 @@ class Searcher:
 
     def _options(self) -> dict[str, Any]:
         """Return the keywords that make a searcher of the same kind from rows that it may keep."""
-        names = ("metric", "params", "algorithm", "device", "recall", "n_neighbors")
+        names = ("metric", "params", "algorithm", "recall", "n_neighbors")
         lists = self._store.lists
         n_jobs = lists and lists.goal.n_jobs
         return {name: getattr(self, name) for name in names} | {"copy": False, "n_jobs": n_jobs}
@@ -144,7 +134,7 @@ class Searcher:
         """Return a searcher with these rows appended, in time that follows their number."""
         if self.method.traits.is_precomputed:
             raise ValueError("Rows cannot be added to a precomputed matrix; fit it again.")
-        rows = self._checked(on_host(rows))
+        rows = self._checked(rows)
         if len(self) + rows.shape[0] > arrays.MOST_ROWS:
             raise ValueError(f"A model holds at most {arrays.MOST_ROWS} rows.")
         geometry = self.method.geometry
@@ -176,11 +166,7 @@ class Searcher:
 
     def _checked(self, queries: Matrix | None, n_jobs: int | None = None) -> Matrix:
         """Return valid queries. None stands for the training rows."""
-        if queries is None:
-            whole = self._store.whole
-            queries = self.rows if whole is None else whole.segment.held
-        else:
-            queries = self.method.checked(queries, False, n_jobs)
+        queries = self.rows if queries is None else self.method.checked(queries, False, n_jobs)
         if queries.shape[1] != self.n_columns:
             raise ValueError(
                 f"X has {queries.shape[1]} features, but the training rows have {self.n_columns}."
@@ -261,7 +247,7 @@ class Searcher:
 
         With ``distances=False``, and no ``sort``, the result's distances may be left empty.
         """
-        checked = on_host(self._checked(queries, n_jobs))
+        checked = self._checked(queries, n_jobs)
         where = self._checked_filter(where, queries)
         count = checked.shape[0]
         radii = np.asarray(radius, np.float64)

@@ -12,7 +12,6 @@ import scipy.sparse as sp
 from nearkin._tables.arrow import ARROW_REFUSALS, as_vectors, element_names, simplified
 from nearkin._tables.columns import Column, unnamed
 from nearkin._tables.spelling.spellings import Values
-from nearkin._tensors import on_host
 from nearkin._types import Matrix
 
 #: Up to this many rows of a frame are read as Python objects, which spares each column several
@@ -95,7 +94,6 @@ def _distinct(names: list[str]) -> list[str]:
 
 
 def _array(X: Any) -> Input:
-    X = on_host(X)
     is_ordinary = type(X) in (np.ndarray, np.memmap) or sp.issparse(X)
     if not (is_ordinary and X.ndim == 2 and 0 not in X.shape and X.dtype.kind in "fiub"):
         from sklearn.utils import check_array

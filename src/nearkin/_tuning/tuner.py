@@ -11,7 +11,7 @@ from nearkin._model.sets.merged import MergedSet
 from nearkin._model.table.row_weights import class_factors, row_weights
 from nearkin._model.trust.calibration import IntervalCalibration, SetCalibration, Smoothing
 from nearkin._model.tuned import TunedModel, TuningResult
-from nearkin._search import make_searcher
+from nearkin._search import Searcher
 from nearkin._search.store.arrays import is_frozen
 from nearkin._search.threads import one_blas_thread
 from nearkin._tuning.dataset import Dataset
@@ -141,7 +141,7 @@ class Tuner(NamedTuple):
         space = space.recounted(cells, +1)
         firsts = np.unique(training.duplicates, return_index=True)[1]
         has_sets = training.merges_duplicates and len(firsts) < len(training.duplicates)
-        searcher = make_searcher(
+        searcher = Searcher(
             space.embed(cells[firsts] if has_sets else cells),
             recipe.metric,
             recipe.metric_params,

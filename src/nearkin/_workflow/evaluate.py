@@ -44,14 +44,13 @@ def evaluate(
     *,
     targets: Sequence[str] = (),
     labels: Source | None = None,
-    device: str = "cpu",
     options: ReadOptions | None = None,
     progress: Progress | None = None,
 ) -> Evaluation:
     """Score a model file. ``targets`` names the answer columns if their names have changed."""
     progress = progress or Progress()
     progress.update("Loading the model")
-    model = load_model(path).on(device)
+    model = load_model(path)
     if targets:
         model = _with_targets_renamed(model, targets)
     data, test = read_test(model, source, labels, options or ReadOptions(), progress)

@@ -62,7 +62,6 @@ def predict(
     output: Source | None = None,
     *,
     extras: Extras | None = None,
-    device: str = "cpu",
     options: ReadOptions | None = None,
     progress: Progress | None = None,
 ) -> Predicted:
@@ -70,7 +69,7 @@ def predict(
     extras = extras or Extras()
     progress = progress or Progress()
     progress.update("Loading the model")
-    model = load_model(path).on(device)
+    model = load_model(path)
     _check_extras(model, extras)
     extras = replace(extras, show=_model_columns(model, extras.show))
     if extras.neighbours:

@@ -42,12 +42,11 @@ def neighbour_tables(
     queries: TableSource | None,
     request: Request,
     likeness: Likeness,
-    device: str,
     options: ReadOptions,
     progress: Progress,
 ) -> Iterator[pa.Table]:
     """Yield the nearest rows of a model or some data for each query, a block at a time."""
-    catalogue = open_catalogue(source, queries, likeness, device, options, progress)
+    catalogue = open_catalogue(source, queries, likeness, options, progress)
     n_rows = len(catalogue.numbers)
     filters = dict[str, Any]()
     same = None

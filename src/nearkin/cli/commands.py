@@ -86,7 +86,6 @@ def describe(data: str, as_json: bool, reading: dict[str, Any]) -> None:
 @options.report
 @options.predictions
 @options.as_json
-@options.device
 @option("--task", type=Choice(["classification", "regression"]), help="Inferred unless given.")
 @options.columns("--ignore", help="Do not learn from these.")
 @options.columns("--keep", help="Learn from these, even if they look like IDs.")
@@ -116,7 +115,6 @@ def train(
     report: str | None,
     predictions: str | None,
     as_json: bool,
-    device: str,
     testing: dict[str, Any],
     settings: dict[str, Any],
     reading: dict[str, Any],
@@ -132,7 +130,7 @@ def train(
     _at_most_one(roles["time"], settings.get("cv") == "random", "--time or --cv random")
     if "test_labels" in testing and "test" not in testing:
         raise click.UsageError("--test-labels needs --test.")
-    settings = options.checked_search(settings) | {"device": device}
+    settings = options.checked_search(settings)
     inputs = [data, roles["labels"], testing.get("test"), testing.get("test_labels")]
     check_paths(inputs, [model, report, predictions])
     with showing_progress() as progress:
@@ -158,7 +156,6 @@ def train(
 @options.report
 @options.predictions
 @options.as_json
-@options.device
 @options.reading
 def evaluate(
     model: str,
@@ -166,7 +163,6 @@ def evaluate(
     report: str | None,
     predictions: str | None,
     as_json: bool,
-    device: str,
     reading: dict[str, Any],
     **answers: Any,
 ) -> None:
@@ -178,7 +174,7 @@ def evaluate(
         from nearkin._workflow.evaluate import evaluate
 
         how = ReadOptions(**reading)
-        record = evaluate(model, data, device=device, options=how, progress=progress, **answers)
+        record = evaluate(model, data, options=how, progress=progress, **answers)
         _write_predictions(record, predictions)
         _write_report(record, report, progress)
     _print(record, as_json, None, report)
@@ -215,14 +211,12 @@ def evaluate(
     help=f"How many rows to explain with; {EXPLAINED} by default.",
 )
 @options.columns("--show", help="Explain with these columns of the neighbours too.")
-@options.device
 @options.reading
 def predict(
     model: str,
     data: str,
     output: str | None,
     explain: bool,
-    device: str,
     reading: dict[str, Any],
     **extras: Any,
 ) -> None:
@@ -245,7 +239,6 @@ def predict(
             data,
             output,
             extras=Extras(**extras),
-            device=device,
             options=how,
             progress=progress,
         )
@@ -320,7 +313,6 @@ def update(
 @options.output
 @options.columns("--id", "ids", help="The columns that name the rows; they are not compared.")
 @option("--names", metavar="FILE", help="A name for each row, one a line.")
-@options.device
 @options.comparing(two_tables=True)
 @options.distance
 @options.reading
@@ -330,7 +322,6 @@ def similar(
     output: str | None,
     ids: tuple[str, ...],
     names: str | None,
-    device: str,
     comparing: dict[str, Any],
     settings: dict[str, Any],
     reading: dict[str, Any],
@@ -353,7 +344,7 @@ def similar(
         likeness = Likeness(settings, scaling, options.choices_of(comparing), ids, names)
         how = ReadOptions(**reading)
         request = Request(**asked)
-        for table in neighbour_tables(source, queries, request, likeness, device, how, progress):
+        for table in neighbour_tables(source, queries, request, likeness, how, progress):
             write(table)
 
 

@@ -80,12 +80,6 @@ def parse_shape(ctx: click.Context, param: click.Parameter, value: str | None) -
 
 
 as_json = option("--json", "as_json", is_flag=True, help="Print the result as JSON.")
-device = option(
-    "--device",
-    type=Choice(["cpu", "cuda"]),
-    default="cpu",
-    help="Where to search: cuda is an NVIDIA GPU, and gives the same answers.",
-)
 output = option("-o", "--output", metavar="FILE", help="Write a .csv, .tsv, .csv.gz or .parquet.")
 labels = option("--labels", metavar="FILE", help="The answers, one a row, in a file of their own.")
 model = option("--model", metavar="FILE", help="Save the model here, such as model.nearkin.")

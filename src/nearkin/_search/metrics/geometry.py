@@ -201,8 +201,8 @@ def query_units(lengths: FloatArray, longest: float) -> FloatArray:
     return np.where(lengths > 0, lengths, 1.0) * longest
 
 
-def check_lengths(lengths: Any) -> None:
-    """Refuse rows too short to have a direction. The lengths are an array or a tensor."""
+def check_lengths(lengths: FloatArray) -> None:
+    """Refuse rows too short to have a direction."""
     if ((lengths > 0) & (lengths < _SHORTEST_DIRECTION)).any():
         raise ValueError(
             f"Input X has a row shorter than {_SHORTEST_DIRECTION}, whose products would "

@@ -17,7 +17,6 @@ from nearkin._kernels.quantizers.points import to_unit_vectors
 from nearkin._search.metrics.geometry import Geometry, exact_metric, set_geometry
 from nearkin._search.metrics.mahalanobis import mahalanobis
 from nearkin._search.store.arrays import ValueRange, for_kernels
-from nearkin._tensors import on_host
 from nearkin._types import Array, FloatArray, Matrix
 
 type Params = Mapping[str, Any]
@@ -190,7 +189,7 @@ def _nan_euclidean(params: Params, rows: Matrix) -> Geometry:
 def _mahalanobis(params: Params, rows: Matrix) -> Geometry | None:
     if sp.issparse(rows):
         return None
-    return mahalanobis(inverse_covariance(params, rows.shape[1]), on_host(rows))
+    return mahalanobis(inverse_covariance(params, rows.shape[1]), rows)
 
 
 def _sets(name: str, params: Params, rows: Matrix) -> Geometry | None:
@@ -210,9 +209,8 @@ class Metric(NamedTuple):
     scipy_name: str | None = ""
     #: Whether it reads each value as true or false.
     is_of_sets: bool = False
-    #: Whether lists may search it, whether the GPU can, and whether self-tuning may choose it.
+    #: Whether lists may search it, and whether self-tuning may choose it.
     may_approximate: bool = False
-    has_gpu_kernel: bool = False
     may_tune: bool = True
     #: Whether its distances can be negative.
     is_signed: bool = False
@@ -226,10 +224,10 @@ class Metric(NamedTuple):
             raise ValueError(self.columns[1])
 
 
-_EUCLIDEAN = Metric(partial(_power, 2.0), ("w",), may_approximate=True, has_gpu_kernel=True)
+_EUCLIDEAN = Metric(partial(_power, 2.0), ("w",), may_approximate=True)
 _MANHATTAN = Metric(partial(_power, 1.0), ("w",), scipy_name="cityblock", may_approximate=True)
 _CHEBYSHEV = Metric(partial(_power, math.inf), ("w",))
-_MINKOWSKI = Metric(partial(_power, None), ("w",), may_approximate=True, has_gpu_kernel=True)
+_MINKOWSKI = Metric(partial(_power, None), ("w",), may_approximate=True)
 _PLACES = 2, "Haversine distance only valid in 2 dimensions: latitude and longitude, in radians."
 
 METRICS = {
@@ -243,14 +241,13 @@ METRICS = {
     "minkowski": _MINKOWSKI,
     "p": _MINKOWSKI,
     "seuclidean": Metric(_standardised, ("w",), ("V",), may_tune=False),
-    "sqeuclidean": Metric(_squared_euclidean, may_approximate=True, has_gpu_kernel=True),
-    "cosine": Metric(_cosine, may_approximate=True, has_gpu_kernel=True),
+    "sqeuclidean": Metric(_squared_euclidean, may_approximate=True),
+    "cosine": Metric(_cosine, may_approximate=True),
     "correlation": Metric(partial(_cosine, centred=True), may_approximate=True),
     "inner_product": Metric(
         _inner_product,
         scipy_name=None,
         may_approximate=True,
-        has_gpu_kernel=True,
         may_tune=False,
         is_signed=True,
     ),

@@ -5,14 +5,11 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
-import scipy.sparse as sp
-
 from nearkin._kernels.collectors.base import REFINED, SCORED
 from nearkin._search.encoding.bits import bit_encoder
 from nearkin._search.encoding.normalizer import spread_sample
 from nearkin._search.indexes import costs
 from nearkin._search.indexes.base import Index, index_allowance
-from nearkin._search.indexes.cuda import support
 from nearkin._search.indexes.inverted import InvertedIndex
 from nearkin._search.indexes.scan import Scan
 from nearkin._search.indexes.scoring import ScoringIndex
@@ -26,7 +23,6 @@ from nearkin._search.store import arrays
 from nearkin._search.store.duplicates import Distinct, find_distinct
 from nearkin._search.store.parts import Part, Segment
 from nearkin._search.threads import ProcessLock, threads_for
-from nearkin._tensors import is_tensor
 from nearkin._types import BoolArray, Matrix
 
 #: A model that is searched twice is taken to be serving, and gets the index for this many queries.
@@ -113,7 +109,6 @@ class SegmentCache:
         self._lease = 0.0
         self.stray_index: ScoringIndex | None = None
         self._wasted_on_strays = 0.0
-        self._gpu_scan: Index | None = None
         #: Working memory for one-point searches. A thread takes one out while it uses it.
         self.idle: list[Any] = []
 
@@ -275,29 +270,3 @@ class SegmentCache:
         self._wasted_on_strays = 0.0
         self.stray_index = self._chooser(job, for_strays=True).choose(self._algorithm, None)
         return self.stray_index
-
-    # The GPU
-
-    @property
-    def _is_on_gpu(self) -> bool:
-        return self._gpu_scan is not None or is_tensor(self._segment.held)
-
-    def suits_gpu(self, job: Job) -> bool:
-        """Say no to sparse queries, and to a job that is done before its rows could be sent."""
-        support.require_gpu()  # An unpickled model must not work for small jobs alone.
-        if sp.issparse(job.queries):
-            return False
-        return self._is_on_gpu or not self.is_quicker_than_a_call(job.n_queries, job.k)
-
-    def gpu_block_rows(self) -> int | None:
-        """Return how many rows each search must send to the GPU at a time; None if all fit."""
-        if self._is_on_gpu:
-            return None
-        room = support.rows_that_fit(self._segment.held)
-        return None if self._n_rows <= room else room
-
-    def gpu_scan(self, job: Job) -> Index:
-        with self._lock():
-            if self._gpu_scan is None:
-                self._gpu_scan = support.build(self.geometry, self._segment.held, job.n_jobs)
-            return self._gpu_scan

@@ -18,7 +18,6 @@ from nearkin._search.plan.step import IdenticalQueries, Plan, Reasons, Step
 from nearkin._search.store.duplicates import find_duplicates, has_many_duplicates
 from nearkin._search.store.parts import Part
 from nearkin._search.store.store import Store
-from nearkin._tensors import on_host
 from nearkin._types import Array
 
 #: A query with no direction is as far from one row as from any other, so its neighbours are the
@@ -42,7 +41,7 @@ def route(store: Store, job: Job, cache: Cache) -> Plan:
 
 
 def route_within(store: Store, job: Job, cache: Cache) -> Plan:
-    """Plan a search for the rows within a radius. That is always exact, and on the CPU."""
+    """Plan a search for the rows within a radius. That is always exact."""
     if cache.geometry is None:
         yield _pairwise(store, job, cache)
         return
@@ -74,30 +73,14 @@ def _blocks(part: Part, size: int | None) -> Iterator[tuple[Part, Reasons]]:
 
 
 def _part(part: Part, job: Job, cache: Cache, why: Reasons) -> Plan:
-    """Choose the device."""
-    kept = cache.of(part)
-    if cache.method.is_on_gpu and kept.suits_gpu(job):
-        for block, more in _blocks(part, kept.gpu_block_rows()):
-            retry = partial(_off_gpu, block, cache=cache)
-            yield Step(block, cache.of(block).gpu_scan(job), _clipped(job, block), more, retry)
-    else:
-        yield from _on_cpu(part, job, cache, why)
-    kept.is_searched = True
-
-
-def _off_gpu(part: Part, job: Job, cache: Cache) -> Plan:
-    return _on_cpu(part, job, cache, ("too many candidates for the GPU",))
-
-
-def _on_cpu(part: Part, job: Job, cache: Cache, why: Reasons) -> Plan:
     """Cut the rows into blocks, if they are too many to keep an index of."""
-    if cache.method.is_on_gpu:
-        job = job._replace(queries=on_host(job.queries))
-    for block, more in _blocks(part, cache.of(part).block_rows):
+    kept = cache.of(part)
+    for block, more in _blocks(part, kept.block_rows):
         if job.where.is_active:
             yield from _filtered(block, job, cache, why + more)
         else:
             yield from _segment(block, job, cache, why + more)
+    kept.is_searched = True
 
 
 def _filtered(whole: Part, job: Job, cache: Cache, why: Reasons) -> Plan:

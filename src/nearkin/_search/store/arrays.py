@@ -8,7 +8,6 @@ import scipy.sparse as sp
 
 from nearkin._search.memory import allocate
 from nearkin._search.threads import map_threads, spans, threads_for
-from nearkin._tensors import is_tensor, numpy_type, on_host
 from nearkin._types import Array, Matrix
 
 #: Slots and rows are int32.
@@ -52,13 +51,6 @@ def check_values(values: Array, value_range: ValueRange) -> None:
             f"{value_range.largest:.0e} this metric overflows or loses its digits. "
             "Rescale the data."
         )
-
-
-def check_tensor(values: Any, value_range: ValueRange) -> None:
-    """Do for a tensor what ``check_values`` does, reading only its least and greatest value."""
-    if values.is_floating_point():
-        values = values.detach() if values.itemsize > 1 else values.detach().float()
-        check_values(np.array([end.item() for end in values.aminmax()]), value_range)
 
 
 def _root(array: Array) -> Array:
@@ -131,27 +123,20 @@ def to_sparse(values: Array) -> Matrix:
     return sp.csr_array((data, places % n_columns, starts), values.shape)
 
 
-def check_shape(rows: Matrix) -> None:
-    if rows.ndim != 2 or 0 in rows.shape or rows.shape[0] > MOST_ROWS:
-        shape = tuple(rows.shape)
-        raise ValueError(f"Expected a table of 1 to {MOST_ROWS} rows, got shape {shape}.")
-
-
 def own(rows: Matrix, value_range: ValueRange, copy: bool, n_jobs: int | None = None) -> Matrix:
-    """Return checked rows on the host, which editing the caller's array does not change."""
-    check_shape(rows)
+    """Return checked rows that editing the caller's array does not change."""
+    if rows.ndim != 2 or 0 in rows.shape or rows.shape[0] > MOST_ROWS:
+        raise ValueError(f"Expected a table of 1 to {MOST_ROWS} rows, got shape {rows.shape}.")
     if type(rows) is np.ndarray:
         return _own_dense(rows, value_range, copy, n_jobs)
     if sp.issparse(rows):
         return canonical(rows, value_range)
-    if is_tensor(rows):
-        return _own_dense(on_host(rows), value_range, False, n_jobs)
     return _own_dense(np.asarray(rows), value_range, copy, n_jobs)
 
 
 def stored_like(stored: Matrix, rows: Matrix) -> Matrix:
     """Return checked rows in the form of those stored, and in a type that holds both."""
-    dtype = stored_type(np.promote_types(numpy_type(stored), rows.dtype))
+    dtype = stored_type(np.promote_types(stored.dtype, rows.dtype))
     if sp.issparse(stored):
         return type(stored)(rows.astype(dtype))
     return np.array(rows.toarray() if sp.issparse(rows) else rows, dtype, order="C")
@@ -170,8 +155,6 @@ def concatenate(pieces: list[Matrix]) -> Matrix:
 def take(stored: Matrix, rows: Array) -> Matrix:
     if sp.issparse(stored):
         return stored[rows]
-    if is_tensor(stored):
-        return on_host(stored[np.array(rows)])
     out = allocate((len(rows), stored.shape[1]), stored.dtype)
     return np.asarray(stored).take(rows, axis=0, out=out, mode="clip")
 

@@ -6,7 +6,6 @@ Searchers made from one another share their segments, and so their indexes. Each
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property
 
 import numpy as np
 import scipy.sparse as sp
@@ -16,7 +15,6 @@ from nearkin._search.filters import NO_NUMBERS
 from nearkin._search.store import arrays
 from nearkin._search.store.tombstones import BLOCK, NO_TOMBSTONES, Tombstones
 from nearkin._search.threads import spans
-from nearkin._tensors import on_host
 from nearkin._types import Array, IntArray, Matrix
 
 #: A segment is copied without its removed rows once they are this share of it. A larger share
@@ -29,23 +27,13 @@ _RENUMBERED = 2**20
 class Segment:
     """Some training rows, which an index knows by their places here."""
 
-    def __init__(self, held: Matrix) -> None:
-        #: The rows as they were given, which may be on a GPU.
-        self.held = held
-        self.is_sparse = sp.issparse(held)
-        self.is_mapped = arrays.is_mapped(held)
+    def __init__(self, values: Matrix) -> None:
+        self.values = values
+        self.is_sparse = sp.issparse(values)
+        self.is_mapped = arrays.is_mapped(values)
 
     def __len__(self) -> int:
-        return self.held.shape[0]
-
-    @cached_property
-    def values(self) -> Matrix:
-        """The rows, on the host."""
-        return on_host(self.held)
-
-    @property
-    def n_values(self) -> int:
-        return self.held.nnz if self.is_sparse else math.prod(self.held.shape)
+        return self.values.shape[0]
 
 
 @dataclass(frozen=True, eq=False)
@@ -66,7 +54,7 @@ class Part:
 
     def take(self, ranks: IntArray) -> Matrix:
         """Return some rows by their rank: their place among the part's live rows."""
-        return arrays.take(self.segment.held, self.removed.rows_at(ranks))
+        return arrays.take(self.segment.values, self.removed.rows_at(ranks))
 
     def select(self, per_row: Array) -> Array:
         """Return this part's entries of an array that has one for each of the searcher's rows."""

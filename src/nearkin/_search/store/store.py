@@ -9,7 +9,6 @@ import numpy as np
 
 from nearkin._search.store import arrays
 from nearkin._search.store.parts import Part, Segment, joined
-from nearkin._tensors import is_tensor
 from nearkin._types import IntArray, Matrix
 
 if TYPE_CHECKING:
@@ -55,7 +54,7 @@ class Store:
     def take(self, numbers: IntArray) -> Matrix:
         """Return some rows, without copying the others."""
         whole = self.whole
-        if whole is not None and not is_tensor(whole.segment.held):
+        if whole is not None:
             return whole.segment.values[numbers]
         homes = np.searchsorted([part.first for part in self.parts], numbers, "right") - 1
         pieces = [
@@ -65,12 +64,12 @@ class Store:
 
     def extended(self, rows: Matrix) -> "Store":
         """Add rows as a new part. As in a binary counter, each is copied only log(rows) times."""
-        rows = arrays.stored_like(self.parts[-1].segment.held, rows)
+        rows = arrays.stored_like(self.parts[-1].segment.values, rows)
         parts = list(self.parts)
         joining = [Part(Segment(rows), len(self))]
         while parts and (
             len(parts[-1]) < _SIZE_RATIO * sum(map(len, joining))
-            or parts[-1].segment.n_values < _SMALL_VALUES
+            or parts[-1].segment.values.size < _SMALL_VALUES
         ):
             joining.insert(0, parts.pop())
         return Store([*parts, joined(joining)])

@@ -99,7 +99,6 @@ def open_catalogue(
     source: TableSource,
     queries: TableSource | None,
     likeness: Likeness,
-    device: str,
     options: ReadOptions,
     progress: Progress,
 ) -> Catalogue:
@@ -108,16 +107,16 @@ def open_catalogue(
     if is_path(source) and source != "-" and is_model_file(source):
         if likeness != Likeness():
             raise ValueError("a model has its own columns and distance; give the data to set them")
-        model = load_model(source, to_predict=False).with_duplicates_apart().on(device)
+        model = load_model(source, to_predict=False).with_duplicates_apart()
         others = partial(_streamed, queries, reader_of(model), lambda rows: rows, options, progress)
         return _model_catalogue(model, reader_of(model), others)
     options = sparing(options, likeness.choices)
     opened = open_table(source, keeping_text(options, *likeness.ids), progress)
     is_plain = not likeness.ids and likeness.choices == Choices()
     if opened.is_array and is_plain and likeness.settings.get("metric") != "haversine":
-        return _array_catalogue(opened.data, queries, likeness, device, options, progress)
+        return _array_catalogue(opened.data, queries, likeness, options, progress)
     second = None if queries is None else open_second(queries, opened, options)
-    return _table_catalogue(opened, second, likeness, device, options)
+    return _table_catalogue(opened, second, likeness, options)
 
 
 def _model_catalogue(model: Model, reader: QueryReader, others: Any) -> Catalogue:
@@ -138,7 +137,6 @@ def _array_catalogue(
     data: Data,
     queries: TableSource | None,
     likeness: Likeness,
-    device: str,
     options: ReadOptions,
     progress: Progress,
 ) -> Catalogue:
@@ -146,7 +144,7 @@ def _array_catalogue(
     names = _row_names(data, len(X), likeness.names)
     # Scaling the elements of an embedding would only distort it.
     encoder = fit_encoder(X, likeness.scaling or "none")
-    model = _fit_model(encoder.encode(X), likeness.settings).on(device)
+    model = _fit_model(encoder.encode(X), likeness.settings)
     reader = QueryReader(origin_of(data, options), encoder.columns, False, len(X), partial(take, X))
 
     def show_rows(rows: IntArray) -> Columns:
@@ -194,7 +192,7 @@ def _streamed(
 
 
 def _table_catalogue(
-    first: Opened, second: Opened | None, likeness: Likeness, device: str, options: ReadOptions
+    first: Opened, second: Opened | None, likeness: Likeness, options: ReadOptions
 ) -> Catalogue:
     table = first.table.as_arrow()
     n_rows = len(table)
@@ -225,7 +223,7 @@ def _table_catalogue(
 
     origin = replace(origin_of(first.data, options), names=table.column_names)
     return Catalogue(
-        nearest=_table_search(fields, n_rows, likeness.settings, scaling, device, first.progress),
+        nearest=_table_search(fields, n_rows, likeness.settings, scaling, first.progress),
         numbers=np.arange(n_rows),
         n_searchable=n_rows,
         reader=QueryReader(origin, first.table.columns, True, n_rows, table.take),
@@ -242,7 +240,6 @@ def _table_search(
     n_rows: int,
     settings: Mapping[str, Any],
     scaling: str | None,
-    device: str,
     progress: Progress,
 ) -> Search:
     """Return a search among the first rows, whose queries are the numbers of any rows."""
@@ -250,9 +247,9 @@ def _table_search(
     metric = settings.get("metric")
     if "p" in settings or metric not in (None, "haversine"):
         distance = fit_distance(fields, scaling)
-        model = _fit_model(coordinates(distance, rows), settings).on(device)
+        model = _fit_model(coordinates(distance, rows), settings)
         return lambda queries, k, **how: model.nearest(coordinates(distance, queries), k, **how)
-    options = {"device": device, **settings}
+    options = dict(settings)
     options.pop("metric", None)
     index: RecordIndex
     if [each.kind for each in fields] == ["place"]:

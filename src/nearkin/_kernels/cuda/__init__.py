@@ -1,1 +1,0 @@
-"""Triton kernels for an NVIDIA GPU. Importing any module of this package needs PyTorch."""

@@ -1,1 +1,0 @@
-"""Exact search on an NVIDIA GPU. All but ``support`` import PyTorch, and so load only when used."""
