@@ -20,7 +20,7 @@ lint: .venv/.test
 docs: .venv/.test
 	$(BIN)/python docs/build_api.py
 
-# The tests again, on the newest Python that uv finds (or NEWEST=3.16) and the newest dependencies,
+# The tests again, on the newest Python that uv finds (or NEWEST=3.15) and the newest dependencies,
 # even a Numba past the cap in pyproject.toml.
 test-newest: $(BIN)/uv
 	$(BIN)/uv venv --clear --python $(or $(NEWEST),3) .venv-newest
