@@ -1,7 +1,6 @@
 """The Searcher as its callers see it, whichever index it picks."""
 
 import mmap
-import os
 import pickle
 import subprocess
 import sys
@@ -167,8 +166,9 @@ RADIUS_SEARCH = """
 import sys, numpy as np
 from benchmarks.measure import measure
 from nearkin._search.indexes import scoring
-from nearkin._search import Searcher
+from nearkin._search import Searcher, memory
 scoring._MOST_PAIRS = 2**16
+memory._WORTH_RETURNING = 2**16
 rows = np.random.default_rng(0).random((4000, 3))
 model = Searcher(rows)
 model.within(rows[:500], 0.1, 1)
@@ -180,10 +180,9 @@ print(len(run.value.rows), run.peak_bytes)
 @pytest.mark.skipif(sys.platform != "linux", reason="reads Linux's count of resident memory")
 @pytest.mark.parametrize(("distances", "bytes_each"), [(True, 16), (False, 8)])
 def test_a_radius_search_holds_its_result_once(distances, bytes_each, pytestconfig):
-    """tracemalloc would count an array twice while it grows in place."""
+    """tracemalloc sees neither the pieces, nor memory that is kept after it is freed."""
     command = [sys.executable, "-c", RADIUS_SEARCH, str(distances)]
-    env = os.environ | {"MALLOC_MMAP_THRESHOLD_": "65536"}  # so that freed memory is not counted
-    output = subprocess.check_output(command, cwd=pytestconfig.rootpath, env=env)
+    output = subprocess.check_output(command, cwd=pytestconfig.rootpath)
     n_found, peak = map(int, output.split())
     assert n_found == 4000 * 4000
     assert peak < 1.25 * n_found * bytes_each

@@ -87,16 +87,20 @@ def only(found: Neighbourhoods, wanted: Array) -> Neighbourhoods:
 def one_after_another(parts: list[Neighbourhoods]) -> Neighbourhoods:
     """Join the results of consecutive batches of queries, emptying the list.
 
-    The result grows in place as each part is freed, so it is never held twice.
+    The result's pages come into use only as they are filled, and meanwhile each part is freed, so
+    it is never held twice.
     """
     starts = starts_of(np.concatenate([np.diff(part.starts) for part in parts]))
-    joined = np.empty(0), np.empty(0, np.intp)
-    parts.reverse()
+    stop = starts[-1]
+    has_distances = any(len(part.distances) for part in parts)
+    joined = Neighbourhoods(np.empty(stop * has_distances), np.empty(stop, np.intp), starts)
     while parts:
-        for whole, part in zip(joined, parts.pop(), strict=False):
-            whole.resize(len(whole) + len(part), refcheck=False)
-            whole[len(whole) - len(part) :] = part
-    return Neighbourhoods(*joined, starts)
+        part = parts.pop()
+        run = slice(stop - len(part.rows), stop)
+        joined.distances[run] = part.distances
+        joined.rows[run] = part.rows
+        stop = run.start
+    return joined
 
 
 def side_by_side(parts: list[Neighbourhoods], n_queries: int) -> Neighbourhoods:

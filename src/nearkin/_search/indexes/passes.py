@@ -16,7 +16,7 @@ from nearkin._kernels.collectors.radius import RadiusCollector, refine_pairs
 from nearkin._kernels.collectors.row_filter import RowFilter
 from nearkin._kernels.rows import REFINE_BATCH
 from nearkin._search.job import Job
-from nearkin._search.memory import allocate, filled
+from nearkin._search.memory import allocate, filled, short_lived_copy
 from nearkin._search.threads import ProcessLock, spans
 from nearkin._types import (
     Array,
@@ -205,6 +205,5 @@ class Pass:
         keys = np.sort(collector.keys[:found])
         out = Neighbourhoods(np.empty(found + REFINE_BATCH), keys, np.zeros(count + 1, np.intp))
         refine_pairs(bound.metric, index.rows, exact, radii, out)
-        out.rows.resize(out.starts[-1], refcheck=False)
-        out.distances.resize(out.starts[-1] if with_distances else 0, refcheck=False)
-        return [out]
+        distances = short_lived_copy(out.distances[: out.starts[-1] * with_distances])
+        return [Neighbourhoods(distances, short_lived_copy(out.rows[: out.starts[-1]]), out.starts)]
